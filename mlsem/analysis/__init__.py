@@ -1,0 +1,1 @@
+"""What is read from a fitted model: standardized values, fit measures, residuals and more."""

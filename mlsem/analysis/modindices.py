@@ -1,0 +1,83 @@
+"""Modification indices for every parameter that could be freed."""
+
+from typing import Any
+
+import numpy as np
+
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.score import one_at_a_time
+from mlsem.linalg import Array, Indices
+from mlsem.structure.implied import Implied
+from mlsem.structure.layout import Cells
+
+_OPERATORS = np.array(["=~", "~~", "~1", "~"], object)
+
+
+def _grid(rows: Indices, columns: Indices) -> tuple[Indices, Indices]:
+    return np.tile(rows, len(columns)), np.repeat(columns, len(rows))
+
+
+def _triangle(variables: Indices) -> tuple[Indices, Indices]:
+    first, second = np.triu_indices(len(variables))
+    return variables[first], variables[second]
+
+
+def _candidates(fitted: Fitted, group: int) -> tuple[Cells, Indices]:
+    """Return the cells that are not free, with their operators' places in `_OPERATORS`.
+
+    They are the model's own fixed rows, cross-loadings, covariances, and regressions among the
+    variables that are in one already.
+    """
+    model, table = fitted.model, fitted.table
+    layout, rows = model.layout, table.rows[table.span(group)]
+    cells, everyone = layout.cells, np.arange(layout.size)
+    observed, latent = everyone[layout.observed], everyone[layout.latent]
+    is_slope = cells.is_path & ~layout.is_loading & ~cells.is_intercept
+    regressed = np.unique(np.concatenate([cells.row[is_slope], cells.column[is_slope]]))
+    own = np.select([layout.is_loading, ~cells.is_path, cells.is_intercept], [0, 1, 2], 3)
+    kinds = (
+        (0, _grid(np.intersect1d(cells.row[layout.is_loading], observed), latent)),
+        (1, _triangle(np.setdiff1d(observed, model.given))),
+        (1, _triangle(latent)),
+        (3, _grid(regressed, regressed)[::-1]),
+    )
+    operators = np.concatenate([own, *(np.full(len(row), op) for op, (row, _) in kinds)])
+    row = np.concatenate([cells.row, *(row for _, (row, _) in kinds)])
+    column = np.concatenate([cells.column, *(column for _, (_, column) in kinds)])
+    is_path = operators != 1
+    low, high = np.minimum(row, column), np.maximum(row, column)
+    keys = np.where(is_path, row * layout.size + column, -(low * layout.size + high))
+    wanted = np.zeros(len(keys), bool)
+    wanted[np.unique(keys, return_index=True)[1]] = True
+    wanted[: len(rows)] = [row.value is not None for row in rows]
+    wanted &= ~(is_path & (row == column))
+    return Cells(row, column, is_path)[wanted], operators[wanted]
+
+
+def _standardized(implied: Implied, cells: Cells, change: Array, latent_only: bool) -> Array:
+    total, own = np.sqrt(implied.cov.diagonal()), np.sqrt(np.abs(implied.disturbances.diagonal()))
+    kept = slice(implied.layout.latent.start if latent_only else 1)
+    total[kept] = own[kept] = 1
+    return change / np.where(cells.is_path | cells.is_variance, cells.units(total), cells.units(own))
+
+
+def modification_indices(fitted: Fitted) -> dict[str, Any]:
+    """Return the columns of the table, largest index first; `group` holds positions."""
+    names, parts = np.array(("", *fitted.model.layout.names[1:]), object), []
+    for group, implied in enumerate(fitted.implied):
+        cells, operators = _candidates(fitted, group)
+        statistic, change = one_at_a_time(fitted.solution, group, cells)
+        is_loading = operators == 0
+        parts.append({
+            "lhs": names[np.where(is_loading, cells.column, cells.row)],
+            "op": _OPERATORS[operators],
+            "rhs": names[np.where(is_loading, cells.row, cells.column)],
+            "group": np.full(len(cells), group),
+            "mi": statistic,
+            "epc": change,
+            "sepc_lv": _standardized(implied, cells, change, latent_only=True),
+            "sepc_all": _standardized(implied, cells, change, latent_only=False),
+        })
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    order = np.argsort(-columns["mi"], kind="stable")[: np.isfinite(columns["mi"]).sum()]
+    return {name: values[order] for name, values in columns.items()}

@@ -1,0 +1,73 @@
+"""Parameters in standard deviations, R², and their derivatives.
+
+A covariance is divided by the SDs of the two disturbances, so that it is their correlation.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlsem.estimation.objective import Objective
+from mlsem.linalg import Array, diagonal
+from mlsem.spec.table import ParameterTable
+from mlsem.structure.implied import Implied
+
+KINDS = ("all", "lv", "nox")
+
+
+def _scaled(implied: Implied, kind: str) -> Array:
+    """Mark with 1 the variables that this kind of solution standardizes."""
+    layout = implied.layout
+    scaled = np.zeros(layout.size)
+    scaled[layout.latent if kind == "lv" else slice(1, None)] = 1
+    if kind == "nox":
+        scaled[layout.covariates] = 0
+    return scaled
+
+
+def _units(implied: Implied, kind: str) -> Array:
+    cells, powers = implied.layout.cells, _scaled(implied, kind) / 2
+    total = cells.units(diagonal(implied.cov) ** powers)
+    own = cells.units(np.abs(diagonal(implied.disturbances)) ** powers)
+    return np.where(cells.is_path | cells.is_variance, total, own)
+
+
+def standardize(table: ParameterTable, groups: Sequence[Implied], kind: str = "all") -> Array:
+    """Return every row's standardized value, then each defined parameter's, over any batch axes."""
+    parts = [np.where(x.values == 0, 0, x.values / _units(x, kind)) for x in groups]
+    return with_defined(table, np.concatenate(parts, -1))
+
+
+def with_defined(table: ParameterTable, values: Array) -> Array:
+    """Append the defined parameters to the rows' values."""
+    return np.concatenate([values, table.defined.values(values)], -1) if table.defined else values
+
+
+def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind: str) -> Array:
+    """Differentiate `standardize` in θ."""
+    table, cells = objective.model.table, objective.model.layout.cells
+    jacobian = np.zeros((len(table.rows), table.n_free))
+    for block, implied in zip(objective.blocks, groups, strict=True):
+        everyone, powers = np.arange(implied.layout.size), _scaled(implied, kind) / 2
+        # Derivatives of the logarithms of the total and the disturbance SDs, in the free cells.
+        total = implied.cov_directions(block.selection).entries(everyone, everyone)
+        total *= np.where(powers, powers / diagonal(implied.cov), 0)[:, None]
+        is_own = block.cells.is_variance & (block.cells.row == everyone[:, None])
+        own = np.where(is_own, (powers / diagonal(implied.disturbances))[:, None], 0)
+        by_total = (cells.is_path | cells.is_variance)[:, None]
+        signs = np.where(cells.is_path, -1, 1)[:, None]
+        logs = np.where(by_total, total[cells.row], own[cells.row])
+        logs += signs * np.where(by_total, total[cells.column], own[cells.column])
+        part = -implied.values[:, None] * logs
+        part[block.rows, np.arange(len(block.rows))] += 1
+        part[np.abs(part) < 1e-13 * np.abs(implied.values[:, None] * logs)] = 0  # constants
+        jacobian[block.span, block.parameters] = block.merge(part / _units(implied, kind)[:, None])
+    count = len(table.rows)
+    values = standardize(table, groups, kind)[:count]
+    return np.concatenate([jacobian, table.defined.linearized(values, np.arange(count), count)[1] @ jacobian])
+
+
+def r_squared(implied: Implied, names: Sequence[str]) -> Array:
+    """Return the share of these variables' variance that is not their own disturbance's."""
+    at = implied.layout.positions(names)
+    return 1 - diagonal(implied.disturbances)[..., at] / diagonal(implied.cov)[..., at]

@@ -1,0 +1,120 @@
+"""The functions that fit and compare models."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from mlsem.errors import SemError, warn
+from mlsem.estimation.diagnosis import diagnose
+from mlsem.estimation.solve import solve
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.lrt import compare
+from mlsem.inference.nesting import check_same_data
+from mlsem.linalg import quiet_numerics
+from mlsem.options import several, takes
+from mlsem.report.comparison import TestTable, lrt_table
+from mlsem.request import Request, prepare
+from mlsem.result import Fit
+
+_USUAL_MEASURES = ("npar", "chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
+
+
+def _fit(request: Request, growth: bool) -> Fit:
+    with quiet_numerics():
+        model, notes = prepare(request, growth)
+        solution = solve(model)
+        notes += diagnose(solution)
+        fit = Fit(Fitted(solution), notes)
+    for note in notes:
+        warn(note)
+    return fit
+
+
+@takes(Request)
+def cfa(request: Request) -> Fit:
+    """Fit a confirmatory factor model, with lavaan's defaults.
+
+    Examples
+    --------
+    >>> from mlsem import datasets
+    >>> fit = cfa("visual =~ x1 + x2 + x3; textual =~ x4 + x5 + x6", datasets.holzinger())
+    >>> fit
+    <Fit: ML, 301 rows, 13 parameters, chisq(8) = 24.361; see .summary()>
+    """
+    return _fit(request, growth=False)
+
+
+@takes(Request)
+def sem(request: Request) -> Fit:
+    """Fit a structural equation model. As in lavaan, the defaults are those of `cfa`."""
+    return _fit(request, growth=False)
+
+
+@takes(Request)
+def growth(request: Request) -> Fit:
+    """Fit a latent growth model: observed intercepts are zero and the factors' means are free."""
+    return _fit(request, growth=True)
+
+
+def _named(fits: Sequence[Fit | Mapping[str, Fit]], named: Mapping[str, Fit]) -> dict[str, Fit]:
+    """Name each fit: by its keyword or its key in a dict, or else by its position."""
+    result: dict[str, Fit] = {}
+    for item in (*fits, named):
+        result |= item if isinstance(item, Mapping) else {f"Model {len(result) + 1}": item}
+    for name, fit in result.items():
+        if not isinstance(fit, Fit):
+            raise SemError(f"'{name}' must be the result of a fit, not a {type(fit).__name__}.")
+    if not result:
+        raise SemError("Give at least one fitted model.")
+    return result
+
+
+def lrt(*fits: Fit | Mapping[str, Fit], check_nesting: bool = True, **named: Fit) -> TestTable:
+    """Test nested models against each other, or one model against the saturated model.
+
+    The scaled difference test is chosen to suit the estimator. Fits of different data, by
+    different estimators, or without an optimum are refused.
+
+    Parameters
+    ----------
+    *fits, **named : Fit
+        The models, in any order. A keyword, or a key in a dict, names its row.
+    check_nesting : bool
+        Refuse a model whose implied moments the next larger one cannot reproduce.
+
+    Returns
+    -------
+    DataFrame
+        One row a model, by rising df: `df aic bic chisq chisq_diff df_diff pvalue rmsea`.
+    """
+    with quiet_numerics():
+        fitted = {name: fit.fitted for name, fit in _named(fits, named).items()}
+        comparison = compare(fitted, check_nesting)
+        table = lrt_table(comparison)
+    for note in comparison.notes:
+        warn(note)
+    return table
+
+
+def fit_table(
+    *fits: Fit | Mapping[str, Fit], measures: str | Sequence[str] | None = None, **named: Fit
+) -> pd.DataFrame:
+    """Put fit measures side by side, one column a model. The models need not be nested.
+
+    By default the usual measures are shown, with their scaled and robust versions if any.
+    """
+    models = _named(fits, named)
+    table = pd.DataFrame({name: fit.fit_measures(measures) for name, fit in models.items()})
+    if measures is None:
+        versions = (name + suffix for name in _USUAL_MEASURES for suffix in ("", "_scaled", "_robust"))
+        measures = [name for name in versions if name in table.index]
+        table = table.loc[measures]
+    if {"aic", "bic", "bic2", "logl"} & {str(name).lower() for name in several(measures)}:
+        (first_name, first), *others = models.items()
+        for name, fit in others:
+            try:
+                pair = f"'{first_name}' and '{name}'"
+                check_same_data(first.fitted.model.sample, fit.fitted.model.sample, pair)
+            except SemError as reason:
+                warn(f"AIC and BIC cannot be compared: {reason}")
+    return table

@@ -1,0 +1,1 @@
+"""Checked input to sample statistics."""

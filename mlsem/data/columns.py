@@ -1,0 +1,102 @@
+"""Take numbers from a DataFrame's columns, and name whatever is not one."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem.errors import SemError, listing, suggestion
+from mlsem.linalg import Array
+
+_LARGEST = 1e70  # fourth powers must not overflow
+_CODES = frozenset(
+    sign * float(digits)
+    for sign in (1, -1)
+    for digits in ("9", "77", "88", "97", "98", "99", "777", "888", "997", "998", "999")
+    + tuple("9" * length for length in range(4, 9))
+)
+
+
+def require_columns(available: Sequence[Any], names: Sequence[str], where: str = "the data") -> None:
+    """Check that each name is there exactly once."""
+    counts = Counter(available)
+    if absent := [name for name in names if name not in counts]:
+        unused = [column for column in counts if column not in names]
+        hint = suggestion(absent[0], unused) or suggestion(absent[0], counts)
+        others = f" Also absent: {listing(absent[1:])}." if absent[1:] else ""
+        advice = hint or f" There are: {listing(counts)}."
+        raise SemError(f"'{absent[0]}' is not a column of {where}.{advice}{others}")
+    if repeated := [name for name in names if counts[name] > 1]:
+        raise SemError(
+            f"There are {counts[repeated[0]]} columns named '{repeated[0]}' in {where}. Rename or "
+            "drop all but one."
+        )
+
+
+def row_name(index: pd.Index, position: int) -> str:
+    """Name a row by its index label, and by position too if labels repeat."""
+    return f"row {index[position]}" + ("" if index.is_unique else f" (position {position})")
+
+
+def numbers(column: pd.Series) -> Array:
+    """Return a column as floats, with NaN where it is missing."""
+    kind = column.dtype.kind
+    if kind in "fiub":
+        plain = isinstance(column.dtype, np.dtype)
+        return column.to_numpy(float) if plain else column.to_numpy(float, na_value=np.nan)
+    if kind in "mMc":
+        raise SemError(f"Column '{column.name}' holds {column.dtype}. Convert it to real numbers.")
+    cells = column.astype(object)
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+    for position in np.flatnonzero(np.isnan(values) & cells.notna().to_numpy()):
+        cell = cells.iloc[position]
+        if not isinstance(cell, str) or cell.strip():
+            raise SemError(
+                f"Column '{column.name}' has the text {cell!r} in "
+                f"{row_name(column.index, position)}, where a number should be. Correct it, or "
+                "make it missing."
+            )
+    return values
+
+
+def numeric_matrix(data: pd.DataFrame, names: Sequence[str]) -> Array:
+    """Copy columns into a new matrix, each column contiguous."""
+    values = np.empty((len(data), len(names)), order="F")
+    for j, name in enumerate(names):
+        values[:, j] = numbers(data[name])
+    return values
+
+
+def check_values(values: Array, names: Sequence[str], index: pd.Index) -> Iterator[str]:
+    """Refuse empty and infinite columns, and yield a warning for each likely missing-value code."""
+    lows, highs = np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist()
+    for j, (name, low, high) in enumerate(zip(names, lows, highs, strict=True)):
+        if low != low:
+            raise SemError(f"Column '{name}' is empty. Take it out of the model.")
+        if not -_LARGEST < low <= high < _LARGEST:
+            position = int(np.nanargmax(np.abs(values[:, j])))
+            raise SemError(
+                f"Column '{name}' has the value {values[position, j]:g} in "
+                f"{row_name(index, position)}. Correct it, or make it missing."
+            )
+        if low in _CODES or high in _CODES:
+            yield from _suspect_codes(values[:, j], name, _CODES & {low, high})
+
+
+def _suspect_codes(column: Array, name: str, codes: frozenset[float]) -> Iterator[str]:
+    """Flag a usual code that lies about as far from the other values as they span."""
+    related = [other for code in codes for other in _CODES if abs(other - code) <= 2]
+    rest = column[~np.isin(column, related) & ~np.isnan(column)]
+    if not rest.size or (span := np.ptp(rest)) == 0:
+        return
+    for code in codes:
+        gap = max(rest.min() - code, code - rest.max())
+        if gap >= (span if abs(code) < 10 else span / 2):
+            count = np.count_nonzero(column == code)
+            yield (
+                f"Column '{name}' has the value {code:g} in {count} row(s), far from its other "
+                f"values ({rest.min():g} to {rest.max():g}). If that is a missing-value code, the "
+                "results are wrong: replace it with NaN."
+            )

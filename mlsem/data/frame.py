@@ -1,0 +1,168 @@
+"""From a DataFrame to a sample: choose the rows, split the groups and take their moments."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem import limits
+from mlsem.data.columns import check_values, numbers, numeric_matrix, require_columns, row_name
+from mlsem.data.groups import coverage_notes, make_group
+from mlsem.data.sample import Sample
+from mlsem.errors import SemError, listing, suggestion
+from mlsem.linalg import Array, Indices, Mask
+from mlsem.options import Settings
+
+
+def as_frame(data: object) -> pd.DataFrame:
+    """Accept a DataFrame or a mapping of columns, and explain anything else."""
+    if isinstance(data, Mapping):
+        try:
+            data = pd.DataFrame(dict(data))
+        except ValueError as error:
+            raise SemError(f"The data do not form a table: {error}.") from None
+    if not isinstance(data, pd.DataFrame):
+        raise SemError(
+            f"The data must be a pandas DataFrame with named columns, not a {type(data).__name__}."
+        )
+    if not len(data):
+        raise SemError("The data have no rows.")
+    return data
+
+
+def sample_from_frame(
+    data: pd.DataFrame, names: Sequence[str], settings: Settings, covariates: Sequence[str] = ()
+) -> Sample:
+    """Check the columns `names`, and reduce them to a sample."""
+    design = [x for x in (settings.group, settings.cluster, settings.sampling_weights) if x]
+    _refuse_covariance_matrix(data)
+    require_columns(data.columns.tolist(), [*names, *design])
+    if settings.group in names:
+        raise SemError(f"'{settings.group}' defines the groups, so it cannot be in the model too.")
+    values = numeric_matrix(data, names)
+    notes = list(check_values(values, names, data.index))
+
+    keep = np.ones(len(data), bool)
+
+    def drop(rows: Mask, reason: str, advice: str = "") -> None:
+        if count := np.count_nonzero(rows & keep):
+            keep[rows] = False
+            notes.append(
+                f"{count} of {len(keep)} rows were dropped {reason}, which leaves "
+                f"{np.count_nonzero(keep)}.{advice}"
+            )
+
+    codes, labels = np.zeros(len(data), np.intp), [None]
+    if settings.group:
+        codes, labels, unlabelled = _group_codes(data[settings.group], settings.group_label)
+        drop(unlabelled, f"because their group ('{settings.group}') is missing")
+        keep &= codes >= 0
+    clusters = weights = None
+    if settings.cluster:
+        clusters = _codes(data[settings.cluster])[0]
+        drop(clusters < 0, f"because their cluster ('{settings.cluster}') is missing")
+    if settings.sampling_weights:
+        weights = _weights(data[settings.sampling_weights])
+    if np.isnan(values.sum()):
+        absent = np.isnan(values)
+        if settings.missing != "listwise":
+            drop(absent.all(1), "because they are wholly empty")
+            limits.check_limit(len(names), limits.FIML_VARIABLES, "observed variables under FIML")
+        needed, advice = _needed(names, settings, covariates)
+        absent &= needed
+        gaps = listing(name for name, gap in zip(names, absent.any(0), strict=True) if gap)
+        drop(absent.any(1), f"for missing values (in {gaps})", advice)
+
+    groups = []
+    for code, label in enumerate(labels):
+        rows = (keep & (codes == code)).nonzero()[0]
+        groups.append(
+            make_group(
+                label,
+                names,
+                values if len(rows) == len(values) else values.T.take(rows, 1).T,
+                rows,
+                None if weights is None else weights[rows],
+                None if clusters is None else clusters[rows],
+            )
+        )
+        notes += coverage_notes(groups[-1], names)
+    return Sample(tuple(names), tuple(groups), data.index, tuple(notes))
+
+
+def _needed(names: Sequence[str], settings: Settings, covariates: Sequence[str]) -> tuple[Mask, str]:
+    """Mark the variables that a row cannot lack, and say how to keep the rows that do."""
+    if settings.missing == "listwise":
+        return np.ones(len(names), bool), " To use all that was observed, set missing='fiml'."
+    conditioned = covariates if settings.missing == "fiml" and settings.fixed_x else ()
+    advice = " FIML takes covariates as given; to keep these rows, set missing='ml.x'."
+    return np.array([name in conditioned for name in names]), advice
+
+
+def _refuse_covariance_matrix(data: pd.DataFrame) -> None:
+    rows, columns = data.shape
+    if columns - rows not in (0, 1) or rows < 2:
+        return
+    square = data.iloc[:, -rows:].apply(pd.to_numeric, errors="coerce")
+    values = square.to_numpy(float, na_value=np.nan)
+    blank = np.isnan(values) | (values == 0)
+    mirrored = np.isclose(values, values.T, rtol=1e-3) | blank | blank.T
+    if mirrored.all() and (values.diagonal() > 0).all():
+        raise SemError(
+            "The data look like a covariance or correlation matrix. Pass it as sample_cov, with "
+            "sample_nobs, instead of as data."
+        )
+
+
+def _codes(column: pd.Series) -> tuple[Indices, list[Any]]:
+    """Number a column's values in order of first appearance; missing and blank cells get -1."""
+    codes, uniques = pd.factorize(column)
+    labels = uniques.tolist()
+    kept = [not isinstance(label, str) or bool(label.strip()) for label in labels]
+    if not all(kept):
+        codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
+        labels = [label for label, keep in zip(labels, kept, strict=True) if keep]
+    # A gap turns a column of integer codes into floats.
+    return codes, [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels]
+
+
+def _group_codes(
+    column: pd.Series, wanted: Sequence[Any] | None
+) -> tuple[Indices, list[Any], Mask]:
+    codes, labels = _codes(column)
+    unlabelled = codes < 0
+    if wanted is not None:
+        chosen = choose_groups(labels, wanted, f"'{column.name}'")
+        renumbered = np.full(len(labels) + 1, -1)
+        renumbered[chosen] = np.arange(len(chosen))
+        codes, labels = renumbered[codes], [labels[i] for i in chosen]
+    if not labels:
+        raise SemError(f"The group column '{column.name}' is empty.")
+    advice = f"Is '{column.name}' the right column?"
+    limits.check_limit(len(labels), limits.GROUPS, "groups", advice)
+    return codes, labels, unlabelled
+
+
+def choose_groups(labels: Sequence[Any], wanted: Sequence[Any], where: str) -> list[int]:
+    """Find each wanted group among the labels, by its value or by how it prints."""
+    texts = [str(label) for label in labels]
+    chosen = []
+    for label in wanted:
+        if label not in labels and str(label) not in texts:
+            hint = suggestion(str(label), texts) or f" There are: {listing(texts)}."
+            raise SemError(f"There is no group '{label}' in {where}.{hint}")
+        chosen.append(labels.index(label) if label in labels else texts.index(str(label)))
+    if len(set(chosen)) < len(chosen):
+        raise SemError(f"A group is named twice in {listing(wanted)}.")
+    return chosen
+
+
+def _weights(column: pd.Series) -> Array:
+    weights = numbers(column)
+    for position in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))):
+        raise SemError(
+            f"The sampling weight '{column.name}' is {weights[position]:g} in "
+            f"{row_name(column.index, position)}. Weights must be finite and not negative."
+        )
+    return weights

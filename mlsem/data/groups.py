@@ -1,0 +1,86 @@
+"""One group's rows to its moments."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mlsem.data.checks import check_independent, check_size, check_variation, dependent_variables
+from mlsem.data.patterns import Patterns
+from mlsem.data.sample import Cases, Group
+from mlsem.data.saturated import rough_moments, saturated_moments
+from mlsem.errors import SemError, in_group, listing
+from mlsem.linalg import Array, Indices, outer
+
+
+def centre(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """Centre complete rows in place, and return their mean and covariance."""
+    shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
+    mean = shares @ values
+    values -= mean
+    weighted = values if weights is None else values * np.sqrt(weights / weights.mean())[:, None]
+    return mean, weighted.T @ weighted / len(values)
+
+
+def make_group(
+    label: Any,
+    names: Sequence[str],
+    values: Array,
+    positions: Indices,
+    weights: Array | None = None,
+    clusters: Indices | None = None,
+) -> Group:
+    """Take the moments of one group's rows, which are centred in place."""
+    check_size(len(values) if weights is None else np.count_nonzero(weights), len(names), label)
+    if weights is not None:
+        weights = weights / weights.mean()
+    if clusters is not None:
+        clusters = np.unique(clusters, return_inverse=True)[1]
+        if not clusters.any():
+            raise SemError(f"All rows{in_group(label)} are in one cluster; at least 2 are needed.")
+    cases = Cases(values, positions, weights, clusters)
+    if np.isnan(values.sum()):
+        return _incomplete_group(label, names, cases)
+    mean, cov = centre(values, weights)
+    check_variation(values if weights is None else values[weights > 0], mean, names, label)
+    check_independent(cov, names, label)
+    return Group(label, len(values), mean, cov, cases)
+
+
+def _incomplete_group(label: Any, names: Sequence[str], cases: Cases) -> Group:
+    values, weights = cases.values, cases.weights
+    present = ~np.isnan(values)
+    origin = np.nansum(values, axis=0) / present.sum(0)
+    values -= origin
+    check_variation(values if weights is None else values[weights > 0], origin, names, label)
+    patterns = Patterns.compressed(values, weights)
+    moments, saturated = saturated_moments(patterns)
+    if not saturated:
+        suspects = dependent_variables(moments[1:, 1:] - outer(moments[1:, 0]), names, 1e7)
+        columns = [names.index(name) for name in suspects]
+        complete = values[:, columns][present[:, columns].all(1)]
+        if len(complete) > 2 * len(columns) > 0:
+            check_independent(centre(complete)[1], suspects, label)
+        moments = rough_moments(patterns)
+    shift = moments[1:, 0]
+    values -= shift
+    seen = (~patterns.absent[:, 1:]).astype(float)
+    coverage = (seen.T * patterns.shares) @ seen / patterns.n
+    cov = moments[1:, 1:] - outer(shift)
+    return Group(label, len(values), origin + shift, cov, cases, coverage, saturated)
+
+
+def coverage_notes(group: Group, names: Sequence[str]) -> Iterator[str]:
+    """Say where missing values leave a group's moments unknown."""
+    where = in_group(group.label)
+    if group.coverage is not None and len(pairs := np.argwhere(np.triu(group.coverage == 0))):
+        yield (
+            f"These pairs are never observed together{where}: "
+            f"{listing(f'{names[i]} and {names[j]}' for i, j in pairs)}. The data say nothing of "
+            "their covariances, so those are left out of the degrees of freedom and the residuals."
+        )
+    if not group.saturated:
+        yield (
+            f"So few rows{where} are complete that the saturated model has no maximum. The "
+            "estimates stand, but there is no χ² and no fit index. Use fewer variables."
+        )

@@ -1,0 +1,60 @@
+"""The data that a model is fitted to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from mlsem.linalg import Array, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """One group's rows: our own copy, centred on the group's mean, with NaN where missing.
+
+    `positions` are their places in the input. `weights` average 1, and `clusters` count from 0.
+    """
+
+    values: Array
+    positions: Indices
+    weights: Array | None = None
+    clusters: Indices | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """One group's saturated ML moments (divisor `n`), which may have a leading batch axis.
+
+    `label` is None when there are no groups, and `cases` when the input was summary statistics.
+    With incomplete rows, `coverage` is the share of rows that hold each pair of variables, and
+    the moments are only rough unless `saturated`.
+    """
+
+    label: Any
+    n: int
+    mean: Array
+    cov: Array
+    cases: Cases | None = None
+    coverage: Array | None = None
+    saturated: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The groups, over the variables `names`. `index` is the input's, dropped rows included."""
+
+    names: tuple[str, ...]
+    groups: tuple[Group, ...]
+    index: pd.Index | None = None
+    notes: tuple[str, ...] = ()
+    is_correlation: bool = False
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return sum(group.n for group in self.groups)
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """The groups' values, or `(None,)`."""
+        return tuple(group.label for group in self.groups)

@@ -1,0 +1,130 @@
+"""From summary statistics to a sample."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem.data.checks import check_size, dependent_variables
+from mlsem.data.columns import numbers, numeric_matrix, require_columns
+from mlsem.data.frame import choose_groups
+from mlsem.data.sample import Group, Sample
+from mlsem.errors import SemError, in_group, listing
+from mlsem.linalg import Array
+from mlsem.options import Settings, whole_number
+
+_SYMMETRY = 1e-6  # in correlation units
+
+
+def is_by_group(sample_cov: object) -> bool:
+    """Tell whether `sample_cov` holds one matrix for each group."""
+    if isinstance(sample_cov, Mapping):
+        sample_cov = list(sample_cov.values())
+    return isinstance(sample_cov, list | tuple) and any(
+        isinstance(matrix, pd.DataFrame) for matrix in sample_cov
+    )
+
+
+def sample_from_statistics(
+    sample_cov: Any, sample_mean: Any, sample_nobs: Any, names: Sequence[str], settings: Settings
+) -> Sample:
+    """Check covariances (divisor n - 1), means and counts, for one group or for each."""
+    if sample_nobs is None:
+        raise SemError("sample_cov needs sample_nobs, the number of observations behind it.")
+    if settings.meanstructure and sample_mean is None:
+        raise SemError("A model with a mean structure needs sample_mean beside sample_cov.")
+    inputs = [(None, sample_cov, sample_mean, sample_nobs)]
+    if is_by_group(sample_cov):
+        inputs = _by_group(sample_cov, sample_mean, sample_nobs, settings.group_label)
+    groups, is_correlation = [], False
+    for label, cov, mean, nobs in inputs:
+        n = whole_number("sample_nobs", nobs, 1)
+        check_size(n, len(names), label)
+        matrix = _covariances(cov, names, label)
+        means = np.zeros(len(names)) if mean is None else _means(mean, cov.columns, names, label)
+        groups.append(Group(label, n, means, matrix * (n - 1) / n))
+        is_correlation |= len(names) > 1 and bool(np.abs(matrix.diagonal() - 1).max() < 1e-8)
+    return Sample(tuple(names), tuple(groups), is_correlation=is_correlation)
+
+
+def _by_group(covs: Any, means: Any, counts: Any, wanted: Sequence[Any] | None) -> list[Any]:
+    named = isinstance(covs, Mapping)
+    labels = list(covs if named else wanted or [f"Group {i + 1}" for i in range(len(covs))])
+
+    def each(option: str, value: Any) -> list[Any]:
+        if isinstance(value, Mapping | pd.Series) and set(value.keys()) == set(labels):
+            return [value[label] for label in labels]
+        if isinstance(value, list | tuple | np.ndarray) and len(value) == len(labels):
+            return list(value)
+        raise SemError(f"{option} needs one entry for each of the groups {listing(labels)}.")
+
+    columns = (
+        each("sample_cov", covs),
+        [None] * len(labels) if means is None else each("sample_mean", means),
+        each("sample_nobs", counts),
+    )
+    inputs = list(zip(labels, *columns, strict=True))
+    return [inputs[i] for i in choose_groups(labels, wanted or labels, "sample_cov")]
+
+
+def _covariances(cov: object, names: Sequence[str], label: Any) -> Array:
+    where = f"sample_cov{in_group(label)}"
+    if not isinstance(cov, pd.DataFrame):
+        raise SemError(
+            f"{where} must be a DataFrame that names its variables, such as "
+            "pd.DataFrame(matrix, index=names, columns=names)."
+        )
+    if cov.shape[0] != cov.shape[1]:
+        raise SemError(f"{where} has {cov.shape[0]} rows and {cov.shape[1]} columns: not square.")
+    columns = cov.columns.tolist()
+    require_columns(columns, names, where)
+    rows = columns if pd.api.types.is_integer_dtype(cov.index) else cov.index.tolist()
+    if set(rows) != set(columns):
+        odd = listing(sorted(map(str, set(rows) ^ set(columns))))
+        raise SemError(f"The rows and columns of {where} differ in their names: {odd}.")
+    # In the user's own order, so that a triangle stays a triangle.
+    order = sorted(names, key={name: i for i, name in enumerate(columns)}.__getitem__)
+    matrix = numeric_matrix(cov, order)[[rows.index(name) for name in order]]
+    matrix = _symmetric(matrix, order, where)
+    if dependent := dependent_variables(matrix, order):
+        raise SemError(
+            f"{where} is not positive definite: no data can have these covariances among "
+            f"{listing(dependent)}. Look for a typing mistake, or a sum of other variables."
+        )
+    back = [order.index(name) for name in names]
+    return matrix[np.ix_(back, back)]
+
+
+def _symmetric(matrix: Array, names: Sequence[str], where: str) -> Array:
+    """Check the cells, and mirror a matrix of which only one triangle is filled."""
+    blank = np.isnan(matrix) | (matrix == 0)
+    upper = np.triu(np.ones(matrix.shape, bool), 1)
+    empty = [side for side in (upper, upper.T) if blank[side].all()]
+    if empty:
+        side = max(empty, key=lambda side: np.isnan(matrix[side]).sum())
+        matrix = np.where(side, matrix.T, matrix)
+    for i, j in np.argwhere(~np.isfinite(matrix) | np.diag(matrix.diagonal() <= 0)):
+        needed = "a positive variance" if i == j else "a number"
+        raise SemError(f"{where} has {matrix[i, j]:g} at ({names[i]}, {names[j]}); it needs {needed}.")
+    sd = np.sqrt(matrix.diagonal())
+    for i, j in np.argwhere(np.abs(matrix - matrix.T) > _SYMMETRY * np.outer(sd, sd)):
+        raise SemError(
+            f"{where} is not symmetric: ({names[i]}, {names[j]}) is {matrix[i, j]:g}, but "
+            f"({names[j]}, {names[i]}) is {matrix[j, i]:g}. Correct one, or fill one triangle only."
+        )
+    return (matrix + matrix.T) / 2
+
+
+def _means(mean: Any, columns: pd.Index, names: Sequence[str], label: Any) -> Array:
+    where = f"sample_mean{in_group(label)}"
+    if not isinstance(mean, Mapping | pd.Series):
+        if np.shape(mean) != (len(columns),):
+            raise SemError(f"{where} needs one value for each of sample_cov's {len(columns)} columns.")
+        mean = dict(zip(columns, mean, strict=True))
+    series = pd.Series(mean, name=where)
+    require_columns(series.index.tolist(), names, where)
+    means = numbers(series[list(names)])
+    for j in np.flatnonzero(~np.isfinite(means)):
+        raise SemError(f"{where} has {means[j]:g} for '{names[j]}'; it needs a number.")
+    return means.copy()

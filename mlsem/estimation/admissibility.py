@@ -1,0 +1,71 @@
+"""Whether estimates could describe a real population, and if not, why."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mlsem.data.checks import dependent_variables
+from mlsem.errors import in_group, listing
+from mlsem.linalg import Array, Mask, correlation, diagonal, inverse_and_logdet, outer, submatrix
+from mlsem.structure.implied import Implied
+
+_ROUNDING = 1e-7  # as a share of a variable's variance
+
+
+def _scaled_disturbances(implied: Implied) -> Array:
+    total = np.abs(diagonal(implied.cov)[..., 1:])
+    scaled = implied.disturbances[..., 1:, 1:] / outer(np.sqrt(np.where(total > 0, total, 1)))
+    return scaled + _ROUNDING * np.eye(scaled.shape[-1])
+
+
+def is_proper(implied: Implied) -> Mask:
+    """Tell, for each member of a batch, whether the disturbances' covariances are possible."""
+    return np.isfinite(inverse_and_logdet(_scaled_disturbances(implied))[1])
+
+
+def improprieties(implied: Implied, label: Any) -> Iterator[str]:
+    """Explain each way in which one group's estimates are impossible."""
+    if is_proper(implied):
+        return
+    names, where = implied.layout.names[1:], in_group(label)
+    scaled, raw = _scaled_disturbances(implied), implied.disturbances[1:, 1:]
+    causes = "That points to a misspecified model or too small a sample"
+    if len(negative := (scaled.diagonal() <= 0).nonzero()[0]):
+        found = listing(f"{names[i]} ({raw[i, i]:.3g})" for i in negative)
+        yield (
+            f"The solution is not admissible: the estimated (residual) variance is negative{where} "
+            f"for {found}. {causes}. Revise the model, or bound the variance with lower(0)*."
+        )
+    rest = (scaled.diagonal() > 0).nonzero()[0]
+    corr = correlation(submatrix(scaled, rest))
+    if len(pairs := np.argwhere(np.triu(np.abs(corr) > 1 + _ROUNDING, 1))):
+        found = listing(f"{names[rest[i]]} and {names[rest[j]]} ({corr[i, j]:.4g})" for i, j in pairs)
+        yield (
+            f"The solution is not admissible: the estimated correlation is beyond 1{where} between "
+            f"{found}. {causes}; two such factors may really be one."
+        )
+    elif not np.isfinite(inverse_and_logdet(corr)[1]):
+        found = listing(dependent_variables(corr, [names[i] for i in rest]))
+        yield (
+            f"The solution is not admissible: the estimated covariances among {found}{where} are "
+            f"not positive definite, so no population could have them. {causes}. Revise the model."
+        )
+
+
+def unstable_loops(implied: Implied, label: Any) -> Iterator[str]:
+    """Name each feedback loop whose effects grow from one pass to the next."""
+    if not implied.layout.has_loop:
+        return
+    from scipy.sparse.csgraph import connected_components
+
+    component = connected_components(implied.paths != 0, connection="strong")[1]
+    for loop in (np.bincount(component) > 1).nonzero()[0]:
+        members = (component == loop).nonzero()[0]
+        gain = np.abs(np.linalg.eigvals(submatrix(implied.paths, members))).max() ** 2
+        if gain >= 1:
+            yield (
+                f"The feedback loop among {listing(implied.layout.names[i] for i in members)}"
+                f"{in_group(label)} is unstable: its gain is {gain:.3g}, not below 1. It has no "
+                "equilibrium, so its total effects and R² mean nothing. Check its instruments."
+            )

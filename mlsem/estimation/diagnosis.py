@@ -1,0 +1,117 @@
+"""Explain, in plain words, why a solution should not be trusted."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mlsem.errors import in_group, listing
+from mlsem.estimation.admissibility import improprieties, unstable_loops
+from mlsem.estimation.rescaling import marker_rows
+from mlsem.estimation.restrictions import Restrictions
+from mlsem.estimation.solution import Solution
+from mlsem.estimation.solve import solve
+from mlsem.linalg import outer
+
+_WEAK_LOADING = 0.1
+_CHANCE = 3.5  # a standardized loading within this many 1/sqrt(n) of zero may be noise
+
+
+def diagnose(solution: Solution) -> Iterator[str]:
+    """Yield a warning for each fault of the solution."""
+    model = solution.model
+    if not solution.converged:
+        yield _failure(solution)
+        return
+    if len(solution.inverse.flat):
+        yield _unidentified(solution)
+    for g, (term, label) in enumerate(zip(solution.point.terms, model.sample.labels, strict=True)):
+        yield from improprieties(term.implied, label)
+        yield from unstable_loops(term.implied, label)
+        yield from _weak_markers(solution, g)
+    if solution.binding.any():
+        yield from _boundaries(solution)
+    if model.sample.is_correlation and not _scale_free(solution):
+        yield (
+            "sample_cov has a unit diagonal, so it seems to hold correlations, but this model's "
+            "fit depends on the variables' scales. Its χ² and estimates are not those of the raw "
+            "data. Supply covariances instead."
+        )
+
+
+def _failure(solution: Solution) -> str:
+    model = solution.model
+    names, sizes = model.table.free_names(), np.nan_to_num(solution.sizes)
+    cause = ""
+    if model.table.constraints.restricted:
+        restrictions = Restrictions(model)
+        margins, jacobian = restrictions.at(solution.free)
+        slack = 1e-6 * np.nan_to_num(np.linalg.norm(jacobian * solution.units, axis=1))
+        met = np.where(restrictions.is_equality, -np.abs(margins), margins) >= -slack
+        if unmet := [name for name, ok in zip(restrictions.names(), met, strict=True) if not ok]:
+            cause = f"it could not satisfy {listing(unmet)}. Check them, or give start() values"
+    if not cause:
+        largest = [i for i in np.argsort(-sizes)[:6] if sizes[i] >= sizes.max() / 10]
+        found = listing(f"{names[i]} ({solution.free[i]:.3g})" for i in largest)
+        cause = (
+            f"the fit keeps improving as these run away: {found}. The model probably has no optimum "
+            "for these data. Revise it, or bound its variances with lower(0)*"
+        )
+    return (
+        f"The estimation did not converge: {cause}. The estimates are only where the search "
+        "stopped, and have no standard errors or fit measures."
+    )
+
+
+def _unidentified(solution: Solution) -> str:
+    names, count = solution.model.table.free_names(), len(solution.inverse.flat)
+    involved = listing((names[i] for i in solution.inverse.involved().nonzero()[0]), most=30)
+    return (
+        f"The model is not identified: other values of {involved} fit just as well. They get no "
+        f"standard errors, and the degrees of freedom are {count} too few. Fix or equate at least "
+        f"{count} of them, or add indicators."
+    )
+
+
+def _weak_markers(solution: Solution, group: int) -> Iterator[str]:
+    model, implied = solution.model, solution.point.terms[group].implied
+    layout, cells = model.layout, model.layout.cells
+    strength = np.abs(implied.values / cells.units(np.sqrt(np.abs(implied.cov.diagonal()))))
+    threshold = max(_WEAK_LOADING, _CHANCE / np.sqrt(model.sample.groups[group].n))
+    if not (layout.is_loading & (strength < threshold)).any():
+        return
+    markers = marker_rows(model, group)
+    for row in markers[strength[markers] < threshold]:
+        siblings = (layout.is_loading & (cells.column == cells.column[row])).nonzero()[0]
+        best = siblings[strength[siblings].argmax()]
+        if strength[best] > 2 * strength[row]:
+            factor, marker = layout.names[cells.column[row]], layout.names[cells.row[row]]
+            yield (
+                f"The marker '{marker}' hardly measures '{factor}'"
+                f"{in_group(model.sample.labels[group])} (standardized loading {strength[row]:.2f})"
+                ", so the factor's unstandardized estimates and z values are unstable. List "
+                f"'{layout.names[cells.row[best]]}' first instead, or set std_lv=True."
+            )
+
+
+def _boundaries(solution: Solution) -> Iterator[str]:
+    restrictions = Restrictions(solution.model)
+    held = solution.binding & ~restrictions.is_equality
+    if held.any():
+        found = listing(name for name, on in zip(restrictions.names(), held, strict=True) if on)
+        yield (
+            f"The estimates lie on the boundary of {found}. Standard errors treat that as an "
+            "equality, and the χ² test is only approximate there."
+        )
+
+
+def _scale_free(solution: Solution) -> bool:
+    """Tell whether χ² stays the same when every variable is given another unit."""
+    model = solution.model
+    rng = np.random.default_rng(0)
+    groups = []
+    for group in model.sample.groups:
+        sd = rng.uniform(0.6, 1.6, len(group.mean))
+        groups.append(replace(group, mean=group.mean * sd, cov=group.cov * outer(sd)))
+    rescaled = solve(replace(model, sample=replace(model.sample, groups=tuple(groups))))
+    return bool(abs(rescaled.point.value - solution.point.value) < 1e-7 * model.n)

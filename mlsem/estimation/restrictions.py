@@ -1,0 +1,70 @@
+"""Bounds, inequalities and nonlinear equalities, as one vector function of θ."""
+
+import numpy as np
+
+from mlsem.estimation.model import Model
+from mlsem.linalg import Array, Mask, Members, select, transposed
+
+_RELATIVE_STEP = 1e-5
+
+
+class Restrictions:
+    """Each entry of `at(θ)` must be zero where `is_equality`, and not negative elsewhere."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, constraints = model, model.table.constraints
+        self._formulas = constraints.formulas
+        low, high = (np.isfinite(b).nonzero()[0] for b in (constraints.lower, constraints.upper))
+        self._bounded = np.concatenate([low, high])
+        self._bounds = np.concatenate([constraints.lower[low], constraints.upper[high]])
+        self._signs = np.repeat([1.0, -1.0], [len(low), len(high)])
+        self.is_equality = np.concatenate([constraints.is_equality, np.zeros(len(self._signs), bool)])
+
+    def __len__(self) -> int:
+        return len(self.is_equality)
+
+    def names(self) -> list[str]:
+        """Write each restriction as the user would."""
+        table = self._model.table
+        free = table.free_names()
+        bounds = zip(self._bounded, self._signs, self._bounds, strict=True)
+        return [str(constraint) for constraint in table.constraints.general] + [
+            f"{free[i]} {'>' if sign > 0 else '<'} {bound + 0:g}" for i, sign, bound in bounds
+        ]
+
+    def _general(self, free: Array, members: Members) -> tuple[Array, Array]:
+        table = self._model.table
+        values = table.fill(select(self._model.fixed, members, 1), free)
+        return self._formulas.linearized(values, table.index, table.n_free)
+
+    def at(self, free: Array, members: Members = None) -> tuple[Array, Array]:
+        """Return the restrictions' values and their Jacobian."""
+        values, jacobian = self._general(free, members)
+        slopes = np.zeros((*free.shape[:-1], len(self._signs), free.shape[-1]))
+        slopes[..., np.arange(len(self._signs)), self._bounded] = self._signs
+        margins = self._signs * (free[..., self._bounded] - self._bounds)
+        return np.concatenate([values, margins], -1), np.concatenate([jacobian, slopes], -2)
+
+    def snapped(self, free: Array, binding: Mask) -> Array:
+        """Put parameters exactly on the bounds that bind."""
+        members, which = binding[:, len(self._formulas) :].nonzero()
+        result = free.copy()
+        result[members, self._bounded[which]] = self._bounds[which]
+        return result
+
+    def curvature(self, free: Array, members: Members, weights: Array, units: Array) -> Array:
+        """Return the Hessian of the weighted sum, from differences of the exact gradient.
+
+        It shapes the steps of the search, and has no effect on where they end.
+        """
+        index = self._model.table.index
+        involved = np.array(sorted({index[row] for _, row in self._formulas.rows} - {-1}), np.intp)
+        result = np.zeros((*free.shape, free.shape[-1]))
+        if involved.size:
+            sizes = _RELATIVE_STEP * units[involved]
+            shifts = np.zeros((len(involved), 1, free.shape[-1]))
+            shifts[np.arange(len(involved)), 0, involved] = sizes
+            change = self._general(free + shifts, members)[1] - self._general(free - shifts, members)[1]
+            rows = np.einsum("ibcj,bc->bij", change, weights[:, : len(self._formulas)])
+            result[:, involved] = np.nan_to_num(rows / (2 * sizes[:, None]))
+        return (result + transposed(result)) / 2

@@ -1,0 +1,82 @@
+"""One finished search, with what is needed to judge it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlsem.estimation.identification import Inverse, invert
+from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Objective, Point
+from mlsem.estimation.restrictions import Restrictions
+from mlsem.linalg import Array, Indices, Mask
+from mlsem.spec.elimination import Elimination, eliminate
+
+_ESCAPED = 100  # times a parameter's natural size
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Where a search ended. `binding` marks the `Restrictions` that hold it there."""
+
+    objective: Objective
+    free: Array
+    units: Array
+    binding: Mask
+    stationary: bool
+    iterations: int
+
+    @property
+    def model(self) -> Model:
+        """The model and its data."""
+        return self.objective.model
+
+    @cached_property
+    def point(self) -> Point:
+        """The objective and its derivatives here."""
+        return self.objective.at(self.free)
+
+    def _eliminate(self, restrictions: Mask) -> Elimination:
+        constraints = self.model.table.constraints
+        rows = constraints.coefficients
+        if restrictions.any():
+            rows = np.concatenate([rows, Restrictions(self.model).at(self.free)[1][restrictions]])
+        if not len(rows):
+            return constraints.elimination
+        return eliminate(np.nan_to_num(rows), np.zeros(len(rows)), self.units)[0]
+
+    @cached_property
+    def tangent(self) -> Elimination:
+        """The changes of θ that keep every equality and binding inequality, to first order."""
+        return self._eliminate(self.binding)
+
+    @cached_property
+    def n_parameters(self) -> int:
+        """The number of free parameters less that of equalities. Inequalities do not count."""
+        if not self.binding.any():
+            return len(self.tangent.independent)
+        return len(self._eliminate(Restrictions(self.model).is_equality).independent)
+
+    @cached_property
+    def inverse(self) -> Inverse:
+        """The inverse of the expected information."""
+        return invert(self.point.information(), self.tangent)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Each parameter in its natural unit; zero for intercepts, which have no natural origin."""
+        table, cells = self.model.table, self.model.layout.cells
+        is_intercept = cells.is_intercept[table.first_rows % table.rows_per_group]
+        return np.where(is_intercept, 0, np.abs(self.free / self.units))
+
+    @cached_property
+    def runaways(self) -> Indices:
+        """The parameters that have grown huge along a direction that has become flat."""
+        if not len(self.inverse.flat):
+            return np.zeros(0, np.intp)
+        return (self.inverse.involved() & (self.sizes > _ESCAPED)).nonzero()[0]
+
+    @property
+    def converged(self) -> bool:
+        """Whether this is a minimum, rather than a stop on the way to infinity."""
+        return self.stationary and not len(self.runaways)

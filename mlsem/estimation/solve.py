@@ -1,0 +1,120 @@
+"""Find the optimum: from the best guess, and from other starts if that leaves doubt."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mlsem.data.checks import dependent_variables
+from mlsem.errors import SemError, listing
+from mlsem.estimation.admissibility import is_proper
+from mlsem.estimation.constrained import descend
+from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Objective
+from mlsem.estimation.rescaling import start_from_free_markers
+from mlsem.estimation.solution import Solution
+from mlsem.estimation.starts import Start, starting_values
+
+_ITERATIONS = 60
+_LAST_ITERATIONS = 400
+_CAUTIONS = 5
+_RANDOM_STARTS = 6
+_BETTER = 1e-9  # per case
+_GROSS_MISFIT = 0.04  # the square of an RMSEA
+
+
+def solve(model: Model) -> Solution:
+    """Return the best solution found, converged or not."""
+    _check_counts(model)
+    if model.incomplete:  # the fit to the saturated moments is cheap, and lies close by
+        nearby = solve(model.completed())
+        if nearby.converged and (best := solve_from(model, as_start(nearby))).converged:
+            return best
+    start, best = _first_attempt(model)
+    if best.converged and not _doubtful(best):
+        return best
+    attempts = [best]
+    for other in _other_starts(model, start):
+        attempts.append(solve_from(model, other))
+    lowest = _lowest(attempts)
+    if not lowest.stationary:
+        longer = solve_from(model, as_start(lowest), _LAST_ITERATIONS)
+        attempts.append(replace(longer, iterations=longer.iterations + lowest.iterations))
+    return _lowest([attempt for attempt in attempts if attempt.converged] or attempts)
+
+
+def solve_from(model: Model, start: Start, most_iterations: int = _ITERATIONS) -> Solution:
+    """Search once."""
+    objective = Objective(model, start.means)
+    descent, binding = descend(objective, start.free[None], start.units, most_iterations, start.near)
+    stationary, iterations = bool(descent.converged[0]), int(descent.iterations[0])
+    return Solution(objective, descent.position[0], start.units, binding[0], stationary, iterations)
+
+
+def as_start(solution: Solution) -> Start:
+    """Start a further search where this one ended."""
+    return Start(solution.free, solution.units, list(solution.objective.means), near=True)
+
+
+def _check_counts(model: Model) -> None:
+    constraints = model.table.constraints
+    n_parameters = len(constraints.elimination.independent) - int(constraints.is_equality.sum())
+    if n_parameters > model.n_moments:
+        raise SemError(
+            f"The model is not identified: it has {n_parameters} free parameters, but the data "
+            f"have only {model.n_moments} moments. Fix or equate at least "
+            f"{n_parameters - model.n_moments}, or add indicators."
+        )
+
+
+def _first_attempt(model: Model) -> tuple[Start, Solution]:
+    for caution in range(_CAUTIONS):
+        start = starting_values(model, caution)
+        solution = solve_from(model, start)
+        if np.isfinite(solution.point.value):
+            return start, solution
+    raise SemError(
+        "The model cannot be estimated: its fixed values or start() values leave the implied "
+        f"covariance matrix singular or indefinite{_culprits(solution)}. Check the variances fixed "
+        "to zero or less, the fixed covariances and any loop of fixed paths."
+    )
+
+
+def _culprits(solution: Solution) -> str:
+    for term in solution.point.terms:
+        cov, names = term.implied.observed_cov, solution.model.sample.names
+        if np.isfinite(cov).all() and not np.isfinite(term.value):
+            empty = [name for name, v in zip(names, cov.diagonal(), strict=True) if v <= 0]
+            return f" in {listing(empty or dependent_variables(cov, names))}"
+    return ""
+
+
+def _doubtful(solution: Solution) -> bool:
+    """Tell whether a minimum is of the kinds that often have a lower one elsewhere."""
+    model = solution.model
+    if not (model.layout.has_loop or np.isnan(model.fixed[model.table.span(0)][model.layout.is_loading]).any()):
+        return False
+    df, chisq = model.n_moments - solution.n_parameters, 2 * float(solution.point.value)
+    if chisq < _BETTER * model.n:
+        return False
+    misfit = (chisq - df) * len(model.terms) > _GROSS_MISFIT * df * model.n
+    return misfit or not all(is_proper(term.implied) for term in solution.point.terms)
+
+
+def _other_starts(model: Model, first: Start) -> Iterator[Start]:
+    if rescaled := start_from_free_markers(model, first):
+        yield rescaled
+    yield starting_values(model, caution=1)
+    rng = np.random.default_rng(0)
+    for _ in range(_RANDOM_STARTS):
+        start = starting_values(model, caution=1, rng=rng)
+        yield replace(start, free=start.free + 0.02 * start.units * rng.normal(size=len(start.free)))
+
+
+def _lowest(attempts: list[Solution]) -> Solution:
+    """Choose the lowest, and among equals the earliest, so that factors keep their signs."""
+    best = attempts[0]
+    for attempt in attempts[1:]:
+        if attempt.point.value < best.point.value - _BETTER * best.model.n:
+            best = attempt
+    return best

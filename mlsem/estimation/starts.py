@@ -1,0 +1,200 @@
+"""Starting values, worked out on correlations so that they do not depend on units.
+
+Each factor is stood in for by a weighted sum of its indicators, first-order factors first. That
+extends the correlation matrix to all variables, and regressions on it give the rest.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlsem.estimation.model import Model
+from mlsem.linalg import Array, Indices, Mask, outer, solve_definite, submatrix
+from mlsem.structure.layout import Layout
+
+_SWEEPS = 3
+_STRONGEST, _WEAKEST = 0.95, 0.02  # standardized loadings
+_LEAST_RESIDUAL = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Values for θ, the natural size of each, and each group's rough means (None without means).
+
+    A start that is `near` the optimum needs no Fisher scoring.
+    """
+
+    free: Array
+    units: Array
+    means: list[Array | None]
+    near: bool = False
+
+
+def starting_values(
+    model: Model, caution: int = 0, rng: np.random.Generator | None = None
+) -> Start:
+    """Guess θ from the sample.
+
+    Each level of `caution` gives up more of the guess to stay positive definite: covariances
+    and regressions first, then small variances. With `rng` the loadings are drawn at random.
+    """
+    table, layout = model.table, model.layout
+    free, units = np.full(table.n_free + 1, np.nan), np.ones(table.n_free + 1)  # [-1] is unused
+    for row, i in zip(table.rows, table.index, strict=True):
+        if row.start is not None and i >= 0:
+            free[i] = row.start
+    for g, cov in enumerate(model.covs):
+        index = table.index[table.span(g)]
+        known = np.where(index < 0, model.fixed[table.span(g)], free[index])
+        guess, unit = _guess(layout, cov, known, caution, rng)
+        new = np.isnan(known)
+        counts = np.bincount(index[new], minlength=len(free))
+        free = np.where(counts, np.bincount(index[new], guess[new], len(free)) / counts, free)
+        units[index] = unit
+    free, constraints = free[:-1], table.constraints
+    if constraints.restricted:
+        free = np.clip(free, constraints.lower, constraints.upper)
+    return with_means(model, free, units[:-1])
+
+
+def _guess(
+    layout: Layout, cov: Array, known: Array, caution: int, rng: np.random.Generator | None
+) -> tuple[Array, Array]:
+    """Return a guess and a unit for each row of one group; `known` is NaN where one is needed."""
+    cells, size = layout.cells, layout.size
+    sd, corr = np.ones(size), np.eye(size)
+    sd[layout.observed] = root = np.sqrt(cov.diagonal())
+    corr[layout.observed, layout.observed] = cov / outer(root)
+    known_paths, known_covariances = layout.matrices(known)
+    paths = np.zeros((size, size))
+    loadings = cells[layout.is_loading & (known != 0)]
+    measures = np.zeros((size, size), bool)
+    measures[loadings.row, loadings.column] = True
+    for factors in _levels(measures):
+        pattern = measures[:, factors]
+        standardized = _principal_axes(corr, pattern) if rng is None else _random(pattern, rng)
+        standardized /= np.sqrt(np.maximum(measures.sum(1), 1))[:, None]
+        scale = _scales(
+            standardized,
+            known_paths[:, factors] * pattern / sd[:, None],
+            known_covariances[factors, factors],
+            sd,
+            layout.markers[factors],
+        )
+        standardized *= np.sign(scale)
+        sd[factors], paths[:, factors] = np.abs(scale), standardized
+        _extend(corr, factors, standardized)
+    if not caution:
+        _regress(paths, corr, layout, known)
+    units = cells.units(sd)
+    fixed = cells.is_path & ~np.isnan(known) & ~cells.is_intercept
+    paths[cells.row[fixed], cells.column[fixed]] = (known / units)[fixed]
+    residuals = np.eye(size) - paths
+    disturbances = residuals @ corr @ residuals.T
+    # Only among observed variables is `corr` exact enough to trust a tiny residual variance.
+    rough = paths[:, layout.latent].any(1)
+    rough[layout.latent] = True
+    variances = disturbances.diagonal()
+    variances = np.where(rough, np.clip(variances, _LEAST_RESIDUAL, 1), variances)
+    if caution:
+        disturbances[:] = 0
+        variances = np.maximum(variances, 0.3 * 10.0 ** (caution - 1))
+    np.fill_diagonal(disturbances, variances)
+    return layout.read(paths, disturbances) * units, units
+
+
+def _levels(measures: Mask) -> Iterator[Indices]:
+    """Yield the factors in batches, each after all that indicate it."""
+    waiting = measures.any(0)
+    while waiting.any():
+        ready = waiting & ~measures[waiting].any(0)
+        ready = ready if ready.any() else waiting
+        yield ready.nonzero()[0]
+        waiting = waiting & ~ready
+
+
+def _principal_axes(corr: Array, pattern: Mask) -> Array:
+    """Fit one factor to each column's indicators, by least squares off the diagonal."""
+    others = corr - np.eye(len(corr))
+    hubs = ((others * others) @ pattern * pattern + pattern).argmax(0)
+    loadings = pattern * np.clip(corr[:, hubs] / 0.75, -0.75, 0.75)
+    for _ in range(_SWEEPS):
+        squares = loadings * loadings
+        # The constant stands for a weak extra indicator, which steadies lone ones and pairs.
+        fitted = (others @ loadings + 1e-3 * loadings) / (squares.sum(0) - squares + 1e-3)
+        loadings = pattern * np.minimum(np.maximum((loadings + fitted) / 2, -_STRONGEST), _STRONGEST)
+    return pattern * np.copysign(np.maximum(np.abs(loadings), _WEAKEST), loadings)
+
+
+def _random(pattern: Mask, rng: np.random.Generator) -> Array:
+    return pattern * rng.uniform(0.2, 0.9, pattern.shape) * rng.choice([1, 1, 1, -1], pattern.shape)
+
+
+def _scales(standardized: Array, known: Array, variances: Array, sd: Array, first: Indices) -> Array:
+    """Return each factor's SD, negative if it must be reversed to suit its known loadings."""
+    anchored = np.abs(known) > 0
+    known = np.where(anchored, known, 0)
+    by_loadings = np.sqrt((standardized**2 * anchored).sum(0) / (known**2).sum(0))
+    by_loadings = np.copysign(by_loadings, (standardized * known).sum(0))
+    if anchored.any(0).all():
+        return by_loadings
+    by_variance = np.copysign(np.sqrt(variances), standardized[first, np.arange(len(first))])
+    by_average = sd @ standardized / np.count_nonzero(standardized, axis=0)  # as in effect coding
+    return np.where(anchored.any(0), by_loadings, np.where(variances > 0, by_variance, by_average))
+
+
+def _extend(corr: Array, factors: Indices, loadings: Array) -> None:
+    """Enter the correlations of these factors with every variable before them."""
+    weights = loadings / (loadings * loadings).sum(0)
+    crossed = corr @ weights - weights
+    among = weights.T @ crossed
+    crossed = np.where(loadings == 0, crossed, loadings)
+    crossed[factors] = among
+    crossed = np.minimum(np.maximum(crossed, -_STRONGEST), _STRONGEST)
+    corr[:, factors], corr[factors] = crossed, crossed.T
+    corr[factors, factors] = 1
+
+
+def _regress(paths: Array, corr: Array, layout: Layout, known: Array) -> None:
+    cells = layout.cells
+    slopes = cells[cells.is_path & ~layout.is_loading & ~cells.is_intercept & (known != 0)]
+    predictors: dict[int, list[int]] = {}
+    for outcome, predictor in zip(slopes.row.tolist(), slopes.column.tolist(), strict=True):
+        predictors.setdefault(outcome, []).append(predictor)
+    for outcome, columns in predictors.items():
+        left = corr[outcome] - paths[outcome] @ corr
+        found = solve_definite(submatrix(corr, np.array(columns)), left[columns])
+        paths[outcome, columns] = 0 if np.isnan(found[0]) else found
+
+
+def with_means(model: Model, free: Array, units: Array) -> Start:
+    """Set the intercepts in θ to fit the sample means, in which they are linear."""
+    table, layout = model.table, model.layout
+    if not model.settings.meanstructure:
+        return Start(free, units, [None] * len(table.groups))
+    elimination, intercepts = table.constraints.elimination, layout.cells.is_intercept.nonzero()[0]
+    free = elimination.expand(free[elimination.independent])
+    variables = layout.cells.row[intercepts]
+    means, slopes, gaps, weights = [], [], [], []
+    for g, implied in enumerate(model.implied(model.values(free))):
+        slope = np.zeros((table.n_free + 1, layout.size))
+        np.add.at(slope, table.index[table.span(g)][intercepts], implied.effects.T[variables])
+        slopes.append(elimination.pull(slope[:-1].T))
+        means.append(implied.means)
+        gaps.append(model.sample.groups[g].mean - implied.observed_mean)
+        weights.append(model.covs[g].diagonal() ** -0.5)
+    weight = np.concatenate(weights)
+    design = np.concatenate([slope[layout.observed] for slope in slopes]) * weight[:, None]
+    moving = design.any(0).nonzero()[0]
+    design, gap = design[:, moving], np.concatenate(gaps) * weight
+    normal = design.T @ design
+    normal.flat[:: len(moving) + 1] *= 1 + 1e-12
+    step = np.zeros(len(elimination.independent))
+    for _ in range(2):  # the second pass removes the first one's error when means are huge
+        step[moving] += solve_definite(normal, (gap - design @ step[moving]) @ design)
+    step[np.isnan(step)] = 0
+    moved: list[Array | None] = [
+        np.nan_to_num(mean + slope @ step) for mean, slope in zip(means, slopes, strict=True)
+    ]
+    return Start(free + elimination.push(step), units, moved)

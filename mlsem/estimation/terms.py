@@ -1,0 +1,83 @@
+"""One group's share of the objective: a discrepancy, joined to the structure by the chain rule."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlsem.discrepancy.fiml import Fiml
+from mlsem.discrepancy.normal import Normal, NormalPoint
+from mlsem.linalg import Array, Indices, Members, select
+from mlsem.structure.directions import Directions
+from mlsem.structure.implied import Implied, Selection
+from mlsem.structure.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A discrepancy in the moments of variables from which `centre` was subtracted."""
+
+    layout: Layout
+    discrepancy: Normal | Fiml
+    centre: Array | None
+
+    def at(self, values: Array, selection: Selection, members: Members = None) -> "TermPoint":
+        """Evaluate at one group's values, ready to differentiate in the selected cells."""
+        centre = None if self.centre is None else select(self.centre, members, 1)
+        implied = Implied(self.layout, values, centre)
+        return TermPoint(implied, self.discrepancy.at(implied.moments, members), selection)
+
+
+class TermPoint:
+    """A term at given values. Derivatives are in the selected cells."""
+
+    def __init__(self, implied: Implied, discrepancy: NormalPoint, selection: Selection) -> None:
+        self.implied, self.discrepancy, self.selection = implied, discrepancy, selection
+        self.value = discrepancy.value
+
+    def reselected(self, selection: Selection) -> "TermPoint":
+        """Return the same point, to differentiate in other cells."""
+        return TermPoint(self.implied, self.discrepancy, selection)
+
+    @cached_property
+    def directions(self) -> Directions:
+        """The derivatives of the implied moments."""
+        return self.implied.directions(self.selection)
+
+    @property
+    def central_directions(self) -> Directions:
+        """The derivatives of the means, in the constant's column, and of the covariances."""
+        recentre = np.eye(len(self.implied.moments))
+        recentre[1:, 0] = -self.implied.moments[1:, 0]
+        return self.directions.transformed(recentre)
+
+    @cached_property
+    def _slope(self) -> Array:
+        return self.directions.project(self.discrepancy.slope())
+
+    def gradient(self) -> Array:
+        """Return the first derivatives."""
+        return self.directions.traces(self._slope)
+
+    def information(self) -> Array:
+        """Return the expected second derivatives."""
+        return self.discrepancy.information(self.directions)
+
+    def hessian(self) -> Array:
+        """Return the second derivatives."""
+        hessian = self.discrepancy.hessian(self.directions)
+        hessian += self.implied.bend(self.selection, self.directions, self._slope)
+        return hessian
+
+    def border(self, inside: slice, outside: slice) -> tuple[Array, Array]:
+        """Return the information between two runs of cells, and its diagonal in the second."""
+        added = self.directions[outside]
+        cross = self.discrepancy.information(added, self.directions[inside])
+        return cross, self.discrepancy.information_diagonal(added)
+
+    def jacobian(self, variables: Indices, sd: Array) -> Array:
+        """Differentiate the means and covariances of these variables, in units of `sd`."""
+        rows, columns = np.tril_indices(len(variables) + 1)
+        places, units = np.append(0, variables + 1), np.append(1, sd)
+        entries = self.central_directions.entries(places[rows], places[columns])
+        return entries / (units[rows] * units[columns])[:, None]

@@ -1,0 +1,34 @@
+"""What χ² would have been without missing values, for the corrected CFI, TLI and RMSEA.
+
+The method is that of Zhang and Savalei (2023). The statistic is the complete-data one between
+the saturated and the fitted moments. Its expectation under a true model is
+`tr(Wc P Γ P')`, with `Wc` the complete-data information, `Γ` the covariance of the saturated
+moments and `P` the map from their errors to the residuals.
+"""
+
+import numpy as np
+
+from mlsem.estimation.identification import invert
+from mlsem.estimation.solution import Solution
+from mlsem.inference.chi_square import ChiSquare
+from mlsem.inference.saturated import Saturated
+
+
+def completed_test(solution: Solution, df: int, saturated: Saturated) -> ChiSquare:
+    """Return the complete-data statistic, with the scaling that gives it the mean of χ²."""
+    terms, objective = solution.point.terms, solution.objective
+    pairs = zip(solution.model.completed().terms, terms, strict=True)
+    statistic = 2 * sum(whole.discrepancy.at(term.implied.moments).value for whole, term in pairs)
+    trace, parts = 0.0, []
+    for group, term in zip(saturated.groups, terms, strict=True):
+        whitened = term.central_directions.transformed(np.linalg.inv(group.directions.basis))
+        jacobian = whitened.entries(group.directions.u, group.directions.v)
+        complete = group.complete_information[:, None] * jacobian
+        spread = group.meat @ jacobian
+        trace += group.completed_trace
+        rights = (group.information @ jacobian, spread, complete)
+        parts.append([*(jacobian.T @ right for right in rights), (group.bread @ complete).T @ spread])
+    observed, meat, complete, crossed = map(objective.sum_matrices, zip(*parts, strict=True))
+    bread = invert(observed, solution.tangent).matrix
+    trace += np.vdot(bread @ meat @ bread, complete) - 2 * np.vdot(bread, crossed)
+    return ChiSquare(float(statistic), df).mean_adjusted(float(trace))

@@ -1,0 +1,93 @@
+"""A solution with its errors and tests, each computed when first asked for."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mlsem.estimation.solution import Solution
+from mlsem.inference.baseline import baseline_df, baseline_solution, independence_statistic
+from mlsem.inference.chi_square import ChiSquare, corrected
+from mlsem.inference.completed import completed_test
+from mlsem.inference.saturated import Saturated
+from mlsem.inference.uncertainty import Sandwich, Uncertainty
+from mlsem.linalg import Array
+from mlsem.structure.implied import Implied
+
+
+class Fitted:
+    """Everything that the tables of a fit are made from."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution, self.model, self.table = solution, solution.model, solution.model.table
+        self.sandwich, self.saturated = Sandwich(solution), Saturated(solution.model)
+        self.df = self.model.n_moments - solution.n_parameters
+
+    @property
+    def values(self) -> Array:
+        """The estimate of every row of the parameter table."""
+        return self.solution.point.values
+
+    @property
+    def implied(self) -> list[Implied]:
+        """Each group's matrices."""
+        return [term.implied for term in self.solution.point.terms]
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        """The sampling covariance of the estimates."""
+        return self.sandwich.uncertainty
+
+    @property
+    def testable(self) -> bool:
+        """Whether both this model and the saturated one have a maximum."""
+        return self.solution.converged and all(g.saturated for g in self.model.sample.groups)
+
+    @cached_property
+    def group_statistics(self) -> Array:
+        """Each group's share of χ²."""
+        shares = 2 * np.array([term.value for term in self.solution.point.terms])
+        return np.where(shares > 1e-12 * self.model.n, shares, 0) * (1 if self.testable else np.nan)
+
+    @cached_property
+    def test(self) -> ChiSquare:
+        """The test against the saturated model."""
+        plain = ChiSquare(self.group_statistics.sum(), self.df)
+        return corrected(plain, self.sandwich, self.saturated)
+
+    def group_tests(self) -> dict[str, Array]:
+        """Return each group's share of χ², and of the scaled statistic if there is one."""
+        test, shares = self.test, {"chisq": self.group_statistics}
+        if test.scaling is not None:
+            sizes = np.array([group.n for group in self.model.sample.groups]) / self.model.sample.n
+            shares["chisq_scaled"] = self.group_statistics / test.scaling + test.shift * sizes
+        return shares
+
+    @cached_property
+    def loglik(self) -> float:
+        """The log-likelihood, given the covariates if those are fixed."""
+        model, terms = self.model, self.solution.point.terms
+        shares = zip(model.sample.groups, self.saturated.logliks, terms, strict=True)
+        total = sum(best - term.value * group.n / model.count(group) for group, best, term in shares)
+        return float(total) if self.solution.converged else np.nan
+
+    @cached_property
+    def _baseline_solution(self) -> Solution:
+        return baseline_solution(self.model)
+
+    @cached_property
+    def baseline(self) -> ChiSquare:
+        """The baseline model's test against the saturated one."""
+        model, df = self.model, baseline_df(self.model)
+        if model.settings.estimator.test == "standard" and not model.incomplete:
+            return ChiSquare(independence_statistic(model)[()], df)
+        solution = self._baseline_solution
+        plain = ChiSquare(2 * solution.point.value[()], df)
+        return corrected(plain, Sandwich(solution), self.saturated)
+
+    @cached_property
+    def completed(self) -> tuple[ChiSquare, ChiSquare]:
+        """The model's and the baseline's statistics as if no value were missing."""
+        return (
+            completed_test(self.solution, self.df, self.saturated),
+            completed_test(self._baseline_solution, self.baseline.df, self.saturated),
+        )

@@ -1,0 +1,72 @@
+"""Whether two fits can be compared by a likelihood-ratio test."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlsem.data.sample import Group, Sample
+from mlsem.errors import SemError, in_group, listing
+from mlsem.estimation.solve import as_start, solve, solve_from
+from mlsem.inference.fitted import Fitted
+from mlsem.linalg import Indices, outer, submatrix
+
+_REPRODUCED = 1e-8  # discrepancy per case
+_SAME = 1e-6  # in standard deviations
+
+
+def alignment(sample: Sample, other: Sample) -> tuple[Indices, list[int]]:
+    """Find this sample's variables and groups in another that has the same ones."""
+    place = {name: j for j, name in enumerate(other.names)}
+    variables = np.array([place[name] for name in sample.names])
+    return variables, [other.labels.index(label) for label in sample.labels]
+
+
+def check_same_data(first: Sample, second: Sample, pair: str) -> None:
+    """Refuse samples that differ in anything but order. `pair` names the two fits."""
+    if odd := set(first.names) ^ set(second.names):
+        raise SemError(
+            f"{pair} have different variables ({listing(sorted(odd))}). Keep every variable in "
+            "both, and fix paths to zero instead."
+        )
+    if set(first.labels) != set(second.labels):
+        found = (listing(s.labels) if s.labels != (None,) else "none" for s in (first, second))
+        raise SemError(
+            f"{pair} have different groups ({'; '.join(found)}). Use the same group option, and "
+            "group_equal for what is pooled."
+        )
+    variables, groups = alignment(first, second)
+    for group, other in zip(first.groups, (second.groups[g] for g in groups), strict=True):
+        where, sd = in_group(group.label), np.sqrt(group.cov.diagonal())
+        if group.n != other.n:
+            raise SemError(
+                f"{pair} were fitted to different rows{where}: {group.n} and {other.n}. Fit both "
+                "to the same data, with the same treatment of missing values."
+            )
+        gaps = np.abs(group.cov - submatrix(other.cov, variables)).max(1) / outer(sd).max(1)
+        if group.mean.any() and other.mean.any():  # summary statistics may lack the means
+            gaps += np.abs(group.mean - other.mean[variables]) / sd
+        if gaps.max() > _SAME:
+            raise SemError(
+                f"{pair} were fitted to different data{where}: the moments of "
+                f"'{first.names[gaps.argmax()]}' differ. Fit both to the same data."
+            )
+
+
+def is_nested(restricted: Fitted, general: Fitted) -> bool:
+    """Tell whether the general model reproduces the restricted one's implied moments.
+
+    This is the nesting and equivalence test of Bentler and Satorra (2010).
+    """
+    model = general.model
+    variables, order = alignment(model.sample, restricted.model.sample)
+    groups = []
+    for group, g in zip(model.sample.groups, order, strict=True):
+        implied = restricted.implied[g]
+        with_means = restricted.model.settings.meanstructure
+        mean = implied.observed_mean[variables] if with_means else group.mean
+        cov = submatrix(implied.observed_cov, variables) * (model.count(group) / group.n)
+        groups.append(Group(group.label, group.n, mean, cov))
+    target = replace(model, sample=Sample(model.sample.names, tuple(groups)))
+    if solve_from(target, as_start(general.solution)).point.value < _REPRODUCED * model.n:
+        return True
+    return bool(solve(target).point.value < _REPRODUCED * model.n)

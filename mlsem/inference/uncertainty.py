@@ -1,0 +1,96 @@
+"""The sampling covariance of the estimates, and the delta method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlsem.estimation.identification import Inverse, invert
+from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Objective
+from mlsem.estimation.solution import Solution
+from mlsem.estimation.terms import TermPoint
+from mlsem.inference.influence import likelihood_scores, moment_scores, sum_of_products
+from mlsem.linalg import Array, diagonal, transposed
+
+_PINNED = 1e-18  # a variance this small beside its terms' is a constrained zero
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The covariance `cov` of θ, in the objective's working coordinates."""
+
+    objective: Objective
+    cov: Array
+    inverse: Inverse
+
+    def covariance(self, jacobian: Array) -> Array:
+        """Return the covariance of functions with this Jacobian in θ; NaN if not identified."""
+        working = self.objective.working(jacobian)
+        unknown = self.inverse.unidentified(working)
+        return np.where(unknown | unknown[:, None], np.nan, working @ self.cov @ working.T)
+
+    def standard_errors(self, jacobian: Array) -> Array:
+        """Apply the delta method to functions with this Jacobian in θ."""
+        working = self.objective.working(jacobian)
+        variances = ((working @ self.cov) * working).sum(-1)
+        variances[variances < 1e4 * _PINNED * (working**2 @ diagonal(self.cov))] = 0
+        return np.where(self.inverse.unidentified(working), np.nan, np.sqrt(variances))
+
+    @cached_property
+    def free_errors(self) -> Array:
+        """The standard errors of θ itself."""
+        if len(self.inverse.flat):
+            return self.standard_errors(np.eye(len(self.cov)))
+        natural = self.objective.natural
+        variances = diagonal(natural(transposed(natural(self.cov))))
+        return np.sqrt(np.where(variances < _PINNED * self.inverse.sd**2, 0, variances))
+
+
+def meats(model: Model, terms: Sequence[TermPoint], on_moments: bool) -> list[Array]:
+    """Return each group's sum of products of scores, in its term's selected cells."""
+    result = []
+    for group, term in zip(model.sample.groups, terms, strict=True):
+        influence = (
+            moment_scores(model, group, term, term.directions)
+            if on_moments
+            else likelihood_scores(group, term, term.directions)
+        )
+        result.append(sum_of_products(group, influence, len(term.directions)))
+    return result
+
+
+class Sandwich:
+    """The bread and meat of a solution, each computed once and only if needed."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution
+        self._meats: dict[bool, Array] = {}
+
+    @cached_property
+    def bread(self) -> Inverse:
+        """The inverse of the information that the estimator calls for."""
+        solution = self.solution
+        if solution.model.settings.estimator.information == "expected":
+            return solution.inverse
+        return invert(solution.point.hessian(), solution.tangent, solution.inverse)
+
+    def meat(self, on_moments: bool) -> Array:
+        """Return the sum of products of scores in θ, from the moments or from the likelihood."""
+        if on_moments not in self._meats:
+            parts = meats(self.solution.model, self.solution.point.terms, on_moments)
+            self._meats[on_moments] = self.solution.objective.sum_matrices(parts)
+        return self._meats[on_moments]
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        """The covariance by the estimator's rule; NaN if there is none."""
+        solution, rule = self.solution, self.solution.model.settings.estimator.se
+        if rule == "none" or not solution.converged:
+            cov = np.full(solution.inverse.matrix.shape, np.nan)
+            return Uncertainty(solution.objective, cov, solution.inverse)
+        cov = self.bread.matrix
+        if rule.startswith("robust"):
+            cov = cov @ self.meat(on_moments=rule == "robust.sem") @ cov
+        return Uncertainty(solution.objective, cov, self.bread)

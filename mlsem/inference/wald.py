@@ -1,0 +1,48 @@
+"""Wald tests of equalities among labelled and defined parameters."""
+
+import numpy as np
+
+from mlsem.errors import SemError, listing
+from mlsem.inference.chi_square import ChiSquare
+from mlsem.inference.fitted import Fitted
+from mlsem.linalg import Array, outer
+from mlsem.syntax.parser import parse
+from mlsem.syntax.source import Source
+from mlsem.syntax.statements import Constraint, Definition
+
+_REDUNDANT = 1e-10
+
+
+def quadratic_test(values: Array, cov: Array) -> ChiSquare:
+    """Test that normal `values` have mean zero; redundant ones add no degree of freedom."""
+    sd = np.sqrt(cov.diagonal())
+    roots, vectors = np.linalg.eigh(cov / outer(sd))
+    kept = roots > _REDUNDANT
+    statistic = (((values / sd) @ vectors[:, kept]) ** 2 / roots[kept]).sum()
+    return ChiSquare(float(statistic), int(kept.sum()))
+
+
+def wald_test(fitted: Fitted, text: str) -> ChiSquare:
+    """Test all the equalities in `text` at once, with the fit's own covariance matrix."""
+    source = Source.cleaned(text)
+    constraints = []
+    for statement in parse(source):
+        if not isinstance(statement, Constraint) or statement.op != "==":
+            advice = " Definitions belong in the model." if isinstance(statement, Definition) else ""
+            message = f"A Wald test takes equalities among labels, such as 'a == b'.{advice}"
+            raise source.error(statement.position, message)
+        constraints.append(statement)
+    if not constraints:
+        raise SemError("Give at least one equality to test, such as 'a == b'.")
+    table = fitted.table
+    formulas = table.formulas([constraint.excess for constraint in constraints], source)
+    values, jacobian = formulas.linearized(fitted.values, table.index, table.n_free)
+    errors = fitted.uncertainty.standard_errors(jacobian)
+    if idle := [c for c, se in zip(constraints, errors, strict=True) if se == 0]:
+        raise SemError(f"There is nothing to test in {listing(idle)}: the model already fixes it.")
+    if unknown := [c for c, x in zip(constraints, errors + values, strict=True) if not np.isfinite(x)]:
+        raise SemError(
+            f"There is no standard error for {listing(unknown)}. It is not identified or not "
+            "defined at the estimates, or the fit has no standard errors."
+        )
+    return quadratic_test(values, fitted.uncertainty.covariance(jacobian))

@@ -1,0 +1,17 @@
+"""Limits on input size, checked before the work that they bound. See docs/limits.md."""
+
+from mlsem.errors import SemError
+
+MODEL_CHARACTERS = 2_000_000
+EXPRESSION_NESTING = 100
+VARIABLES = 2_500
+PARAMETERS = 12_000
+TABLE_ROWS = 200_000
+GROUPS = 500
+FIML_VARIABLES = 150
+
+
+def check_limit(count: int, limit: int, what: str, advice: str = "") -> None:
+    """Refuse `count` of `what` if that is past `limit`."""
+    if count > limit:
+        raise SemError(f"There are {count:,} {what}; the limit is {limit:,}. {advice}".strip())

@@ -1,0 +1,302 @@
+"""The options of a fit, declared once, and their checked and canonical form."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import numpy as np
+
+from mlsem.errors import SemError, listing, suggestion
+
+EQUALITY_CLASSES = (
+    "loadings",
+    "intercepts",
+    "means",
+    "thresholds",
+    "regressions",
+    "residuals",
+    "residual.covariances",
+    "lv.variances",
+    "lv.covariances",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to complete a model and estimate it. None means that the default depends on the rest.
+
+    Parameters
+    ----------
+    meanstructure : bool, optional
+        Model the means too. On by default with `~1`, `sample_mean`, groups or FIML.
+    std_lv : bool
+        Scale each factor by fixing its (residual) variance to 1, not its first loading.
+    orthogonal : bool
+        Fix the automatic covariances among factors to 0.
+    effect_coding : bool or {"loadings", "intercepts"}
+        Make each factor's loadings average 1 and its indicators' intercepts sum to 0.
+    fixed_x : bool, optional
+        Take the moments of observed predictors as given, which is the default.
+    information : {"expected", "observed"}, optional
+        The information matrix behind the standard errors.
+    likelihood : {"normal", "wishart"}
+        "wishart" uses N - 1 where "normal" uses N, as LISREL, EQS and Amos do.
+    group : str, optional
+        The column that holds each row's group.
+    group_label : sequence, optional
+        The groups to use, in order. By default all, in order of first appearance.
+    group_equal : str or sequence of str
+        Classes of parameters to hold equal across groups, such as "loadings".
+    group_partial : str or sequence of str
+        Parameters exempt from `group_equal`, such as "x3 ~ 1".
+    missing : {"listwise", "fiml", "ml.x"}
+        Drop incomplete rows, or use all that was observed; "ml.x" keeps rows that lack a predictor.
+    estimator : {"ML", "MLM", "MLMV", "MLR"}, optional
+        Maximum likelihood, or that with robust standard errors and a scaled test.
+    se : {"standard", "robust.sem", "robust.huber.white", "bootstrap", "none"}, optional
+        The standard errors; by default the estimator's own.
+    bootstrap : int, optional
+        The number of resamples for `se="bootstrap"`; 1,000 by default.
+    cluster : str, optional
+        The column that holds each row's cluster, for cluster-robust errors and tests.
+    sampling_weights : str, optional
+        The column of sampling weights.
+    seed : int, optional
+        Makes random work repeatable.
+    """
+
+    meanstructure: bool | None = None
+    std_lv: bool = False
+    orthogonal: bool = False
+    effect_coding: bool | str | Sequence[str] = False
+    fixed_x: bool | None = None
+    information: str | None = None
+    likelihood: str = "normal"
+    group: str | None = None
+    group_label: Sequence[Any] | None = None
+    group_equal: str | Sequence[str] = ()
+    group_partial: str | Sequence[str] = ()
+    missing: str = "listwise"
+    estimator: str | None = None
+    se: str | None = None
+    bootstrap: int | None = None
+    cluster: str | None = None
+    sampling_weights: str | None = None
+    seed: int | None = None
+
+
+class Estimator(NamedTuple):
+    """What an estimator's name stands for. Nothing but `resolve` asks for the name."""
+
+    name: str
+    discrepancy: str
+    se: str
+    test: str
+    information: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Options after checking: every default is settled and every spelling canonical."""
+
+    growth: bool
+    meanstructure: bool
+    std_lv: bool
+    orthogonal: bool
+    effect_coding: tuple[str, ...]
+    fixed_x: bool
+    wishart: bool
+    group: str | None
+    group_label: tuple[Any, ...] | None
+    group_equal: tuple[str, ...]
+    group_partial: tuple[str, ...]
+    missing: str
+    estimator: Estimator
+    bootstrap: int
+    cluster: str | None
+    sampling_weights: str | None
+    seed: int | None
+
+
+_ESTIMATORS = {
+    "ml": Estimator("ML", "normal", "standard", "standard", "expected"),
+    "mlm": Estimator("MLM", "normal", "robust.sem", "satorra.bentler", "expected"),
+    "mlmv": Estimator("MLMV", "normal", "robust.sem", "scaled.shifted", "expected"),
+    "mlr": Estimator("MLR", "normal", "robust.huber.white", "yuan.bentler.mplus", "observed"),
+}
+_MISSING = {
+    "listwise": "listwise",
+    **dict.fromkeys(("fiml", "ml", "direct"), "fiml"),
+    **dict.fromkeys(("ml.x", "fiml.x", "direct.x"), "ml.x"),
+}
+_SE = ("standard", "robust", "robust.sem", "robust.huber.white", "bootstrap", "boot", "none")
+
+
+def choice(option: str, value: object, choices: Iterable[str]) -> str:
+    """Return the choice that `value` spells, in any letter case and with `_` for `.`."""
+    spelling = value.strip().lower().replace("_", ".") if isinstance(value, str) else None
+    if spelling is None or spelling not in choices:
+        hint = suggestion(str(value), choices)
+        raise SemError(f"{option}={value!r} is not supported.{hint} Choose from: {listing(choices)}.")
+    return spelling
+
+
+def whole_number(option: str, value: object, least: int) -> int:
+    """Return `value` as an int, which must be at least `least`."""
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    number = float(value) if is_number else np.nan  # type: ignore[arg-type]
+    if not (number.is_integer() and number >= least):
+        raise SemError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)  # type: ignore[call-overload, no-any-return]
+
+
+def _flag(option: str, value: object, default: bool = False) -> bool:
+    if value is None:
+        return default
+    if not isinstance(value, int | np.bool_) or value not in (0, 1):
+        raise SemError(f"{option} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def several(value: object) -> tuple[Any, ...]:
+    """Read one value or a sequence of them as a tuple."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return tuple(value)
+    return () if value is None or value == "" else (value,)
+
+
+def _column(option: str, value: object) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise SemError(f"{option} must be the name of one column, not a {type(value).__name__}.")
+    return value
+
+
+def _estimator(options: Options, missing: str, wishart: bool) -> Estimator:
+    design = "cluster" if options.cluster else options.sampling_weights and "sampling_weights"
+    key = choice("estimator", options.estimator or "ml", _ESTIMATORS)
+    estimator = _ESTIMATORS[key]
+    if design and key == "ml":  # plain errors and tests would ignore the design
+        estimator = _ESTIMATORS["mlr"]._replace(name="ML")
+    if missing != "listwise":
+        estimator = estimator._replace(information="observed")
+    if options.se is not None:
+        se = choice("se", options.se, _SE)
+        if se == "robust":
+            casewise = estimator.information == "observed"
+            se = "robust.huber.white" if casewise else "robust.sem"
+        if se == "robust.huber.white":
+            estimator = estimator._replace(information="observed")
+        estimator = estimator._replace(se="bootstrap" if se == "boot" else se)
+    if options.information is not None:
+        information = choice("information", options.information, ("expected", "observed"))
+        estimator = estimator._replace(information=information)
+    on_moments = estimator.se == "robust.sem" or key in ("mlm", "mlmv")
+    if on_moments and (missing != "listwise" or options.sampling_weights):
+        reason = "sampling_weights" if options.sampling_weights else f"missing='{missing}'"
+        raise SemError(f"MLM, MLMV and se='robust.sem' do not go with {reason}. Use MLR.")
+    if design and estimator.se == "standard":
+        raise SemError(f"se='standard' would ignore {design}. Leave se out.")
+    if wishart and (missing != "listwise" or estimator.test != "standard" or "robust" in estimator.se):
+        raise SemError("likelihood='wishart' is only for plain ML on complete rows.")
+    return estimator
+
+
+def resolve(options: Options, *, growth: bool, has_means: bool, grouped: bool) -> Settings:
+    """Check the options and settle their defaults.
+
+    `has_means` says whether the text or the input calls for a mean structure.
+    """
+    missing = _MISSING[choice("missing", options.missing, _MISSING)]
+    wishart = choice("likelihood", options.likelihood, ("normal", "wishart")) == "wishart"
+    cluster = _column("cluster", options.cluster)
+    weights = _column("sampling_weights", options.sampling_weights)
+    estimator = _estimator(options, missing, wishart)
+
+    coded = ("loadings", "intercepts")
+    if isinstance(options.effect_coding, Iterable):
+        effect_coding = tuple(choice("effect_coding", x, coded) for x in several(options.effect_coding))
+    else:
+        effect_coding = coded if _flag("effect_coding", options.effect_coding) else ()
+    std_lv = _flag("std_lv", options.std_lv)
+    if std_lv and "loadings" in effect_coding:
+        raise SemError("std_lv and effect_coding each set the factors' scales. Choose one.")
+
+    equal = tuple(choice("group_equal", x, EQUALITY_CLASSES) for x in several(options.group_equal))
+    partial = several(options.group_partial)
+    for name, value in (("group_equal", equal), ("group_label", options.group_label)):
+        if several(value) and not grouped:
+            raise SemError(f"{name} needs groups: name their column with the group option.")
+    if partial and not equal:
+        raise SemError("group_partial lists exceptions to group_equal, which is not set.")
+
+    needs_means = growth or missing != "listwise" or bool({"intercepts", "means"} & set(equal))
+    default_means = needs_means or has_means or grouped or cluster is not None
+    meanstructure = _flag("meanstructure", options.meanstructure, default_means)
+    if needs_means and not meanstructure:
+        raise SemError(
+            "meanstructure=False does not go with growth models, FIML, or equal intercepts or "
+            "means. Leave it out."
+        )
+    if options.bootstrap is not None and estimator.se != "bootstrap":
+        raise SemError("bootstrap sets the number of resamples, and needs se='bootstrap'.")
+    draws = 1000 if options.bootstrap is None else whole_number("bootstrap", options.bootstrap, 2)
+    return Settings(
+        growth=growth,
+        meanstructure=meanstructure,
+        std_lv=std_lv,
+        orthogonal=_flag("orthogonal", options.orthogonal),
+        effect_coding=effect_coding,
+        fixed_x=_flag("fixed_x", options.fixed_x, default=True),
+        wishart=wishart,
+        group=_column("group", options.group),
+        group_label=several(options.group_label) or None,
+        group_equal=equal,
+        group_partial=partial,
+        missing=missing,
+        estimator=estimator,
+        bootstrap=draws,
+        cluster=cluster,
+        sampling_weights=weights,
+        seed=None if options.seed is None else whole_number("seed", options.seed, 0),
+    )
+
+
+P = ParamSpec("P")
+Arguments = TypeVar("Arguments")
+Result = TypeVar("Result")
+
+
+def takes(
+    declaration: Callable[P, Arguments],
+) -> Callable[[Callable[[Arguments], Result]], Callable[P, Result]]:
+    """Give a function of one dataclass that dataclass's fields as its own typed arguments."""
+    known: Mapping[str, Any] = declaration.__dataclass_fields__  # type: ignore[attr-defined]
+
+    def decorate(function: Callable[[Arguments], Result]) -> Callable[P, Result]:
+        @functools.wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+            for name in kwargs:
+                if name not in known:
+                    hint = suggestion(name, known)
+                    raise SemError(f"{function.__name__}() has no option '{name}'.{hint}")
+            return function(declaration(*args, **kwargs))
+
+        returns = inspect.signature(function).return_annotation
+        signature = inspect.signature(declaration).replace(return_annotation=returns)
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        call.__doc__ = _with_parameters(function, declaration)
+        return call
+
+    return decorate
+
+
+def _with_parameters(function: object, declaration: Any) -> str:
+    """Put the Parameters sections of a dataclass and its bases into a function's docstring."""
+    heading = "Parameters\n----------\n"
+    classes = [cls for cls in declaration.__mro__ if dataclasses.is_dataclass(cls)]
+    sections = [inspect.cleandoc(cls.__doc__ or "").partition(heading)[2] for cls in classes]
+    text, examples, rest = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples\n")
+    return f"{text}\n\n{heading}" + "\n".join(filter(None, sections)) + examples + rest

@@ -1,0 +1,76 @@
+"""Tables of tests, and of several models side by side."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from mlsem.analysis.indices import information_criteria, rmsea
+from mlsem.inference.chi_square import ChiSquare
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.lrt import Comparison
+from mlsem.report.text import number
+
+
+class TestTable(pd.DataFrame):
+    """A DataFrame that prints its title and notes, which are in `attrs`. Slices are plain."""
+
+    __test__: ClassVar[bool] = False  # not for pytest to collect
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> "TestTable":
+        """Attach a title and notes to a table."""
+        table = cls(frame)
+        table.attrs.update(title=title, notes=list(notes))
+        return table
+
+    def __repr__(self) -> str:
+        formats: dict[Any, Any] = dict.fromkeys(self.select_dtypes("float"), number)
+        formats |= {name: "{:.4g}".format for name in formats if name.startswith("pvalue")}
+        formats |= {name: "{:.0f}".format for name in ("df", "df_diff") if name in self}
+        body = self.to_string(formatters=formats, na_rep="")
+        notes = [textwrap.fill(note, 88) for note in self.attrs.get("notes", ())]
+        return "\n\n".join(filter(None, [self.attrs.get("title"), body, *notes]))
+
+    def _repr_html_(self) -> str:
+        import html
+
+        texts = [self.attrs.get("title", ""), *self.attrs.get("notes", ())]
+        title, *notes = (f"<p>{html.escape(text)}</p>" for text in texts)
+        return title + self.to_html(na_rep="") + "".join(notes)
+
+
+def _model_row(fit: Fitted) -> dict[str, float]:
+    criteria = information_criteria(fit.loglik, fit.solution.n_parameters, fit.model.sample.n)
+    return {"df": fit.df, "aic": criteria["aic"], "bic": criteria["bic"], "chisq": fit.test.statistic}
+
+
+def _difference_row(test: ChiSquare, fit: Fitted) -> dict[str, float]:
+    """Give the test, and the RMSEA of the difference (Savalei, Brace and Fouladi 2023)."""
+    scaling, model = test.mean_scaling, fit.model
+    size = rmsea(test.statistic / scaling, test.df, model.n, len(model.terms), scaling)["rmsea"]
+    return {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue, "rmsea": size}
+
+
+def lrt_table(comparison: Comparison) -> TestTable:
+    """Lay out likelihood-ratio tests. A single model is tested against the saturated one."""
+    rows = {name: _model_row(fit) for name, fit in comparison.fits.items()}
+    differences, fits = comparison.differences, list(comparison.fits.items())
+    if not differences:
+        differences = [fits[0][1].test]
+        rows = {"Saturated model": {"df": 0, "aic": np.nan, "bic": np.nan, "chisq": 0.0}, **rows}
+    for (name, fit), test in zip(fits[-len(differences) :], differences, strict=True):
+        rows[name] |= _difference_row(test, fit)
+    title, notes = "Chi-Squared Difference Test", comparison.notes
+    if any(test.scaling is not None for test in differences):
+        title = f"Scaled {title}" + (f": {comparison.method}" if comparison.method else "")
+        notes = [*notes, "chisq is the plain statistic; chisq_diff is scaled, so it is not their gap."]
+    return TestTable.of(pd.DataFrame.from_dict(rows, orient="index"), title, notes)
+
+
+def tests_frame(tests: Mapping[str, ChiSquare]) -> pd.DataFrame:
+    """Lay out named tests as `chisq df pvalue`."""
+    rows = [(test.statistic, test.df, test.pvalue) for test in tests.values()]
+    return pd.DataFrame(rows, index=list(tests), columns=["chisq", "df", "pvalue"])

@@ -1,0 +1,72 @@
+"""Arrays as labelled pandas objects."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mlsem.errors import SemError
+from mlsem.linalg import Array
+from mlsem.spec.table import ParameterTable
+
+Labelled = TypeVar("Labelled", pd.Series, pd.DataFrame)
+
+
+def check_level(level: float) -> float:
+    """Return a confidence level, which must lie between 0 and 1."""
+    if not (isinstance(level, float) and 0 < level < 1):
+        raise SemError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return level
+
+
+def wald_columns(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
+    """Return `est se z pvalue ci_lower ci_upper`; z and p are NaN where the error is zero."""
+    z = estimates / np.where(errors > 0, errors, np.nan)
+    margin = special.ndtri((1 + check_level(level)) / 2) * errors
+    return {
+        "est": estimates,
+        "se": errors,
+        "z": z,
+        "pvalue": 2 * special.ndtr(-np.abs(z)),
+        "ci_lower": estimates - margin,
+        "ci_upper": estimates + margin,
+    }
+
+
+def group_column(labels: Sequence[Any], positions: Any) -> dict[str, Any]:
+    """Return the `group` column for these positions, with None for -1; nothing without groups."""
+    if labels[0] is None:
+        return {}
+    values = np.full(len(labels) + 1, None)
+    values[:-1] = labels
+    return {"group": pd.Series(values[positions], dtype=object)}
+
+
+def parameter_frame(table: ParameterTable, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Put `lhs op rhs group label` before columns that cover the rows and then the definitions."""
+    rows, definitions = table.rows, table.spec.definitions
+    defined = [definition.name for definition in definitions]
+    return pd.DataFrame(
+        {
+            "lhs": [row.lhs for row in rows] + defined,
+            "op": [row.op for row in rows] + [":="] * len(defined),
+            "rhs": [row.rhs for row in rows] + [definition.text for definition in definitions],
+            **group_column(table.groups, [row.group for row in rows] + [-1] * len(defined)),
+            "label": [row.label for row in rows] + defined,
+            **columns,
+        }
+    )
+
+
+def by_group(labels: Sequence[Any], parts: Sequence[Labelled]) -> Labelled:
+    """Stack the groups' tables under a first index level of their values, if there are groups."""
+    if labels[0] is None:
+        return parts[0]
+    return pd.concat(parts, keys=list(labels), names=["group", None])
+
+
+def square(matrix: Array, names: Sequence[str]) -> pd.DataFrame:
+    """Label a matrix's rows and columns alike."""
+    return pd.DataFrame(matrix, index=list(names), columns=list(names), copy=True)

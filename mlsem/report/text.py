@@ -1,0 +1,117 @@
+"""Plain text in lavaan's layout: labelled lines, and parameters by section."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from mlsem.spec.spec import Spec
+
+_LINE, _CELL, _NAME = 54, 12, 18
+_SECTIONS = {
+    "=~": "Latent Variables",
+    "~": "Regressions",
+    "~~": "Covariances",
+    "~1": "Intercepts",
+    "|": "Thresholds",
+    "variance": "Variances",
+    "~*~": "Scales y*",
+}
+
+
+class Text(str):
+    """A string that displays as itself at a prompt or in a notebook, not in quotes."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def number(value: Any, digits: int = 3) -> str:
+    """Format a cell. An estimate too small or large for fixed decimals gets an exponent."""
+    if value is None or isinstance(value, str | int):
+        return "" if value is None else str(value)
+    if math.isnan(value):
+        return "NA"
+    return f"{value:.{digits}e}" if abs(value) >= 1e8 else f"{value:z.{digits}f}"
+
+
+def line(label: str, *values: Any) -> str:
+    """Write a label with its values aligned to the right."""
+    first, *rest = (number(value) for value in values)
+    text = f"  {label} {first.rjust(_LINE - 3 - len(label))}"
+    return (text + "".join(cell.rjust(_CELL) for cell in rest)).rstrip()
+
+
+def warnings_block(messages: Sequence[str]) -> Iterator[str]:
+    """Write warnings as a list, or nothing if there are none."""
+    if messages:
+        yield from ("", "Warnings:", "")
+    for message in messages:
+        yield textwrap.fill(message, 88, initial_indent="  - ", subsequent_indent="    ")
+
+
+def parameter_sections(
+    frame: pd.DataFrame, spec: Spec, headings: Mapping[str, str], digits: int = 3
+) -> Iterator[str]:
+    """Write a table of parameters as lavaan does. `headings` names the columns to show.
+
+    In a row whose second column is zero, which marks a fixed parameter, only the estimates show.
+    """
+    records = frame.to_dict("records")
+    rows = [(record, _cells(record, list(headings), digits)) for record in records]
+    names = [_name(record, spec) for record in records]
+    left = max(_NAME, *(len(name) + 1 for name in names))
+    widths = [
+        max(8, len(heading), *(len(cells[j]) for _, cells in rows)) + 1
+        for j, heading in enumerate(headings.values())
+    ]
+
+    def written(name: str, cells: Sequence[str]) -> str:
+        return (name.ljust(left) + "".join(map(str.rjust, cells, widths))).rstrip()
+
+    sections: dict[Any, dict[str, list[int]]] = {}
+    for i, record in enumerate(records):
+        is_variance = record["op"] == "~~" and record["lhs"] == record["rhs"]
+        kind = "variance" if is_variance else record["op"]
+        group = ":=" if kind == ":=" else (record.get("group"),)
+        sections.setdefault(group, {}).setdefault(kind, []).append(i)
+    for count, (group, kinds) in enumerate(sections.items(), 1):
+        if group != ":=" and group[0] is not None:
+            yield from ("", "", f"Group {count} [{group[0]}]:")
+        for kind, title in (*_SECTIONS.items(), (":=", "Defined Parameters")):
+            if kind not in kinds:
+                continue
+            yield from ("", f"{title}:", written("", list(headings.values())))
+            blocks: dict[str, list[int]] = {}
+            for i in kinds[kind]:
+                blocks.setdefault(records[i]["lhs"] if kind in ("=~", "~", "~~") else "", []).append(i)
+            for lhs, members in blocks.items():
+                if lhs:
+                    dot = "." if kind == "~~" and lhs in spec.roles.endogenous else " "
+                    yield f" {dot}{lhs} {kind}"
+                yield from (written(names[i], rows[i][1]) for i in members)
+
+
+def _name(record: Mapping[Any, Any], spec: Spec) -> str:
+    lhs, op, rhs, label = (record[key] for key in ("lhs", "op", "rhs", "label"))
+    name = {"~1": lhs, ":=": lhs, "|": f"{lhs}|{rhs}"}.get(op, rhs)
+    dot = "." if op in ("~~", "~1") and name in spec.roles.endogenous else " "
+    return f"   {dot}{name}" + (f" ({label})" if label and op != ":=" else "")
+
+
+def _cells(record: Mapping[Any, Any], columns: list[str], digits: int) -> list[str]:
+    estimate, spread = record[columns[0]], record[columns[1]]
+    cells = []
+    for column in columns:
+        value = record[column]
+        if spread == 0 and column != columns[0] and not column.startswith("std_"):
+            cells.append("")
+        elif column in columns[:2] and 0 < (spread or abs(estimate)) < 10.0**-digits / 2:
+            cells.append(f"{value:.{digits - 1}e}")  # tiny units would print as 0.000 ± 0.000
+        else:
+            cells.append(number(value, digits))
+    return cells

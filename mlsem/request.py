@@ -1,0 +1,121 @@
+"""From the arguments of `cfa`, `sem` or `growth` to a model joined to its checked data."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import pandas as pd
+
+from mlsem.data.frame import as_frame, sample_from_frame
+from mlsem.data.statistics import is_by_group, sample_from_statistics
+from mlsem.errors import SemError, listing
+from mlsem.estimation.model import Model
+from mlsem.options import Options, Settings, resolve
+from mlsem.spec.spec import Spec
+from mlsem.spec.table import ParameterTable, build_table
+
+
+@dataclass(frozen=True)
+class Request(Options):
+    """A model, its data and the options.
+
+    Parameters
+    ----------
+    model : Spec or str
+        The model, in lavaan's syntax.
+    data : DataFrame, optional
+        One row for each case. It is never changed.
+    sample_cov : DataFrame, optional
+        Covariances (divisor n - 1) in place of `data`; for groups, a dict of them by group.
+    sample_mean : Series, optional
+        The means that go with `sample_cov`; for groups, a dict.
+    sample_nobs : int, optional
+        The number of cases behind `sample_cov`; for groups, a dict.
+    """
+
+    model: Spec | str
+    data: pd.DataFrame | None = None
+    _: KW_ONLY
+    sample_cov: pd.DataFrame | Sequence[pd.DataFrame] | Mapping[Any, pd.DataFrame] | None = None
+    sample_mean: pd.Series | Sequence[Any] | Mapping[Any, Any] | None = None
+    sample_nobs: int | Sequence[int] | Mapping[Any, int] | None = None
+
+
+def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
+    """Check everything, and return the model with the warnings that its input calls for."""
+    spec = request.model if isinstance(request.model, Spec) else Spec(request.model)
+    grouped = request.group is not None or is_by_group(request.sample_cov)
+    has_intercepts = any(relation.op == "~1" for relation in spec.relations)
+    has_means = has_intercepts or request.sample_mean is not None or grouped
+    settings = resolve(request, growth=growth, has_means=has_means, grouped=grouped)
+    if has_intercepts and not settings.meanstructure:
+        raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
+    if request.data is None:
+        _check_statistics_suffice(request, settings)
+        statistics = request.sample_cov, request.sample_mean, request.sample_nobs
+        sample, columns = sample_from_statistics(*statistics, spec.observed, settings), []
+        if isinstance(request.sample_cov, pd.DataFrame):
+            columns = request.sample_cov.columns.tolist()
+    else:
+        for name in ("sample_cov", "sample_mean", "sample_nobs"):
+            if getattr(request, name) is not None:
+                raise SemError(f"Give either data or {name}, not both.")
+        data = as_frame(request.data)
+        sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+        columns = data.columns.tolist()
+    table = build_table(spec, settings, sample.labels)
+    notes = [*sample.notes, *_surprises(table, settings, set(columns))]
+    return Model.of(table, sample, settings), notes
+
+
+def _check_statistics_suffice(request: Request, settings: Settings) -> None:
+    if request.sample_cov is None:
+        raise SemError("There are no data. Give a DataFrame, or sample_cov and sample_nobs.")
+    estimator = settings.estimator
+    needs_rows = {
+        "group (give sample_cov as a dict by group instead)": settings.group,
+        "cluster": settings.cluster,
+        "sampling_weights": settings.sampling_weights,
+        f"missing='{settings.missing}'": settings.missing != "listwise",
+        f"estimator='{estimator.name}'": estimator.test != "standard",
+        f"se='{estimator.se}'": estimator.se not in ("standard", "none"),
+    }
+    for option, given in needs_rows.items():
+        if given:
+            raise SemError(f"The option {option} needs the raw data, not sample_cov.")
+
+
+def _surprises(table: ParameterTable, settings: Settings, columns: set[Any]) -> Iterator[str]:
+    """Warn where the model is probably not the one that was meant."""
+    spec = table.spec
+    if shadowed := [name for name in spec.latent if name in columns]:
+        yield (
+            f"The factor {listing(shadowed)} has the name of a column, which is not used. Rename "
+            "the factor, or write '~' for a regression on the column."
+        )
+    for label, position in table.labels.items():
+        row = table.rows[position]
+        if row.op == "~" and (label in columns or label in spec.latent):
+            yield (
+                f"In '{row.lhs} ~ {label}*{row.rhs}', '{label}' is read as a label, though it is "
+                f"also a variable. A product is written '{label}:{row.rhs}'; otherwise, choose "
+                "another label."
+            )
+    for relation in spec.relations if len(table.groups) > 1 else ():
+        if len(labels := relation.modifiers.get("label", ())) == 1 and not settings.group_equal:
+            yield (
+                f"The single label '{labels[0]}' holds its parameter equal in all groups. Write "
+                f"c({', '.join([labels[0]] * len(table.groups))})* to say so, or a label for each."
+            )
+    if settings.growth:
+        measured = {name for names in spec.roles.indicators.values() for name in names}
+        zeroed = [
+            row.lhs
+            for row in table.rows[table.span(0)]
+            if row.op == "~1" and row.value == 0 and row.position is None and row.lhs not in measured
+        ]
+        if zeroed:
+            yield (
+                f"growth() fixes the intercept of {listing(zeroed)} to zero, as lavaan does. To "
+                f"estimate it, add '{zeroed[0]} ~ 1'."
+            )

@@ -1,0 +1,248 @@
+"""The result of a fit. Its tables are built when asked for."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mlsem.analysis import residuals, standardize
+from mlsem.analysis.measures import fit_measures
+from mlsem.analysis.modindices import modification_indices
+from mlsem.errors import SemError, suggestion
+from mlsem.estimation.admissibility import is_proper
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.score import equalities, named_releases, require_optimum, score_tests
+from mlsem.inference.wald import wald_test
+from mlsem.linalg import Array, correlation, quiet_numerics
+from mlsem.options import choice, several
+from mlsem.report import frames, summary
+from mlsem.report.comparison import tests_frame
+from mlsem.report.text import Text, line, parameter_sections, warnings_block
+from mlsem.spec.spec import Spec
+
+
+class Fit:
+    """A fitted model, as `cfa`, `sem` and `growth` return it.
+
+    With groups, a table that has no `group` column has the groups' values as its first index
+    level, so that `fit.residuals().loc["Pasteur"]` is one group's.
+
+    Attributes
+    ----------
+    warnings : tuple of str
+        Every reason not to take the result at face value.
+    """
+
+    def __init__(self, fitted: Fitted, warnings: Sequence[str]) -> None:
+        self.fitted, self.warnings = fitted, tuple(warnings)
+
+    @property
+    def spec(self) -> Spec:
+        """The model."""
+        return self.fitted.table.spec
+
+    @property
+    def converged(self) -> bool:
+        """Whether the optimum was reached."""
+        return self.fitted.solution.converged
+
+    @property
+    @quiet_numerics()
+    def admissible(self) -> bool:
+        """Whether the optimum is proper: no negative variance, and no correlation beyond 1."""
+        return self.converged and all(is_proper(implied) for implied in self.fitted.implied)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self.fitted.model.sample.n
+
+    @quiet_numerics()
+    def estimates(self, level: float = 0.95) -> pd.DataFrame:
+        """Return every parameter, fixed and defined ones too, with intervals at this `level`."""
+        fitted, table = self.fitted, self.fitted.table
+        errors = table.fill(np.zeros(len(table.rows)), fitted.uncertainty.free_errors)
+        if table.defined:
+            jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)[1]
+            errors = np.append(errors, fitted.uncertainty.standard_errors(jacobian))
+        columns = frames.wald_columns(standardize.with_defined(table, fitted.values), errors, level)
+        return frames.parameter_frame(table, columns | self._standardized)
+
+    @cached_property
+    def _standardized(self) -> dict[str, Array]:
+        table, implied = self.fitted.table, self.fitted.implied
+        return {f"std_{kind}": standardize.standardize(table, implied, kind) for kind in ("lv", "all")}
+
+    @quiet_numerics()
+    def standardized(self, kind: str = "all", level: float = 0.95) -> pd.DataFrame:
+        """Return the standardized solution, with standard errors by the delta method.
+
+        `kind` says what is standardized: "all", "lv" (factors) or "nox" (all but covariates).
+        """
+        fitted, kind = self.fitted, choice("kind", str(kind).lower().removeprefix("std.").removeprefix("std_"), standardize.KINDS)
+        jacobian = standardize.standardized_jacobian(fitted.solution.objective, fitted.implied, kind)
+        values = standardize.standardize(fitted.table, fitted.implied, kind)
+        columns = frames.wald_columns(values, fitted.uncertainty.standard_errors(jacobian), level)
+        return frames.parameter_frame(fitted.table, columns)
+
+    @cached_property
+    def _measures(self) -> dict[str, float]:
+        with quiet_numerics():
+            return {name: float(value) for name, value in fit_measures(self.fitted).items()}
+
+    def fit_measures(self, names: str | Sequence[str] | None = None) -> pd.Series:
+        """Return all fit measures, or those named, under lavaan's names with `_` for `.`."""
+        measures = self._measures
+        wanted = list(measures) if names is None else [str(x).lower().replace(".", "_") for x in several(names)]
+        for name in wanted:
+            if name not in measures:
+                raise SemError(f"This fit has no measure '{name}'.{suggestion(name, measures)}")
+        return pd.Series(np.array([measures[name] for name in wanted]), index=wanted)
+
+    @quiet_numerics()
+    def group_chisq(self) -> pd.DataFrame:
+        """Return each group's number of rows and its share of χ²."""
+        sample = self.fitted.model.sample
+        columns = {"nobs": [group.n for group in sample.groups], **self.fitted.group_tests()}
+        return pd.DataFrame(columns, index=pd.Index(sample.labels, name="group"))
+
+    @quiet_numerics()
+    def rsquare(self) -> pd.Series:
+        """Return R² for each variable that the model predicts."""
+        spec = self.spec
+        names = [name for name in spec.observed + spec.latent if name in spec.roles.endogenous]
+        parts = [
+            pd.Series(standardize.r_squared(implied, names), names, name="rsquare")
+            for implied in self.fitted.implied
+        ]
+        return frames.by_group(self.fitted.table.groups, parts)
+
+    @quiet_numerics()
+    def vcov(self) -> pd.DataFrame:
+        """Return the sampling covariances of the free parameters, one for each shared label."""
+        table = self.fitted.table
+        cov = self.fitted.uncertainty.covariance(np.eye(table.n_free))
+        return frames.square(cov, table.free_names())
+
+    @quiet_numerics()
+    def implied(self, kind: str = "cov", latent: bool = False) -> pd.DataFrame | pd.Series:
+        """Return the implied "cov", "cor" or "mean" of the observed variables, or with factors."""
+        kind, model = choice("kind", kind, ("cov", "cor", "mean")), self.fitted.model
+        if kind == "mean":
+            self._require_means()
+        which = slice(1, None) if latent else model.layout.observed
+        names, groups = list(model.layout.names[which]), self.fitted.implied
+        if kind == "mean":
+            means = [pd.Series(x.means[which], names, name="mean", copy=True) for x in groups]
+            return frames.by_group(model.sample.labels, means)
+        covs = [implied.cov[which, which] for implied in groups]
+        parts = [frames.square(correlation(cov) if kind == "cor" else cov, names) for cov in covs]
+        return frames.by_group(model.sample.labels, parts)
+
+    def _require_means(self) -> None:
+        if not self.fitted.model.settings.meanstructure:
+            raise SemError("The model has no means. Fit it with meanstructure=True.")
+
+    @quiet_numerics()
+    def residuals(self, kind: str = "raw") -> pd.DataFrame:
+        """Return sample less implied covariances: "raw", "cor", "normalized" or "standardized"."""
+        names = self.spec.observed
+        parts = [frames.square(cov, names) for _, cov in self._residuals(kind)]
+        return frames.by_group(self.fitted.table.groups, parts)
+
+    @quiet_numerics()
+    def mean_residuals(self, kind: str = "raw") -> pd.Series:
+        """Return sample less implied means, of the same kinds as `residuals`."""
+        self._require_means()
+        parts = [pd.Series(mean, list(self.spec.observed)) for mean, _ in self._residuals(kind)]
+        return frames.by_group(self.fitted.table.groups, parts)
+
+    def _residuals(self, kind: str) -> list[tuple[Array, Array]]:
+        kind = choice("kind", kind, residuals.KINDS)
+        if kind == "standardized":
+            require_optimum(self.fitted, "standardized residuals")
+        return [residuals.residuals(self.fitted, g, kind) for g in range(len(self.fitted.implied))]
+
+    @quiet_numerics()
+    def modindices(self) -> pd.DataFrame:
+        """Return, for each parameter that could be freed, the expected drop in χ² and change."""
+        require_optimum(self.fitted, "modification indices")
+        columns = modification_indices(self.fitted)
+        text = {name: columns.pop(name) for name in ("lhs", "op", "rhs")}
+        groups = frames.group_column(self.fitted.table.groups, columns.pop("group"))
+        return pd.DataFrame(text | groups | columns)
+
+    @quiet_numerics()
+    def wald_test(self, constraints: str | Sequence[str]) -> pd.Series:
+        """Test equalities among labels jointly, such as `"a == b; ab == 0"`: `chisq df pvalue`."""
+        require_optimum(self.fitted, "Wald tests")
+        test = wald_test(self.fitted, "\n".join(map(str, several(constraints))))
+        return tests_frame({"Wald test": test}).iloc[0]
+
+    @quiet_numerics()
+    def score_test(
+        self, release: str | Sequence[str] | None = None, add: str | None = None
+    ) -> pd.DataFrame:
+        """Test lifting restrictions, without refitting: a row "total", then one for each.
+
+        Parameters
+        ----------
+        release : str or sequence of str, optional
+            Equalities to release: rows of this table, or labels. By default all, unless `add`.
+        add : str, optional
+            Parameters to free, in model syntax, such as `"visual =~ x9; x7 ~~ x8"`.
+        """
+        require_optimum(self.fitted, "score tests")
+        everything = release is None and add is None
+        releases = equalities(self.fitted) if everything else named_releases(self.fitted, several(release), add)
+        if not releases:
+            raise SemError("The model has no equality to release. To test a new parameter, use add.")
+        joint, each = score_tests(self.fitted, releases)
+        return tests_frame({"total": joint, **{r.name: t for r, t in zip(releases, each, strict=True)}})
+
+    @quiet_numerics()
+    def summary(
+        self,
+        *,
+        fit_measures: bool = True,
+        standardized: bool = True,
+        rsquare: bool = False,
+        ci: bool = False,
+        digits: int = 3,
+    ) -> str:
+        """Return the results as text, laid out like lavaan's, with any warnings at the top."""
+        fitted = self.fitted
+        lines = [*summary.heading(fitted), *warnings_block(self.warnings)]
+        if fitted.testable:
+            lines += summary.model_test(fitted, self._measures)
+            if fit_measures:
+                lines += summary.fit_indices(self._measures)
+        headings = {"est": "Estimate", "se": "Std.Err", "z": "z-value", "pvalue": "P(>|z|)"}
+        if ci:
+            headings |= {"ci_lower": "ci.lower", "ci_upper": "ci.upper"}
+        if standardized:
+            headings |= {"std_lv": "Std.lv", "std_all": "Std.all"}
+        lines += summary.errors_heading(fitted)
+        lines += parameter_sections(self.estimates(), self.spec, headings, digits)
+        if rsquare:
+            lines += ["", "R-Square:"]
+            for name, value in self.rsquare().items():
+                lines.append(line(f"{name[1]} [{name[0]}]" if isinstance(name, tuple) else str(name), value))
+        return Text("\n".join(lines))
+
+    def __repr__(self) -> str:
+        fitted = self.fitted
+        groups = f" in {n} groups" if (n := len(fitted.table.groups)) > 1 else ""
+        parts = [f"{fitted.model.settings.estimator.name}, {self.nobs} rows{groups}"]
+        parts.append(f"{fitted.solution.n_parameters} parameters")
+        if fitted.testable:
+            with quiet_numerics():
+                test = fitted.test
+            scaled = "" if test.scaling is None else "scaled "
+            parts.append(f"{scaled}chisq({test.df}) = {test.scaled:.3f}")
+        if not self.admissible:
+            parts.append("NOT ADMISSIBLE" if self.converged else "NOT CONVERGED")
+        if self.warnings:
+            parts.append(f"{len(self.warnings)} warning(s)")
+        return f"<Fit: {', '.join(parts)}; see .summary()>"

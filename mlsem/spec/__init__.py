@@ -1,0 +1,1 @@
+"""Statements and options to the parameter table: defaults, labels, groups and constraints."""

@@ -1,0 +1,111 @@
+"""Linear equalities, solved for some parameters in terms of the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlsem.linalg import Array, Indices, transposed
+
+_TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True)
+class Shear:
+    """The linear map that adds `x[sources] @ weights` to `x[targets]`."""
+
+    targets: Indices
+    sources: Indices
+    weights: Array
+
+    def push(self, vectors: Array) -> Array:
+        """Apply the map along the last axis."""
+        result = vectors.copy()
+        result[..., self.targets] += vectors[..., self.sources] @ self.weights
+        return result
+
+    def pull(self, gradients: Array) -> Array:
+        """Apply its transpose along the last axis."""
+        result = gradients.copy()
+        result[..., self.sources] += gradients[..., self.targets] @ self.weights.T
+        return result
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """The solutions of linear equalities, as a function of the `independent` parameters."""
+
+    size: int
+    independent: Indices
+    offset: Array
+    shear: Shear | None = None
+
+    @classmethod
+    def none(cls, size: int) -> "Elimination":
+        """No equalities: every parameter is independent."""
+        return cls(size, np.arange(size), np.zeros(size))
+
+    def push(self, steps: Array) -> Array:
+        """Turn changes of the independent parameters into changes of all."""
+        if self.shear is None:
+            return steps
+        result = np.zeros((*steps.shape[:-1], self.size))
+        result[..., self.independent] = steps
+        return self.shear.push(result)
+
+    def expand(self, independent: Array) -> Array:
+        """Return all parameters, given the independent ones."""
+        return independent if self.shear is None else self.push(independent) + self.offset
+
+    def pull(self, gradients: Array) -> Array:
+        """Turn gradients in all parameters into gradients in the independent ones."""
+        if self.shear is None:
+            return gradients
+        return self.shear.pull(gradients).take(self.independent, -1)
+
+    def pull_form(self, matrices: Array) -> Array:
+        """Do as `pull` on both sides of symmetric matrices, such as Hessians."""
+        return matrices if self.shear is None else self.pull(transposed(self.pull(matrices)))
+
+    def push_form(self, matrices: Array) -> Array:
+        """Do as `push` on both sides of symmetric matrices, such as covariances."""
+        return matrices if self.shear is None else self.push(transposed(self.push(matrices)))
+
+
+def eliminate(
+    coefficients: Array, constants: Array, scale: Array | None = None
+) -> tuple[Elimination, list[int]]:
+    """Solve `coefficients @ x + constants = 0` by Gauss-Jordan elimination.
+
+    Redundant equalities are skipped; the positions of contradictory ones are returned. `scale`
+    is the size of each parameter's unit, which makes those decisions free of units.
+    """
+    size = coefficients.shape[1]
+    used = np.flatnonzero(coefficients.any(0))
+    units = np.ones(len(used)) if scale is None else scale[used]
+    system = np.column_stack([coefficients[:, used] * units, constants])
+    magnitude = np.abs(system)  # of the terms that made each entry, to recognise cancellation
+    pivots: dict[int, int] = {}
+    contradictions = []
+    for i, row in enumerate(system):
+        row[np.abs(row) <= _TOLERANCE * magnitude[i]] = 0
+        if not row[:-1].any():
+            if row[-1]:
+                contradictions.append(i)
+            continue
+        pivots[i] = j = len(used) - 1 - int(np.abs(row[-2::-1]).argmax())
+        magnitude[i] /= abs(row[j])
+        row /= row[j]
+        others = np.flatnonzero(system[:, j])
+        others = others[others != i]
+        change = np.outer(system[others, j], row)
+        system[others] -= change
+        magnitude[others] += np.abs(change)
+    if not pivots:
+        return Elimination.none(size), contradictions
+    solved, dependent = system[list(pivots)], np.array(list(pivots.values()))
+    sources = np.delete(np.arange(len(used)), dependent)
+    offset = np.zeros(size)
+    offset[used[dependent]] = -solved[:, -1] * units[dependent]
+    weights = -(solved[:, sources] * units[dependent, None] / units[sources]).T
+    shear = Shear(used[dependent], used[sources], weights)
+    return Elimination(size, np.delete(np.arange(size), shear.targets), offset, shear), contradictions

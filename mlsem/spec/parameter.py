@@ -1,0 +1,43 @@
+"""One row of the parameter table."""
+
+import math
+from dataclasses import dataclass
+
+from mlsem.syntax.statements import Key, parameter_key
+
+
+@dataclass(slots=True)
+class Parameter:
+    """A parameter in one group. It is free if `value` is None and it is not `given`.
+
+    A `given` row is a moment of the covariates, which the sample supplies. `position` is its
+    place in the model's text, or None for a row added by default.
+    """
+
+    lhs: str
+    op: str
+    rhs: str
+    value: float | None = None
+    given: bool = False
+    group: int = 0
+    position: int | None = None
+    label: str = ""
+    start: float | None = None
+    lower: float = -math.inf
+    upper: float = math.inf
+    prior: str | None = None
+
+    @property
+    def free(self) -> bool:
+        """Whether it is estimated."""
+        return self.value is None and not self.given
+
+    @property
+    def key(self) -> Key:
+        """What identifies it within a group."""
+        return parameter_key(self.lhs, self.op, self.rhs)
+
+    @property
+    def name(self) -> str:
+        """How it is written, as in `visual =~ x2` or `x1 ~1`."""
+        return f"{self.lhs} {self.op} {self.rhs}".rstrip()

@@ -1,0 +1,61 @@
+"""The part that each variable plays in a model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mlsem.syntax.statements import Relation
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Variables by role, each list in the order that lavaan prints it.
+
+    `covariates` are observed variables that only predict. `outcomes` are predicted and predict
+    nothing; `exogenous_factors` are predicted by nothing. Those two sets covary by default.
+    """
+
+    observed: tuple[str, ...]
+    latent: tuple[str, ...]
+    indicators: dict[str, tuple[str, ...]]
+    covariates: tuple[str, ...]
+    outcomes: tuple[str, ...]
+    exogenous_factors: tuple[str, ...]
+    endogenous: frozenset[str]
+
+
+def _unique(*lists: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for names in lists for name in names))
+
+
+def find_roles(relations: Sequence[Relation], phantoms: Sequence[str]) -> Roles:
+    """Classify the variables. `phantoms` are factors declared with no indicator."""
+    indicators: dict[str, list[str]] = {}
+    measured, predicted, predictors, left, right = [], [], [], [], []
+    for lhs, op, rhs, _, _ in relations:
+        if op == "=~":
+            indicators.setdefault(lhs, []).append(rhs)
+            measured.append(rhs)
+        elif op == "~":
+            predicted.append(lhs)
+            predictors.append(rhs)
+        else:
+            left.append(lhs)
+            if op == "~~":
+                right.append(rhs)
+    for name in phantoms:
+        indicators.setdefault(name, [])
+    endogenous = frozenset((*measured, *predicted))
+    # As in lavaan, a predictor with a variance, covariance or mean of its own is not a covariate.
+    modelled = {*endogenous, *indicators, *left, *right}
+    intermediate = {*measured, *predictors}
+    outcomes = [name for name in _unique(predicted) if name not in intermediate]
+    everything = _unique(measured, predicted, predictors, left, right)
+    return Roles(
+        observed=tuple(name for name in everything if name not in indicators),
+        latent=tuple(indicators),
+        indicators={factor: tuple(names) for factor, names in indicators.items()},
+        covariates=tuple(name for name in _unique(predictors) if name not in modelled),
+        outcomes=tuple(sorted(outcomes, key=lambda name: name not in indicators)),
+        exogenous_factors=tuple(name for name in indicators if name not in endogenous),
+        endogenous=endogenous,
+    )

@@ -1,0 +1,114 @@
+"""The parameter table, which drives everything after it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlsem import limits
+from mlsem.linalg import Array, Indices
+from mlsem.options import Settings
+from mlsem.spec.constraints import Constraints, gather_constraints
+from mlsem.spec.defaults import group_rows
+from mlsem.spec.equalities import label_equalities, number_parameters
+from mlsem.spec.formulas import Formulas, compile_formulas
+from mlsem.spec.parameter import Parameter
+from mlsem.spec.spec import Spec
+from mlsem.syntax.expressions import Expression, Name
+from mlsem.syntax.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterTable:
+    """Every parameter of every group. The groups have the same rows, one after another.
+
+    `index` gives each row's place in the vector θ of free parameters, or -1. Rows that share a
+    label share a place. `defined` evaluates the `:=` parameters.
+    """
+
+    spec: Spec
+    groups: tuple[Any, ...]
+    rows: tuple[Parameter, ...]
+    index: Indices
+    labels: dict[str, int]
+    defined: Formulas
+    constraints: Constraints
+
+    @property
+    def n_free(self) -> int:
+        """The length of θ."""
+        return self.constraints.elimination.size
+
+    @property
+    def rows_per_group(self) -> int:
+        """How many rows each group has."""
+        return len(self.rows) // len(self.groups)
+
+    @cached_property
+    def free_rows(self) -> Indices:
+        """The rows that are estimated."""
+        return (self.index >= 0).nonzero()[0]
+
+    @cached_property
+    def first_rows(self) -> Indices:
+        """For each free parameter, the first row that holds it."""
+        first = np.empty(self.n_free, np.intp)
+        first[self.index[self.free_rows[::-1]]] = self.free_rows[::-1]
+        return first
+
+    def span(self, group: int) -> slice:
+        """Return the rows of one group."""
+        return slice(group * self.rows_per_group, (group + 1) * self.rows_per_group)
+
+    def row_name(self, position: int) -> str:
+        """Name a row, with its group if there are groups."""
+        row = self.rows[position]
+        label = self.groups[row.group]
+        return row.name if label is None else f"{row.name} [{label}]"
+
+    def free_names(self) -> list[str]:
+        """Name the free parameters, each after its first row."""
+        return [self.row_name(position) for position in self.first_rows]
+
+    def formulas(self, expressions: Sequence[Expression], source: Source) -> Formulas:
+        """Resolve expressions over this table's labels and defined parameters."""
+        return compile_formulas(expressions, self.labels, self.spec.definitions, source)
+
+    def fill(self, fixed: Array, free: Array) -> Array:
+        """Return every row's value, from the fixed rows' values and θ."""
+        return np.where(self.index >= 0, free.take(self.index, -1), fixed) if free.size else fixed
+
+
+def build_table(spec: Spec, settings: Settings, groups: tuple[Any, ...] = (None,)) -> ParameterTable:
+    """Complete a model for the groups with these labels; `(None,)` stands for no groups."""
+    by_group = [group_rows(spec, settings, group, len(groups)) for group in range(len(groups))]
+    label_equalities(by_group, spec, settings)
+    rows = tuple(row for rows in by_group for row in rows)
+    index = np.array(number_parameters(rows), np.intp)
+    limits.check_limit(int(index.max()) + 1, limits.PARAMETERS, "free parameters")
+    labels = {row.label: i for i, row in reversed(list(enumerate(rows))) if row.label}
+    taken = set(labels)
+    for definition in spec.definitions:
+        if definition.name in taken:
+            message = f"The statements conflict: '{definition.name}' already names a parameter."
+            raise spec.source.error(definition.position, f"{message} To constrain it, use '=='.")
+        taken.add(definition.name)
+
+    def compiled(expressions: Sequence[Expression]) -> Formulas:
+        return compile_formulas(expressions, labels, spec.definitions, spec.source)
+
+    defined = compiled([Name(d.name, d.position) for d in spec.definitions])
+    constraints = gather_constraints(spec, settings, rows, index, compiled)
+    return ParameterTable(spec, groups, rows, index, labels, defined, constraints)
+
+
+def relaxed(table: ParameterTable, freed: Sequence[int], across_groups: bool) -> ParameterTable:
+    """Free some fixed rows, equal `across_groups` or not, and drop all constraints but labels."""
+    rows = list(table.rows)
+    for i in freed:
+        label = f".freed{i % table.rows_per_group}." if across_groups else ""
+        rows[i] = replace(rows[i], value=None, label=label)
+    index = np.array(number_parameters(rows), np.intp)
+    return replace(table, rows=tuple(rows), index=index, constraints=Constraints.none(index.max() + 1))

@@ -1,0 +1,78 @@
+"""Derivatives of a moment matrix in the form that makes everything else cheap.
+
+Each has rank two: `dΣ_k = scale_k (u_k v_k' + v_k u_k')`, where `u_k` and `v_k` are columns of
+one `basis`. A trace such as `tr(X dΣ_k Y dΣ_l)` is then a few entries of `basis' X basis` and
+`basis' Y basis`, with no Kronecker product and no loop over parameters.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlsem.linalg import Array, Indices, transposed
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """Derivatives `dΣ_k`; `u` and `v` index the columns of `basis`."""
+
+    basis: Array
+    u: Indices
+    v: Indices
+    scale: Array
+
+    def __len__(self) -> int:
+        return len(self.u)
+
+    def __getitem__(self, which: Indices | slice) -> "Directions":
+        return Directions(self.basis, self.u[which], self.v[which], self.scale[which])
+
+    def transformed(self, matrix: Array) -> "Directions":
+        """Return the directions `T dΣ_k T'`."""
+        return Directions(matrix @ self.basis, self.u, self.v, self.scale)
+
+    def project(self, matrix: Array) -> Array:
+        """Return `basis' X basis`, the form in which the methods below take a matrix."""
+        return transposed(self.basis) @ (matrix @ self.basis)
+
+    def traces(self, x: Array) -> Array:
+        """Return `tr(X dΣ_k)`."""
+        return 2 * self.scale * x[..., self.u, self.v]
+
+    def products(self, x: Array, y: Array, other: "Directions | None" = None) -> Array:
+        """Return `tr(X dΣ_k Y dΣ_l)`, with `l` over `other` directions on the same basis."""
+        other = self if other is None else other
+        scale = self.scale[:, None]
+        x_u, x_v = x.take(self.u, -2) * scale, x.take(self.v, -2)
+        y_u, y_v = (x_u, x_v) if y is x else (y.take(self.u, -2) * scale, y.take(self.v, -2))
+        total = x_u.take(other.u, -1) * y_v.take(other.v, -1)
+        total += x_u.take(other.v, -1) * y_v.take(other.u, -1)
+        if y is x:  # the other two terms repeat these
+            total *= 2 * other.scale
+            return total
+        total += y_u.take(other.u, -1) * x_v.take(other.v, -1)
+        total += y_u.take(other.v, -1) * x_v.take(other.u, -1)
+        total *= other.scale
+        return total
+
+    def squares(self, x: Array) -> Array:
+        """Return `tr(X dΣ_k X dΣ_k)`, the diagonal of `products(x, x)`."""
+        u, v = self.u, self.v
+        return 2 * self.scale**2 * (x[..., u, u] * x[..., v, v] + x[..., u, v] ** 2)
+
+    def quadratic_forms(self, vectors: Array) -> Array:
+        """Return `z' dΣ_k z` for each row `z` of `vectors`."""
+        projected = vectors @ self.basis
+        return 2 * self.scale * projected.take(self.u, -1) * projected.take(self.v, -1)
+
+    def entries(self, rows: Indices, columns: Indices) -> Array:
+        """Return the explicit Jacobian: `dΣ_k[rows[i], columns[i]]` at `[i, k]`."""
+        u, v = self.basis.take(self.u, -1) * self.scale, self.basis.take(self.v, -1)
+        jacobian = u.take(rows, -2) * v.take(columns, -2)
+        jacobian += v.take(rows, -2) * u.take(columns, -2)
+        return jacobian
+
+
+def free_moments(basis: Array, rows: Indices, columns: Indices) -> Directions:
+    """Return the directions of a model in which these entries of `Σ` are themselves parameters."""
+    return Directions(basis, rows, columns, np.where(rows == columns, 0.5, 1.0))

@@ -1,0 +1,119 @@
+"""The moments that parameter values imply, and their first and second derivatives.
+
+With `E = (I - A)^-1`, all variables have the second moments `E S E'`. `F` selects the constant
+and the observed variables and subtracts `centre` from them, which gives `Σ = F E S E' F'`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlsem.linalg import Array, Indices, inverse, transposed
+from mlsem.structure.directions import Directions
+from mlsem.structure.layout import Cells, Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Cells to differentiate in, as indices into the basis `[F E, F E S E'[:, origins]]`.
+
+    A path may turn about a `pivot`: its target's intercept then moves by `-pivot` times as much.
+    That keeps a slope distinct from its intercept however large the predictor's mean is.
+    """
+
+    u: Indices
+    v: Indices
+    scale: Array
+    origins: Indices
+    pivots: Array
+
+    @classmethod
+    def of(cls, cells: Cells, size: int, pivots: Array | None = None) -> "Selection":
+        """Index `cells` among `size` variables, with one pivot a cell if any."""
+        paths = cells.is_path.nonzero()[0]
+        turns = [0.0] * len(paths) if pivots is None else pivots[paths].tolist()
+        columns: dict[tuple[int, float], int] = {}
+        v = cells.column.copy()
+        v[paths] = [
+            size + columns.setdefault(key, len(columns))
+            for key in zip(v[paths].tolist(), turns, strict=True)
+        ]
+        origins = np.array([origin for origin, _ in columns], np.intp)
+        scale = np.where(cells.is_variance, 0.5, 1.0)
+        return cls(cells.row, v, scale, origins, np.array([turn for _, turn in columns]))
+
+
+class Implied:
+    """One group's matrices at given values, which may have leading batch axes."""
+
+    def __init__(self, layout: Layout, values: Array, centre: Array | None = None) -> None:
+        self.layout, self.values, self._centre = layout, values, centre
+        self.paths, self.disturbances = layout.matrices(values)
+        # Only the variables that paths leave take part in the inverse: in a CFA, the factors.
+        sources = layout.sources
+        leaving = self.paths.take(sources, -1)
+        among = -leaving.take(sources, -2)
+        _add_identity(among)
+        self.effects = np.zeros(self.paths.shape)
+        self.effects[..., sources] = leaving @ inverse(among)
+        _add_identity(self.effects)
+        self._seen = self.effects[..., : 1 + layout.n_observed, :].copy()
+        if centre is not None:
+            self._seen[..., 1:, 0] -= centre
+        self._spread = self._seen @ self.disturbances
+        self.moments = self._spread @ transposed(self._seen)
+
+    @property
+    def means(self) -> Array:
+        """The means of all variables, the constant first."""
+        return self.effects[..., 0]
+
+    @cached_property
+    def cov(self) -> Array:
+        """The covariances of all variables; the constant's row and column are zero."""
+        effects = self.effects[..., 1:]
+        return effects @ self.disturbances[..., 1:, 1:] @ transposed(effects)
+
+    @property
+    def observed_mean(self) -> Array:
+        """The means of the observed variables."""
+        return self.means[..., self.layout.observed]
+
+    @property
+    def observed_cov(self) -> Array:
+        """The covariances of the observed variables."""
+        return self.cov[..., self.layout.observed, self.layout.observed]
+
+    def _origins(self, selection: Selection) -> Array:
+        origins = self.effects.take(selection.origins, -2)
+        origins[..., 0] -= selection.pivots
+        return origins
+
+    def directions(self, selection: Selection) -> Directions:
+        """Differentiate `moments` in the selected cells."""
+        along_paths = self._spread @ transposed(self._origins(selection))
+        basis = np.concatenate([self._seen, along_paths], -1)
+        return Directions(basis, selection.u, selection.v, selection.scale)
+
+    def bend(self, selection: Selection, directions: Directions, projected: Array) -> Array:
+        """Return `tr(X d²Σ_kl)`, given `directions.project(X)`.
+
+        A path `j -> i` changes `E` by `E[:, i] E[j, :]`, so a second derivative has the form of
+        `Directions.products`, with entries of `E` and `E S E'` as the other matrix.
+        """
+        origins, size = self._origins(selection), self.layout.size
+        links = np.zeros(projected.shape)
+        links[..., size:, :size] = origins
+        links[..., :size, size:] = transposed(origins)
+        links[..., size:, size:] = origins @ self.disturbances @ transposed(origins)
+        return directions.products(2 * links, projected)
+
+    def cov_directions(self, selection: Selection) -> Directions:
+        """Differentiate `cov`, the covariances of all variables, in the selected cells."""
+        basis = np.concatenate([self.effects, self.cov.take(selection.origins, -1)], -1)
+        return Directions(basis, selection.u, selection.v, selection.scale)
+
+
+def _add_identity(matrices: Array) -> None:
+    matrices.reshape(*matrices.shape[:-2], -1)[..., :: matrices.shape[-1] + 1] += 1

@@ -1,0 +1,1 @@
+"""Model text to statements with source positions. Text is never evaluated as Python."""

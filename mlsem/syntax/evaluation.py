@@ -1,0 +1,54 @@
+"""Values and exact gradients of expressions, by forward differentiation."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlsem.syntax.expressions import Expression, Name
+from mlsem.syntax.functions import FUNCTIONS, Function
+
+
+class Jet(NamedTuple):
+    """A value, perhaps batched, with its partial derivative in each input that it depends on.
+
+    `linear` says whether it is an affine function of those inputs.
+    """
+
+    value: Any
+    partials: Mapping[int, Any]
+    linear: bool = True
+
+
+def evaluate(expression: Expression, known: Mapping[str, Jet]) -> Jet:
+    """Evaluate an expression whose names are all in `known`."""
+    if isinstance(expression, float):
+        return Jet(np.float64(expression), {})
+    if isinstance(expression, Name):
+        return known[expression.name]
+    function = FUNCTIONS[expression.function]
+    result = evaluate(expression.arguments[0], known)
+    if not function.binary:
+        return _apply(function, result)
+    for argument in expression.arguments[1:]:
+        result = _apply(function, result, evaluate(argument, known))
+    return result
+
+
+def _apply(function: Function, *arguments: Jet) -> Jet:
+    values = [argument.value for argument in arguments]
+    partials: dict[int, Any] = {}
+    varying = 0
+    for argument, derivative in zip(arguments, function.partials, strict=True):
+        if argument.partials:
+            varying += 1
+            slope = derivative(*values)
+            for index, partial in argument.partials.items():
+                partials[index] = partials.get(index, 0.0) + slope * partial
+    keeps_linear = (
+        not varying
+        or function in (FUNCTIONS["+"], FUNCTIONS["negate"])
+        or (function is FUNCTIONS["*"] and varying == 1)
+    )
+    linear = keeps_linear and all(argument.linear for argument in arguments)
+    return Jet(function.value(*values), partials, linear)

@@ -1,0 +1,100 @@
+"""Arithmetic on labels: the tree, and its parser."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mlsem import limits
+from mlsem.errors import suggestion
+from mlsem.syntax.functions import FUNCTIONS
+from mlsem.syntax.tokens import NAMES, Tokens
+
+
+class Name(NamedTuple):
+    """A reference to a labelled or defined parameter."""
+
+    name: str
+    position: int
+
+
+class Call(NamedTuple):
+    """A function of `functions.FUNCTIONS`. Sums and products take any number of arguments."""
+
+    function: str
+    arguments: tuple["Expression", ...]
+
+
+Expression = float | Name | Call
+
+
+def names_in(expression: Expression) -> Iterator[Name]:
+    """Yield every name that the expression refers to."""
+    pending = [expression]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Name):
+            yield node
+        elif isinstance(node, Call):
+            pending.extend(reversed(node.arguments))
+
+
+def difference(left: Expression, right: Expression) -> Expression:
+    """Build `left - right`."""
+    return Call("+", (left, Call("negate", (right,))))
+
+
+def parse_expression(tokens: Tokens, depth: int = 0) -> Expression:
+    """Read a sum of products. Both stay flat, so that length is not nesting."""
+    terms = [_product(tokens, depth)]
+    while tokens.next.kind in ("+", "-") and (depth or not tokens.starts_statement()):
+        negative = tokens.take().kind == "-"
+        term = _product(tokens, depth)
+        terms.append(Call("negate", (term,)) if negative else term)
+    return terms[0] if len(terms) == 1 else Call("+", tuple(terms))
+
+
+def _product(tokens: Tokens, depth: int) -> Expression:
+    factors = [parse_factor(tokens, depth)]
+    while tokens.next.kind in ("*", "/"):
+        divides = tokens.take().kind == "/"
+        factor = parse_factor(tokens, depth)
+        factors.append(Call("reciprocal", (factor,)) if divides else factor)
+    return factors[0] if len(factors) == 1 else Call("*", tuple(factors))
+
+
+def parse_factor(tokens: Tokens, depth: int = 0) -> Expression:
+    """Read a signed power. As in R, `-a^2` is `-(a^2)` and `a^b^c` is `a^(b^c)`."""
+    if depth > limits.EXPRESSION_NESTING:
+        raise tokens.source.error(
+            tokens.next.position,
+            f"This expression is nested more than {limits.EXPRESSION_NESTING} deep, which is the "
+            "limit. Name its parts with ':='.",
+        )
+    if tokens.accept("-"):
+        return Call("negate", (parse_factor(tokens, depth + 1),))
+    if tokens.accept("+"):
+        return parse_factor(tokens, depth + 1)
+    base = _atom(tokens, depth)
+    return Call("^", (base, parse_factor(tokens, depth + 1))) if tokens.accept("^") else base
+
+
+def _atom(tokens: Tokens, depth: int) -> Expression:
+    if tokens.next.kind == "number":
+        return float(tokens.take().text)
+    if tokens.accept("("):
+        inner = parse_expression(tokens, depth + 1)
+        tokens.expect(")")
+        return inner
+    if tokens.next.kind not in NAMES:
+        raise tokens.unexpected("a number or a name")
+    token = tokens.take()
+    if not tokens.opens_call():
+        return Name(token.text, token.position)
+    if token.text not in FUNCTIONS:
+        hint = suggestion(token.text, FUNCTIONS)
+        raise tokens.source.error(token.position, f"There is no function '{token.text}'.{hint}")
+    tokens.take()
+    arguments = [parse_expression(tokens, depth + 1)]
+    while FUNCTIONS[token.text].binary and tokens.accept(","):
+        arguments.append(parse_expression(tokens, depth + 1))
+    tokens.expect(")")
+    return Call(token.text, tuple(arguments))

@@ -1,0 +1,144 @@
+"""Read lavaan's model syntax into statements.
+
+A statement runs on for as long as it can, so a line may end or start with `+`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mlsem import limits
+from mlsem.syntax.expressions import Name, difference, parse_expression
+from mlsem.syntax.modifiers import Modifiers, at_modifier, parse_modifier
+from mlsem.syntax.source import Source
+from mlsem.syntax.statements import Constraint, Definition, Relation, Statement
+from mlsem.syntax.tokens import NAMES, Tokens
+
+_RELATIONS = ("=~", "~", "~~", "|", "~*~")
+_COMPARISONS = {"==": "==", "<": "<", "<=": "<", ">": ">", ">=": ">"}
+_UNSUPPORTED = {"<~": "composites", "|~": "instruments", ":~": "priors on defined parameters"}
+_BLOCKS = {
+    "level": "Two-level models cannot be fitted; for clustered rows, use the cluster option.",
+    "group": "Use the group option, with c(a, b)* for what differs between groups.",
+    "block": "",
+    "class": "",
+}
+
+
+def parse(source: Source) -> list[Statement]:
+    """Parse a whole model."""
+    tokens = Tokens(source)
+    statements: list[Statement] = []
+    while tokens.next.kind != "end":
+        if tokens.accept(";"):
+            continue
+        statements += _statement(tokens)
+        limits.check_limit(len(statements), limits.TABLE_ROWS, "parameters in the model's text")
+        if not (tokens.next.starts_line or tokens.next.kind == ";"):
+            raise tokens.unexpected("the end of the statement")
+    return statements
+
+
+def merge_modifiers(
+    known: Mapping[str, tuple[Any, ...]],
+    added: Mapping[str, tuple[Any, ...]],
+    source: Source,
+    position: int,
+) -> Modifiers:
+    """Combine what two mentions of one parameter say, unless they disagree."""
+    for kind in known.keys() & added.keys():
+        if known[kind] != added[kind]:
+            first, second = (
+                ", ".join("NA" if value is None else str(value) for value in values)
+                for values in (known[kind], added[kind])
+            )
+            raise source.error(
+                position,
+                f"The statements conflict: one parameter has the {kind} value {first} and also "
+                f"{second}. Keep one of them.",
+            )
+    return {**known, **added}
+
+
+def _statement(tokens: Tokens) -> list[Statement]:
+    first = tokens.next
+    if first.text.lower() in _BLOCKS and tokens.peek(1).kind == ":":
+        message = f"lavaan's '{first.text}:' blocks are not supported."
+        raise tokens.source.error(first.position, f"{message} {_BLOCKS[first.text.lower()]}")
+    ahead = 0
+    while (token := tokens.peek(ahead)).kind not in ("operator", ";", "end"):
+        ahead += 1
+    if token.text in _UNSUPPORTED:
+        message = f"lavaan's '{token.text}' ({_UNSUPPORTED[token.text]}) is not supported."
+        raise tokens.source.error(token.position, message)
+    if token.text == ":=" or token.text in _COMPARISONS:
+        return [_arithmetic(tokens)]
+    return _relations(tokens)
+
+
+def _arithmetic(tokens: Tokens) -> Definition | Constraint:
+    position = tokens.next.position
+    left = parse_expression(tokens)
+    left_text = tokens.text_since(position)
+    if tokens.next.kind != "operator":
+        raise tokens.unexpected("':=', '==', '<' or '>'")
+    op, right_position = tokens.take().text, tokens.next.position
+    right = parse_expression(tokens)
+    right_text = tokens.text_since(right_position)
+    if op == ":=":
+        if not isinstance(left, Name):
+            raise tokens.source.error(position, "The left of ':=' must be one new name.")
+        return Definition(left.name, right, right_text, position)
+    op = _COMPARISONS[op]
+    excess = difference(right, left) if op == "<" else difference(left, right)
+    return Constraint(left_text, op, right_text, excess, position)
+
+
+def _relations(tokens: Tokens) -> list[Statement]:
+    names = [_left_name(tokens)]
+    while tokens.accept("+"):
+        names.append(_left_name(tokens))
+    if tokens.next.kind != "operator" or tokens.next.text not in _RELATIONS:
+        raise tokens.unexpected("an operator such as '=~', '~' or '~~'")
+    op = tokens.take().text
+    terms = [_term(tokens, op)]
+    while tokens.accept("+"):
+        terms.append(_term(tokens, op))
+    limits.check_limit(len(names) * len(terms), limits.TABLE_ROWS, "parameters in one statement")
+    return [Relation(lhs, *term) for lhs in names for term in terms]
+
+
+def _left_name(tokens: Tokens) -> str:
+    if tokens.next.kind == "name" and at_modifier(tokens):
+        position = tokens.next.position
+        parse_modifier(tokens)
+        raise tokens.source.error(position, "A modifier belongs on the right of the operator.")
+    return _name(tokens)
+
+
+def _name(tokens: Tokens) -> str:
+    if tokens.next.kind in NAMES:
+        return tokens.take().text
+    if tokens.next.kind == "number" and tokens.peek(1).kind == "name":
+        tokens.take()  # so that the error shows the name in backticks
+    raise tokens.unexpected("a variable's name")
+
+
+def _term(tokens: Tokens, op: str) -> tuple[str, str, Modifiers, int]:
+    position = tokens.next.position
+    modifiers: Modifiers = {}
+    while at_modifier(tokens):
+        modifiers = merge_modifiers(modifiers, parse_modifier(tokens), tokens.source, position)
+    token, following = tokens.next, tokens.peek(1)
+    if token.kind == "number" and (following.kind != "name" or following.starts_line):
+        if (op, token.text) == ("~", "0"):
+            modifiers = merge_modifiers(modifiers, {"fixed": (0.0,)}, tokens.source, position)
+        elif (op, token.text) not in (("~", "1"), ("=~", "0")):
+            raise tokens.unexpected("a variable (fix a value with 0.5*x, an intercept with 0.5*1)")
+        tokens.take()
+        return "~1" if op == "~" else op, "", modifiers, token.position
+    name = _name(tokens)
+    if tokens.next.kind == ":":
+        raise tokens.source.error(
+            tokens.next.position, "Products are not supported: add the product as a column."
+        )
+    return op, name, modifiers, token.position
