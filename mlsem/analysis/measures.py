@@ -8,6 +8,7 @@ from mlsem.analysis.indices import Measures
 from mlsem.analysis.residuals import residual_summaries
 from mlsem.inference.chi_square import ChiSquare, effective_parameters, upper_tail
 from mlsem.inference.fitted import Fitted
+from mlsem.linalg import submatrix
 
 _COUNTS = ("npar", "df", "ntotal", "df_scaled", "baseline_df", "baseline_df_scaled")
 _FROM_LOGLIK = ("logl", "aic", "bic", "bic2")
@@ -86,21 +87,25 @@ def _robust(fitted: Fitted) -> Measures:
     )
     tli = 1 - (1 - measures["rni"]) * base.df / test.df if test.df else 1.0
     measures = {"cfi": measures["cfi"], "tli": tli, "nnfi": tli, "rni": measures["rni"]}
-    measures |= indices.rmsea(test.statistic / scaling, test.df, model.n, len(model.terms), scaling)
+    measures |= indices.rmsea(test.scaled, test.df, model.n, len(model.terms), test.scaling or 1)
     return _suffixed(measures, "robust")
 
 
 def _least_squares_indices(fitted: Fitted) -> Measures:
     """Return both kinds of GFI, from the residuals in the metric of the implied covariances."""
     model, df = fitted.model, fitted.df
-    reweighted, lisrel = np.float64(0), np.float64(0)
+    if model.incomplete:  # there is no one weight matrix, so χ² stands in
+        return indices.gfi(fitted.test.statistic, df, model.n, model.layout.n_observed)
+    reweighted, lisrel, given = np.float64(0), np.float64(0), model.given - 1
     for group, cov, term in zip(model.sample.groups, model.covs, fitted.solution.point.terms, strict=True):
         precision = term.discrepancy.precision[1:, 1:]
         ratio, gap = precision @ cov, term.implied.moments[1:, 0]
-        whole = np.vdot(ratio, ratio.T) / 2
         left = np.vdot(off := ratio - np.eye(len(cov)), off.T) / 2 + gap @ precision @ gap
-        if model.settings.meanstructure:
-            whole += group.mean @ precision @ group.mean
+        mean = group.mean * model.settings.meanstructure
+        if len(given):  # the covariates' own moments are not there to be explained
+            mean[given] = 0
+            ratio[:, given] -= precision[:, given] @ submatrix(cov, given)
+        whole = np.vdot(ratio, ratio.T) / 2 + mean @ precision @ mean
         reweighted += model.count(group) * left
         lisrel += (1 - left / whole) * group.n / model.sample.n
     n_moments = model.count_moments(model.layout.n_observed) * len(model.terms)

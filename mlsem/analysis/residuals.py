@@ -7,11 +7,11 @@ import numpy as np
 from mlsem.analysis.indices import Measures
 from mlsem.estimation.model import Model
 from mlsem.inference.fitted import Fitted
-from mlsem.linalg import Array, augmented, chunks, correlation, diagonal, outer, submatrix
+from mlsem.inference.residual_errors import residual_variances
+from mlsem.linalg import Array, correlation, diagonal, outer
 from mlsem.structure.implied import Implied
 
 KINDS = ("raw", "cor", "normalized", "standardized")
-_EXACT = 1e-9  # a residual with this share of its moment's variance is zero by construction
 
 
 def _raw(model: Model, group: int, implied: Implied) -> tuple[Array, Array]:
@@ -62,37 +62,6 @@ def residuals(fitted: Fitted, group: int, kind: str) -> tuple[Array, Array]:
         sample = model.covs[group]
         gaps = correlation(sample) - correlation(implied.observed_cov)
         return mean / np.sqrt(sample.diagonal()), gaps + 0 * cov
-    variances = _variances(fitted, group, kind == "standardized")
+    variances = residual_variances(fitted, group, kind == "standardized")
     errors = np.sqrt(np.where(variances > 0, variances, np.inf))
     return mean / errors[1:, 0], cov / errors[1:, 1:]
-
-
-def _variances(fitted: Fitted, group: int, after_fitting: bool) -> Array:
-    """Return the normal-theory variance of each sample moment, or of its residual.
-
-    A residual is `(I - Δ V Δ'W)` times the error of the sample moments, whose covariance is `Γ`.
-    """
-    model, solution = fitted.model, fitted.solution
-    moments = [augmented(cov) for cov in model.covs]
-    sample, n = moments[group], model.count(model.sample.groups[group])
-    before = (outer(sample.diagonal()) + sample**2) / n
-    if not after_fitting:
-        return before
-    terms, block = solution.point.terms, solution.objective.blocks[group]
-    pulls = [term.directions.transformed(term.discrepancy.precision) for term in terms]
-    spreads = [pull.project(s) for pull, s in zip(pulls, moments, strict=True)]
-    meat = solution.objective.sum_matrices([
-        model.count(g) / 2 * pull.products(x, x)
-        for g, pull, x in zip(model.sample.groups, pulls, spreads, strict=True)
-    ])
-    bread = solution.inverse.matrix
-    bread, cov = (submatrix(x, block.parameters) for x in (bread, bread @ meat @ bread))
-    directions, pulled = terms[group].central_directions, pulls[group].transformed(sample)
-    rows, columns = np.tril_indices(len(sample))
-    after = before.copy()
-    for run in chunks(len(rows), len(directions)):
-        at = rows[run], columns[run]
-        jacobian, cross = block.merge(directions.entries(*at)), block.merge(pulled.entries(*at))
-        after[at] += ((jacobian @ cov - 2 * cross @ bread) * jacobian).sum(1)
-    after[columns, rows] = after[rows, columns]
-    return np.where(after > _EXACT * before, after, 0)

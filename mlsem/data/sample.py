@@ -1,11 +1,11 @@
 """The data that a model is fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from mlsem.linalg import Array, Indices
+from mlsem.linalg import Array, Indices, submatrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,14 @@ class Group:
     cases: Cases | None = None
     coverage: Array | None = None
     saturated: bool = True
+
+    def only(self, variables: Indices) -> "Group":
+        """Keep some variables' moments, and their rows if those are incomplete."""
+        mean, cov = self.mean[..., variables], submatrix(self.cov, variables)
+        if self.coverage is None or self.cases is None:
+            return Group(self.label, self.n, mean, cov)
+        cases = replace(self.cases, values=self.cases.values[:, variables])
+        return replace(self, mean=mean, cov=cov, cases=cases, coverage=submatrix(self.coverage, variables))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """One group's share of the objective: a discrepancy, joined to the structure by the chain rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -45,11 +45,16 @@ class TermPoint:
         return self.implied.directions(self.selection)
 
     @property
+    def recentring(self) -> Array:
+        """The matrix that centres `(1, x)` on the implied means."""
+        matrix = np.eye(len(self.implied.moments))
+        matrix[1:, 0] = -self.implied.moments[1:, 0]
+        return matrix
+
+    @property
     def central_directions(self) -> Directions:
         """The derivatives of the means, in the constant's column, and of the covariances."""
-        recentre = np.eye(len(self.implied.moments))
-        recentre[1:, 0] = -self.implied.moments[1:, 0]
-        return self.directions.transformed(recentre)
+        return self.directions.transformed(self.recentring)
 
     @cached_property
     def _slope(self) -> Array:
@@ -69,15 +74,28 @@ class TermPoint:
         hessian += self.implied.bend(self.selection, self.directions, self._slope)
         return hessian
 
-    def border(self, inside: slice, outside: slice) -> tuple[Array, Array]:
-        """Return the information between two runs of cells, and its diagonal in the second."""
-        added = self.directions[outside]
-        cross = self.discrepancy.information(added, self.directions[inside])
-        return cross, self.discrepancy.information_diagonal(added)
+    def border(self, inside: slice, outside: slice, given: Indices) -> tuple[Array, Array]:
+        """Return the information between two runs of cells, and its diagonal in the second.
 
-    def jacobian(self, variables: Indices, sd: Array) -> Array:
-        """Differentiate the means and covariances of these variables, in units of `sd`."""
+        As in lavaan, a change in the moments of the `given` covariates carries no information.
+        """
+        point, added, free = self.discrepancy, self.directions[outside], self.directions[inside]
+        cross, own = point.information(added, free), point.information_diagonal(added)
+        basis = added.basis
+        moving = basis[given].any(0)[added.u].nonzero()[0]
+        if len(moving):
+            within, held = np.zeros(basis.shape), np.append(0, given)
+            within[held] = basis[held]
+            both, whole = np.hstack([basis, within]), added[moving]
+            part = Directions(both, whole.u + basis.shape[1], whole.v + basis.shape[1], whole.scale)
+            cross[moving] -= point.information(part, replace(free, basis=both))
+            shared = point.information(part, replace(whole, basis=both)).diagonal()
+            left = own[moving] - 2 * shared + point.information_diagonal(part)
+            own[moving] = np.where(left > 1e-9 * own[moving], left, np.nan)
+        return cross, own
+
+    def jacobian(self, variables: Indices) -> Array:
+        """Differentiate the means and covariances of these observed variables."""
         rows, columns = np.tril_indices(len(variables) + 1)
-        places, units = np.append(0, variables + 1), np.append(1, sd)
-        entries = self.central_directions.entries(places[rows], places[columns])
-        return entries / (units[rows] * units[columns])[:, None]
+        places = np.append(0, variables + 1)
+        return self.central_directions.entries(places[rows], places[columns])

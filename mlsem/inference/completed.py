@@ -21,13 +21,11 @@ def completed_test(solution: Solution, df: int, saturated: Saturated) -> ChiSqua
     statistic = 2 * sum(whole.discrepancy.at(term.implied.moments).value for whole, term in pairs)
     trace, parts = 0.0, []
     for group, term in zip(saturated.groups, terms, strict=True):
-        whitened = term.central_directions.transformed(np.linalg.inv(group.directions.basis))
-        jacobian = whitened.entries(group.directions.u, group.directions.v)
-        complete = group.complete_information[:, None] * jacobian
-        spread = group.meat @ jacobian
-        trace += group.completed_trace
-        rights = (group.information @ jacobian, spread, complete)
-        parts.append([*(jacobian.T @ right for right in rights), (group.bread @ complete).T @ spread])
+        jacobian = group.coordinates(term.central_directions)
+        weighted, complete = group.information @ jacobian, group.complete_information[:, None] * jacobian
+        spread = group.cov @ weighted
+        trace += group.cov.diagonal() @ group.complete_information
+        parts.append([jacobian.T @ weighted, weighted.T @ spread, jacobian.T @ complete, complete.T @ spread])
     observed, meat, complete, crossed = map(objective.sum_matrices, zip(*parts, strict=True))
     bread = invert(observed, solution.tangent).matrix
     trace += np.vdot(bread @ meat @ bread, complete) - 2 * np.vdot(bread, crossed)

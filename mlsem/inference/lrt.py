@@ -122,9 +122,9 @@ def _jacobian(fit: Fitted, like: Fitted) -> Array:
     """Differentiate all groups' moments, ordered as in `like`, in the independent parameters."""
     variables, groups = alignment(like.model.sample, fit.model.sample)
     solution, parts = fit.solution, []
-    for g, group in zip(groups, like.model.sample.groups, strict=True):
+    for g in groups:
         block = solution.objective.blocks[g]
-        cells = solution.point.terms[g].jacobian(variables, np.sqrt(group.cov.diagonal()))
+        cells = solution.point.terms[g].jacobian(variables)
         part = np.zeros((len(cells), solution.objective.size))
         part[:, block.parameters] = block.merge(cells)
         parts.append(solution.tangent.pull(part))

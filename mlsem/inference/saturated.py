@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mlsem.data.groups import make_group
 from mlsem.data.sample import Group
-from mlsem.discrepancy.normal import Normal, NormalPoint
+from mlsem.discrepancy.normal import NormalPoint
 from mlsem.estimation.model import Model, discrepancy_of
 from mlsem.inference.influence import (
     by_sampling_unit,
@@ -26,9 +25,15 @@ class SaturatedGroup:
     group: Group
     point: NormalPoint
     directions: Directions
+    robust: bool
 
     def _scores(self, rows: slice) -> Array:
         return self.point.scores(self.directions, cases_of(self.group).values[rows])
+
+    def coordinates(self, directions: Directions) -> Array:
+        """Express changes of the means and covariances as combinations of the saturated ones."""
+        whitened = directions.transformed(np.linalg.inv(self.directions.basis))
+        return whitened.entries(self.directions.u, self.directions.v)
 
     @cached_property
     def complete_information(self) -> Array:
@@ -52,9 +57,9 @@ class SaturatedGroup:
         return sum_of_products(self.group, self._scores, len(self.directions))
 
     @cached_property
-    def completed_trace(self) -> float:
-        """`tr(Wc Γ)`: the covariance of the moments, in the metric of complete data."""
-        return float(((self.bread @ self.meat) * self.bread).sum(1) @ self.complete_information)
+    def cov(self) -> Array:
+        """The sampling covariance of the moments."""
+        return self.bread @ self.meat @ self.bread if self.robust else self.bread
 
     @property
     def effective_parameters(self) -> float:
@@ -78,10 +83,11 @@ class Saturated:
     def groups(self) -> list[SaturatedGroup]:
         """Each group's part."""
         model, result = self._model, []
+        robust = model.settings.estimator.test != "standard"
         for group, term, cov in zip(model.sample.groups, model.terms, model.covs, strict=True):
             moments = augmented(cov)
             point = term.discrepancy.at(moments)
-            result.append(SaturatedGroup(group, point, saturated_directions(model, moments)))
+            result.append(SaturatedGroup(group, point, saturated_directions(model, moments), robust))
         return result
 
     @cached_property
@@ -95,15 +101,7 @@ class Saturated:
         model, result = self._model, []
         for group, term, cov in zip(model.sample.groups, model.terms, model.covs, strict=True):
             each = term.discrepancy.saturated_loglik
-            if len(model.given) and model.settings.missing != "ml.x":
-                each = each - Normal(group.n, submatrix(cov, model.given - 1)).saturated_loglik
-            elif len(model.given):
-                each = each - self._covariates_loglik(group)
+            if len(given := model.given - 1):
+                each = each - discrepancy_of(group.only(given), group.n, submatrix(cov, given)).saturated_loglik
             result.append(group.n * each)
         return result
-
-    def _covariates_loglik(self, group: Group) -> Array:
-        given, cases = self._model.given - 1, cases_of(group)
-        names = [self._model.sample.names[j] for j in given]
-        alone = make_group(group.label, names, cases.values[:, given], cases.positions, cases.weights)
-        return discrepancy_of(alone, group.n, alone.cov).saturated_loglik

@@ -44,7 +44,8 @@ def one_at_a_time(solution: Solution, group: int, cells: Cells) -> tuple[Array, 
     inside, bread = len(block.cells), submatrix(solution.inverse.matrix, block.parameters)
     own = np.empty(len(cells))
     for run in chunks(len(cells), 4 * inside):
-        cross, whole = term.border(slice(inside), slice(inside + run.start, inside + run.stop))
+        outside = slice(inside + run.start, inside + run.stop)
+        cross, whole = term.border(slice(inside), outside, solution.model.given)
         cross = block.merge(cross)
         left = whole - np.einsum("ij,ij->i", cross @ bread, cross)
         own[run] = np.where(left > _UNIDENTIFIED * whole, left, np.nan)

@@ -49,8 +49,7 @@ def _model_row(fit: Fitted) -> dict[str, float]:
 
 def _difference_row(test: ChiSquare, fit: Fitted) -> dict[str, float]:
     """Give the test, and the RMSEA of the difference (Savalei, Brace and Fouladi 2023)."""
-    scaling, model = test.mean_scaling, fit.model
-    size = rmsea(test.statistic / scaling, test.df, model.n, len(model.terms), scaling)["rmsea"]
+    size = rmsea(test.scaled, test.df, fit.model.n, len(fit.model.terms), test.scaling or 1)["rmsea"]
     return {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue, "rmsea": size}
 
 

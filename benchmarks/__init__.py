@@ -1,0 +1,1 @@
+"""Timings and comparisons against peers. See docs/performance.md."""
