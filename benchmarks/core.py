@@ -44,7 +44,13 @@ def beside_semopy(job: Job, ours: float) -> None:
         return semopy.calc_stats(model)["chi2"].iloc[0]
 
     gap = work() - job.fit().fit_measures()["chisq"]
-    report(job.name, ours, "semopy", seconds(work), "same χ²" if abs(gap) < 0.05 else f"χ² off by {gap:.2f}")
+    report(
+        job.name,
+        ours,
+        "semopy",
+        seconds(work),
+        "same χ²" if abs(gap) < 0.05 else f"χ² off by {gap:.2f}",
+    )
 
 
 def textbook() -> None:
@@ -70,8 +76,15 @@ def overheads() -> None:
     """Time many rows, the import, and the default number of threads."""
     job = Job("a million rows, 30 columns", *models.factor_model(6, 5, 1_000_000))
     values = job.data.to_numpy()
-    report(job.name, seconds(partial(whole_call, job), 3), "numpy.cov", seconds(lambda: np.cov(values.T), 3))
-    ours, theirs = process_seconds(["-c", "import mlsem"], ["-c", "import pandas, scipy.linalg, scipy.special"])
+    report(
+        job.name,
+        seconds(partial(whole_call, job), 3),
+        "numpy.cov",
+        seconds(lambda: np.cov(values.T), 3),
+    )
+    ours, theirs = process_seconds(
+        ["-c", "import mlsem"], ["-c", "import pandas, scipy.linalg, scipy.special"]
+    )
     report("import mlsem", ours, "pandas and SciPy", theirs)
     for job in (textbook_jobs()[0], Job("CFA, 100 indicators", *models.factor_model(10, 10, 1000))):
         one = seconds(partial(whole_call, job), clock=time.perf_counter)

@@ -38,7 +38,9 @@ class Job:
     def described(self) -> dict[str, Any]:
         """Describe it, without the data, as lavaan.R reads it."""
         description = {"model": self.model, "function": self.function, "options": self.options}
-        return description | ({"restricted": self.restricted.described()} if self.restricted else {})
+        return description | (
+            {"restricted": self.restricted.described()} if self.restricted else {}
+        )
 
 
 def run_r(script: str, request: Any) -> Any:
@@ -46,7 +48,12 @@ def run_r(script: str, request: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "request.json"), Path(folder, "answer.json")
         source.write_text(json.dumps(request))
-        command = [os.environ.get("RSCRIPT", "Rscript"), Path(__file__).with_name(script), source, target]
+        command = [
+            os.environ.get("RSCRIPT", "Rscript"),
+            Path(__file__).with_name(script),
+            source,
+            target,
+        ]
         subprocess.run(command, check=True, env=os.environ | ONE_THREAD, stdout=subprocess.DEVNULL)  # type: ignore[arg-type]
         return json.loads(target.read_text())
 
@@ -59,7 +66,9 @@ def run_lavaan(
         request = []
         for i, job in enumerate(jobs):
             job.data.to_csv(path := f"{folder}/{i}.csv", index=False)
-            request.append(job.described() | {"data": path, "reports": reports, "repeats": repeats} | flags)
+            request.append(
+                job.described() | {"data": path, "reports": reports, "repeats": repeats} | flags
+            )
         return run_r("lavaan.R", request)
 
 
@@ -88,11 +97,16 @@ def _tables(name: str, ours: pd.DataFrame, theirs: list[dict[str, Any]]) -> Iter
             continue
         for column, value in row.items():
             column = "est" if column == "est.std" else column.replace(".", "_")
-            if column in ("est", "se", "std_lv", "std_all", "mi", "epc", "sepc_all") and value is not None:
+            if (
+                column in ("est", "se", "std_lv", "std_all", "mi", "epc", "sepc_all")
+                and value is not None
+            ):
                 se = row.get("se") or 0
                 tolerance = 5e-3 * abs(value) + (1e-7 if column == "se" else 1e-3)
                 tolerance = 0.01 * se if column == "est" and se > 1e-6 else tolerance
-                yield from _differs(f"{name} {_key(row)} {column}", rows[_key(row)][column], value, tolerance)
+                yield from _differs(
+                    f"{name} {_key(row)} {column}", rows[_key(row)][column], value, tolerance
+                )
 
 
 def disagreements(job: Job, fit: mlsem.Fit, answer: Mapping[str, Any]) -> Iterator[str]:
@@ -113,11 +127,16 @@ def disagreements(job: Job, fit: mlsem.Fit, answer: Mapping[str, Any]) -> Iterat
     for kind, matrices in (answer.get("residuals") or {}).items():
         for group, records in zip(groups, matrices, strict=True):
             theirs = pd.DataFrame(records).set_index("_row").astype(float)
-            ours, raw = (x if group is None else x.loc[group] for x in (fit.residuals(kind), fit.residuals("cor")))
+            ours, raw = (
+                x if group is None else x.loc[group]
+                for x in (fit.residuals(kind), fit.residuals("cor"))
+            )
             if kind == "standardized":  # 0 / 0 wherever the model reproduces a moment
                 theirs = theirs.where(raw.abs() > 1e-3)
             tolerance = 1e-4 + 5e-3 * np.nan_to_num(theirs.abs()).max()
-            yield from _differs(f"{kind} residual", ours.loc[theirs.index, theirs.columns], theirs, tolerance)
+            yield from _differs(
+                f"{kind} residual", ours.loc[theirs.index, theirs.columns], theirs, tolerance
+            )
     if tests := answer.get("score_test"):
         ours, each = fit.score_test()["chisq"], np.sort(np.atleast_1d(tests["uni"]))
         yield from _differs("score test", ours.iloc[0], tests["test"], 5e-3 * tests["test"] + 1e-3)

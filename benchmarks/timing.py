@@ -42,7 +42,9 @@ def process_seconds(*commands: Sequence[str], repeats: int = 9) -> list[float]:
     times: list[list[float]] = [[] for _ in commands]
     for _ in range(repeats + 1):
         for command, each in zip(commands, times, strict=True):
-            process = subprocess.Popen([sys.executable, *command], env=environment, stdout=subprocess.DEVNULL)
+            process = subprocess.Popen(
+                [sys.executable, *command], env=environment, stdout=subprocess.DEVNULL
+            )
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 raise RuntimeError(f"{command} failed")
@@ -61,7 +63,14 @@ def megabytes(work: Callable[[], Any]) -> float:
 
 def report(work: str, ours: float, peer: str, theirs: float, remark: str = "") -> None:
     """Print one row of the table in docs/performance.md."""
-    cells = (work, f"{ours * 1e3:,.1f}", peer, f"{theirs * 1e3:,.1f}", f"{theirs / ours:.2f}", remark)
+    cells = (
+        work,
+        f"{ours * 1e3:,.1f}",
+        peer,
+        f"{theirs * 1e3:,.1f}",
+        f"{theirs / ours:.2f}",
+        remark,
+    )
     print("|", " | ".join(cells), "|", flush=True)
 
 
@@ -79,5 +88,11 @@ def beside_lavaan(job: Job, repeats: int = 21, memory: bool = False) -> float:
     remarks = list(disagreements(job, job.fit(), answer))[:2] or ["agree"]
     if memory:
         remarks.append(f"{megabytes(lambda: whole_call(job)):.0f} MB")
-    report(job.name, ours, "lavaan", statistics.median(answer["seconds"][repeats > 1 :]), "; ".join(remarks))
+    report(
+        job.name,
+        ours,
+        "lavaan",
+        statistics.median(answer["seconds"][repeats > 1 :]),
+        "; ".join(remarks),
+    )
     return ours

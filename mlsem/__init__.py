@@ -1,9 +1,11 @@
 """Structural equation models in lavaan's syntax, fitted by maximum likelihood."""
 
 from mlsem import datasets
-from mlsem.api import cfa, fit_table, growth, lrt, sem
+from mlsem.api.comparing import fit_table, lrt
+from mlsem.api.fitting import cfa, growth, sem
+from mlsem.api.scales import *  # noqa: F403
 from mlsem.errors import SemError, SemWarning
-from mlsem.result import Fit
+from mlsem.result.fit import Fit
 from mlsem.spec.spec import Spec
 
 __version__ = "0.1.0"

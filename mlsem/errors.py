@@ -1,9 +1,11 @@
 """The package's error and warning, and the helpers that word them."""
 
 import difflib
+import importlib
 import inspect
 import warnings
 from collections.abc import Iterable
+from types import ModuleType
 
 _OWN_PACKAGES = ("mlsem", "bayes", "contextlib", "functools")
 
@@ -41,3 +43,14 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def in_group(label: object) -> str:
     """Return " in group ..." for a message, or nothing when there are no groups."""
     return "" if label is None else f" in group '{label}'"
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional library, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise SemError(
+            f"{purpose} needs {error.name}, which comes with mlsem's '{extra}' extra. In mlsem's "
+            f'folder, run: pip install ".[{extra}]"'
+        ) from error

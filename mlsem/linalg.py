@@ -5,17 +5,14 @@ raise for the whole batch. LAPACK's own wrappers also cost a third of NumPy's on
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -28,11 +25,6 @@ _CHUNK = 1 << 20
 def select(array: Array, members: Members, core: int) -> Array:
     """Take members of a batch. An array with only its `core` axes serves every member."""
     return array if members is None or array.ndim == core else array[members]
-
-
-def transposed(matrices: Array) -> Array:
-    """Swap the last two axes."""
-    return matrices.swapaxes(-1, -2)
 
 
 def diagonal(matrices: Array) -> Array:
@@ -70,51 +62,58 @@ def chunks(count: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
-def _flat(matrices: Array) -> Array:
-    return matrices.reshape(-1, *matrices.shape[-2:])
+def _each(function: Callable[..., Array], result: int, matrices: Array, *others: Array) -> Array:
+    """Apply a function of one matrix along the batch axes; its result has `result` axes."""
+    if matrices.ndim == 2:
+        return function(matrices, *others)
+    if len(matrices) == 1:
+        return _each(function, result, matrices[0], *(other[0] for other in others))[None]
+    stacked = np.empty(matrices.shape[: matrices.ndim - 2 + result])
+    for i, members in enumerate(zip(matrices, *others, strict=True)):
+        stacked[i] = _each(function, result, *members)
+    return stacked
+
+
+def _inverse_root(matrix: Array) -> Array:
+    factor, failed = lapack.dpotrf(matrix.T, 1)
+    return factor * np.nan if failed else lapack.dtrtri(factor, 1, 0, 1)[0]
 
 
 def inverse_and_logdet(matrices: Array) -> tuple[Array, Array]:
     """Invert symmetric matrices; both results are NaN where one is not positive definite."""
-    if not matrices.size:
-        return matrices, np.zeros(matrices.shape[:-2])
-    roots = np.empty(matrices.shape)
-    for root, matrix in zip(_flat(roots), _flat(matrices), strict=True):
-        factor, failed = lapack.dpotrf(matrix.T, 1)
-        root[...] = np.nan if failed else lapack.dtrtri(factor, 1, 0, 1)[0]
-    return transposed(roots) @ roots, -2 * np.log(diagonal(roots)).sum(-1)
+    roots = _each(_inverse_root, 2, matrices) if matrices.size else matrices
+    return roots.mT @ roots, -2 * np.log(diagonal(roots)).sum(-1)
+
+
+def _inverse(matrix: Array) -> Array:
+    factors, pivots, failed = lapack.dgetrf(matrix.T)
+    return matrix * np.nan if failed else lapack.dgetri(factors, pivots, 16 * len(matrix), 1)[0].T
 
 
 def inverse(matrices: Array) -> Array:
     """Invert square matrices; NaN where one is singular. Lower triangular ones are not pivoted."""
-    result = np.empty(matrices.shape)
-    for out, matrix in zip(_flat(result), _flat(matrices), strict=True):
-        factors, pivots, failed = lapack.dgetrf(matrix.T)
-        out[...] = np.nan if failed else lapack.dgetri(factors, pivots, 16 * len(matrix), 1)[0].T
-    return result
+    return _each(_inverse, 2, matrices)
+
+
+def _solve(matrix: Array, vector: Array) -> Array:
+    _, solution, failed = lapack.dposv(matrix.T, vector, 1)
+    return vector * np.nan if failed else solution
 
 
 def solve_definite(matrices: Array, vectors: Array) -> Array:
     """Solve `M x = v` for symmetric `M`; NaN where it is not positive definite."""
-    result = np.empty(vectors.shape)
-    if result.size:
-        rows = (-1, vectors.shape[-1])
-        members = zip(result.reshape(rows), _flat(matrices), vectors.reshape(rows), strict=True)
-        for out, matrix, vector in members:
-            _, solution, failed = lapack.dposv(matrix.T, vector, 1)
-            out[...] = np.nan if failed else solution
-    return result
+    return _each(_solve, 1, matrices, vectors) if vectors.size else vectors.copy()
 
 
 @cache
-def _blas() -> "ThreadpoolController":
+def _blas_libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+_thread_counts: list[list[int]] = []  # to restore, for each use that is still open
 
 
 @contextmanager
@@ -122,14 +121,17 @@ def quiet_numerics() -> Iterator[None]:
     """Run on one BLAS thread, with NaN and infinity passing silently as values.
 
     NumPy and SciPy each bring a BLAS, and their idle threads spin against each other. Only the
-    outermost use changes the limit, so nested and concurrent calls restore it correctly.
+    first use to open and the last to close touch the limit, so uses can nest and overlap.
     """
     with _lock:
-        _limits.append(None if _limits else _blas().limit(limits=1))
+        libraries = [] if _thread_counts else _blas_libraries()
+        _thread_counts.append([library.get_num_threads() for library in libraries])
+        for library in libraries:
+            library.set_num_threads(1)
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
         with _lock:
-            if limit := _limits.pop():
-                limit.restore_original_limits()
+            for library, count in zip(_blas_libraries(), _thread_counts.pop(), strict=False):
+                library.set_num_threads(count)

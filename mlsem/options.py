@@ -140,7 +140,9 @@ def choice(option: str, value: object, choices: Iterable[str]) -> str:
     spelling = value.strip().lower().replace("_", ".") if isinstance(value, str) else None
     if spelling is None or spelling not in choices:
         hint = suggestion(str(value), choices)
-        raise SemError(f"{option}={value!r} is not supported.{hint} Choose from: {listing(choices)}.")
+        raise SemError(
+            f"{option}={value!r} is not supported.{hint} Choose from: {listing(choices)}."
+        )
     return spelling
 
 
@@ -199,7 +201,9 @@ def _estimator(options: Options, missing: str, wishart: bool) -> Estimator:
         raise SemError(f"MLM, MLMV and se='robust.sem' do not go with {reason}. Use MLR.")
     if design and estimator.se == "standard":
         raise SemError(f"se='standard' would ignore {design}. Leave se out.")
-    if wishart and (missing != "listwise" or estimator.test != "standard" or "robust" in estimator.se):
+    if wishart and (
+        missing != "listwise" or estimator.test != "standard" or "robust" in estimator.se
+    ):
         raise SemError("likelihood='wishart' is only for plain ML on complete rows.")
     return estimator
 
@@ -217,7 +221,9 @@ def resolve(options: Options, *, growth: bool, has_means: bool, grouped: bool) -
 
     coded = ("loadings", "intercepts")
     if isinstance(options.effect_coding, Iterable):
-        effect_coding = tuple(choice("effect_coding", x, coded) for x in several(options.effect_coding))
+        effect_coding = tuple(
+            choice("effect_coding", x, coded) for x in several(options.effect_coding)
+        )
     else:
         effect_coding = coded if _flag("effect_coding", options.effect_coding) else ()
     std_lv = _flag("std_lv", options.std_lv)

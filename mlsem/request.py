@@ -112,7 +112,10 @@ def _surprises(table: ParameterTable, settings: Settings, columns: set[Any]) -> 
         zeroed = [
             row.lhs
             for row in table.rows[table.span(0)]
-            if row.op == "~1" and row.value == 0 and row.position is None and row.lhs not in measured
+            if row.op == "~1"
+            and row.value == 0
+            and row.position is None
+            and row.lhs not in measured
         ]
         if zeroed:
             yield (

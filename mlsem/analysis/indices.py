@@ -36,10 +36,10 @@ def noncentrality_interval(chisq: Any, df: float) -> tuple[Any, Any]:
     """Return the 90% confidence limits of χ²'s noncentrality."""
     chisq = np.asarray(chisq)[..., None]
     limits = special.chndtrinc(np.minimum(chisq, _LARGEST_EXACT), df, _TAILS)
-    if (chisq > _LARGEST_EXACT).any():
+    if np.count_nonzero(huge := chisq > _LARGEST_EXACT):
         far = chisq - df - special.ndtri(_TAILS) * np.sqrt(4 * chisq - 2 * df)
-        limits = np.where(chisq > _LARGEST_EXACT, far, limits)
-    lower, upper = np.moveaxis(np.where(special.chdtr(df, chisq) <= _TAILS, 0, limits), -1, 0)
+        limits = np.where(huge, far, limits)
+    lower, upper = (limits * (special.chdtr(df, chisq) > _TAILS)).T
     return lower, upper
 
 

@@ -48,9 +48,17 @@ def fit_measures(fitted: Fitted) -> Measures:
 
 
 def _test(test: ChiSquare) -> Measures:
-    measures = {"chisq": test.statistic, "df": test.df, "pvalue": upper_tail(test.statistic, test.df)}
+    measures = {
+        "chisq": test.statistic,
+        "df": test.df,
+        "pvalue": upper_tail(test.statistic, test.df),
+    }
     if test.scaling is not None:
-        measures |= {"chisq_scaled": test.scaled, "df_scaled": test.df, "pvalue_scaled": test.pvalue}
+        measures |= {
+            "chisq_scaled": test.scaled,
+            "df_scaled": test.df,
+            "pvalue_scaled": test.pvalue,
+        }
         measures["chisq_scaling_factor"] = test.scaling
     return measures
 
@@ -97,7 +105,9 @@ def _least_squares_indices(fitted: Fitted) -> Measures:
     if model.incomplete:  # there is no one weight matrix, so χ² stands in
         return indices.gfi(fitted.test.statistic, df, model.n, model.layout.n_observed)
     reweighted, lisrel, given = np.float64(0), np.float64(0), model.given - 1
-    for group, cov, term in zip(model.sample.groups, model.covs, fitted.solution.point.terms, strict=True):
+    for group, cov, term in zip(
+        model.sample.groups, model.covs, fitted.solution.point.terms, strict=True
+    ):
         precision = term.discrepancy.precision[1:, 1:]
         ratio, gap = precision @ cov, term.implied.moments[1:, 0]
         left = np.vdot(off := ratio - np.eye(len(cov)), off.T) / 2 + gap @ precision @ gap

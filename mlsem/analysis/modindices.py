@@ -58,7 +58,9 @@ def _standardized(implied: Implied, cells: Cells, change: Array, latent_only: bo
     total, own = np.sqrt(implied.cov.diagonal()), np.sqrt(np.abs(implied.disturbances.diagonal()))
     kept = slice(implied.layout.latent.start if latent_only else 1)
     total[kept] = own[kept] = 1
-    return change / np.where(cells.is_path | cells.is_variance, cells.units(total), cells.units(own))
+    return change / np.where(
+        cells.is_path | cells.is_variance, cells.units(total), cells.units(own)
+    )
 
 
 def modification_indices(fitted: Fitted) -> dict[str, Any]:
@@ -68,16 +70,18 @@ def modification_indices(fitted: Fitted) -> dict[str, Any]:
         cells, operators = _candidates(fitted, group)
         statistic, change = one_at_a_time(fitted.solution, group, cells)
         is_loading = operators == 0
-        parts.append({
-            "lhs": names[np.where(is_loading, cells.column, cells.row)],
-            "op": _OPERATORS[operators],
-            "rhs": names[np.where(is_loading, cells.row, cells.column)],
-            "group": np.full(len(cells), group),
-            "mi": statistic,
-            "epc": change,
-            "sepc_lv": _standardized(implied, cells, change, latent_only=True),
-            "sepc_all": _standardized(implied, cells, change, latent_only=False),
-        })
+        parts.append(
+            {
+                "lhs": names[np.where(is_loading, cells.column, cells.row)],
+                "op": _OPERATORS[operators],
+                "rhs": names[np.where(is_loading, cells.row, cells.column)],
+                "group": np.full(len(cells), group),
+                "mi": statistic,
+                "epc": change,
+                "sepc_lv": _standardized(implied, cells, change, latent_only=True),
+                "sepc_all": _standardized(implied, cells, change, latent_only=False),
+            }
+        )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     order = np.argsort(-columns["mi"], kind="stable")[: np.isfinite(columns["mi"]).sum()]
     return {name: values[order] for name, values in columns.items()}

@@ -31,13 +31,13 @@ def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
         mean, cov = _raw(model, g, implied)
         sd, fitted = np.sqrt(diagonal(model.covs[g])), implied.observed_cov
         scaled = cov / outer(sd)
-        matrices = np.stack([cov, scaled, correlation(model.covs[g]) - correlation(fitted)])
+        matrices = np.array([cov, scaled, correlation(model.covs[g]) - correlation(fitted)])
         squares, count = matrices**2, p * (p + 1) // 2
         if group.coverage is not None:
             squares = np.where(group.coverage > 0, squares, 0)
             count -= np.count_nonzero(group.coverage == 0) // 2
         raw, bentler, bollen = (squares.sum((-2, -1)) + diagonal(squares).sum(-1)) / 2
-        raw_mean, scaled_mean = (np.stack([mean, mean / sd]) ** 2).sum(-1)
+        raw_mean, scaled_mean = (np.array([mean, mean / sd]) ** 2).sum(-1)
         everything = count + p * with_means
         ratios = [
             (raw + raw_mean) / everything,

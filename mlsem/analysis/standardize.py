@@ -64,7 +64,9 @@ def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind:
         jacobian[block.span, block.parameters] = block.merge(part / _units(implied, kind)[:, None])
     count = len(table.rows)
     values = standardize(table, groups, kind)[:count]
-    return np.concatenate([jacobian, table.defined.linearized(values, np.arange(count), count)[1] @ jacobian])
+    return np.concatenate(
+        [jacobian, table.defined.linearized(values, np.arange(count), count)[1] @ jacobian]
+    )
 
 
 def r_squared(implied: Implied, names: Sequence[str]) -> Array:

@@ -19,7 +19,9 @@ _CODES = frozenset(
 )
 
 
-def require_columns(available: Sequence[Any], names: Sequence[str], where: str = "the data") -> None:
+def require_columns(
+    available: Sequence[Any], names: Sequence[str], where: str = "the data"
+) -> None:
     """Check that each name is there exactly once."""
     counts = Counter(available)
     if absent := [name for name in names if name not in counts]:
@@ -42,16 +44,16 @@ def row_name(index: pd.Index, position: int) -> str:
 
 def numbers(column: pd.Series) -> Array:
     """Return a column as floats, with NaN where it is missing."""
-    kind = column.dtype.kind
-    if kind in "fiub":
-        plain = isinstance(column.dtype, np.dtype)
-        return column.to_numpy(float) if plain else column.to_numpy(float, na_value=np.nan)
+    cells = column.values
+    if (kind := cells.dtype.kind) in "fiub":
+        plain = isinstance(cells, np.ndarray)
+        return cells.astype(float, copy=False) if plain else column.to_numpy(float, na_value=np.nan)
     if kind in "mMc":
         raise SemError(f"Column '{column.name}' holds {column.dtype}. Convert it to real numbers.")
-    cells = column.astype(object)
-    values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
-    for position in np.flatnonzero(np.isnan(values) & cells.notna().to_numpy()):
-        cell = cells.iloc[position]
+    objects = column.astype(object)
+    values = pd.to_numeric(objects, errors="coerce").to_numpy(float, na_value=np.nan)
+    for position in np.flatnonzero(np.isnan(values) & objects.notna().to_numpy()):
+        cell = objects.iloc[position]
         if not isinstance(cell, str) or cell.strip():
             raise SemError(
                 f"Column '{column.name}' has the text {cell!r} in "

@@ -91,7 +91,9 @@ def sample_from_frame(
     return Sample(tuple(names), tuple(groups), data.index, tuple(notes))
 
 
-def _needed(names: Sequence[str], settings: Settings, covariates: Sequence[str]) -> tuple[Mask, str]:
+def _needed(
+    names: Sequence[str], settings: Settings, covariates: Sequence[str]
+) -> tuple[Mask, str]:
     """Mark the variables that a row cannot lack, and say how to keep the rows that do."""
     if settings.missing == "listwise":
         return np.ones(len(names), bool), " To use all that was observed, set missing='fiml'."

@@ -36,7 +36,9 @@ class Patterns:
             members = (widths == width).nonzero()[0]
             slots = np.arange(counts[members].max())
             columns = np.argsort(~absent[members], axis=1, kind="stable")[:, : len(slots)]
-            self.batches.append((members, np.where(slots < counts[members, None], columns, size + slots)))
+            self.batches.append(
+                (members, np.where(slots < counts[members, None], columns, size + slots))
+            )
         self.padded_size = size + int(counts.max(initial=0))
 
     @classmethod
@@ -107,7 +109,9 @@ class Completion:
         """The sum of the conditional covariances, each in its place among all variables."""
         patterns, size = self.patterns, self.rows.shape[1]
         total = np.zeros(patterns.padded_size**2)
-        for (members, _), places, covs in zip(patterns.batches, patterns.places, self.covs, strict=True):
+        for (members, _), places, covs in zip(
+            patterns.batches, patterns.places, self.covs, strict=True
+        ):
             weighted = covs * patterns.shares[members, None, None]
             total += np.bincount(places.ravel(), weighted.ravel(), len(total))
         return total.reshape(patterns.padded_size, -1)[:size, :size]

@@ -44,7 +44,9 @@ class Group:
         if self.coverage is None or self.cases is None:
             return Group(self.label, self.n, mean, cov)
         cases = replace(self.cases, values=self.cases.values[:, variables])
-        return replace(self, mean=mean, cov=cov, cases=cases, coverage=submatrix(self.coverage, variables))
+        return replace(
+            self, mean=mean, cov=cov, cases=cases, coverage=submatrix(self.coverage, variables)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -106,7 +106,9 @@ def _symmetric(matrix: Array, names: Sequence[str], where: str) -> Array:
         matrix = np.where(side, matrix.T, matrix)
     for i, j in np.argwhere(~np.isfinite(matrix) | np.diag(matrix.diagonal() <= 0)):
         needed = "a positive variance" if i == j else "a number"
-        raise SemError(f"{where} has {matrix[i, j]:g} at ({names[i]}, {names[j]}); it needs {needed}.")
+        raise SemError(
+            f"{where} has {matrix[i, j]:g} at ({names[i]}, {names[j]}); it needs {needed}."
+        )
     sd = np.sqrt(matrix.diagonal())
     for i, j in np.argwhere(np.abs(matrix - matrix.T) > _SYMMETRY * np.outer(sd, sd)):
         raise SemError(
@@ -120,7 +122,9 @@ def _means(mean: Any, columns: pd.Index, names: Sequence[str], label: Any) -> Ar
     where = f"sample_mean{in_group(label)}"
     if not isinstance(mean, Mapping | pd.Series):
         if np.shape(mean) != (len(columns),):
-            raise SemError(f"{where} needs one value for each of sample_cov's {len(columns)} columns.")
+            raise SemError(
+                f"{where} needs one value for each of sample_cov's {len(columns)} columns."
+            )
         mean = dict(zip(columns, mean, strict=True))
     series = pd.Series(mean, name=where)
     require_columns(series.index.tolist(), names, where)

@@ -14,7 +14,7 @@ import numpy as np
 
 from mlsem.data.patterns import Completion, Patterns
 from mlsem.discrepancy.normal import LOG_2PI, NormalPoint
-from mlsem.linalg import Array, Indices, Members, augmented, chunks, inverse_and_logdet, transposed
+from mlsem.linalg import Array, Indices, Members, augmented, chunks, inverse_and_logdet
 from mlsem.structure.directions import Directions
 
 
@@ -34,11 +34,15 @@ class _Pairs:
 
         size, empty = len(self.number), np.zeros(0, np.intp)
         found: list[tuple[Any, Indices, Indices]] = [(np.zeros(0), empty, empty)]
-        for (members, columns), covs in zip(completion.patterns.batches, completion.covs, strict=True):
+        for (members, columns), covs in zip(
+            completion.patterns.batches, completion.covs, strict=True
+        ):
             i, j = np.tril_indices(columns.shape[1])
             row, k = (columns[:, i] < size).nonzero()
             i, j = i[k], j[k]
-            found.append((covs[row, i, j], members[row], self.number[columns[row, i], columns[row, j]]))
+            found.append(
+                (covs[row, i, j], members[row], self.number[columns[row, i], columns[row, j]])
+            )
         values, rows, entries = map(np.concatenate, zip(*found, strict=True))
         return csr_array((values, (rows, entries)), shape=(len(completion.rows), len(self.rows)))
 
@@ -68,7 +72,9 @@ class FimlPoint(NormalPoint):
         for rows in chunks(count, 8 * count):
             first, second = pairs.number[pairs.rows[rows]], pairs.number[pairs.columns[rows]]
             i, j, first = pairs.rows, pairs.columns, first * count
-            form[rows] = sums.take(first[:, i] + second[:, j]) + sums.take(first[:, j] + second[:, i])
+            form[rows] = sums.take(first[:, i] + second[:, j]) + sums.take(
+                first[:, j] + second[:, i]
+            )
         return form
 
     @cached_property
@@ -86,13 +92,15 @@ class FimlPoint(NormalPoint):
 
     def _entries(self, directions: Directions) -> Array:
         pairs = self._fiml.pairs
-        return directions.transformed(self.precision).entries(pairs.rows, pairs.columns) * pairs.halves
+        return (
+            directions.transformed(self.precision).entries(pairs.rows, pairs.columns) * pairs.halves
+        )
 
     def information(self, directions: Directions, other: Directions | None = None) -> Array:
         """Return the expected second derivatives, given each row's pattern."""
         left = self._entries(directions)
         right = left if other is None else self._entries(other)
-        lost = transposed(left) @ (self._expected_missing @ right)
+        lost = left.mT @ (self._expected_missing @ right)
         return super().information(directions, other) - lost
 
     def information_diagonal(self, directions: Directions) -> Array:
@@ -104,7 +112,7 @@ class FimlPoint(NormalPoint):
     def hessian(self, directions: Directions) -> Array:
         """Return the second derivatives."""
         entries = self._entries(directions)
-        return super().hessian(directions) - transposed(entries) @ (self._observed_missing @ entries)
+        return super().hessian(directions) - entries.mT @ (self._observed_missing @ entries)
 
     def scores(self, directions: Directions, values: Array) -> Array:
         """Differentiate the log-likelihood of each centred row."""

@@ -40,7 +40,9 @@ def improprieties(implied: Implied, label: Any) -> Iterator[str]:
     rest = (scaled.diagonal() > 0).nonzero()[0]
     corr = correlation(submatrix(scaled, rest))
     if len(pairs := np.argwhere(np.triu(np.abs(corr) > 1 + _ROUNDING, 1))):
-        found = listing(f"{names[rest[i]]} and {names[rest[j]]} ({corr[i, j]:.4g})" for i, j in pairs)
+        found = listing(
+            f"{names[rest[i]]} and {names[rest[j]]} ({corr[i, j]:.4g})" for i, j in pairs
+        )
         yield (
             f"The solution is not admissible: the estimated correlation is beyond 1{where} between "
             f"{found}. {causes}; two such factors may really be one."

@@ -4,7 +4,7 @@ Linear equalities are eliminated. Other restrictions `c(θ)` enter by the method
 (Hestenes 1969, Powell 1969; Rockafellar 1973 for inequalities), so one optimiser serves all.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from mlsem.estimation.newton import Descent, minimize
 from mlsem.estimation.objective import Objective, Point
 from mlsem.estimation.restrictions import Restrictions
-from mlsem.linalg import Array, Mask, Members, select, transposed
+from mlsem.linalg import Array, Mask, Members, select
 from mlsem.spec.elimination import Elimination, eliminate
 
 _ROUNDS = 24
@@ -83,14 +83,16 @@ class _PenalizedPoint:
 
     @cached_property
     def _springs(self) -> Array:
-        return transposed(self._jacobian) @ (self._stiffness[..., None] * self._jacobian)
+        return self._jacobian.mT @ (self._stiffness[..., None] * self._jacobian)
 
     def information(self) -> Array:
         return self._point.information() + self._springs
 
     def hessian(self) -> Array:
         search = self._search
-        bend = search.restrictions.curvature(self._position, self._members, self.force, search.units)
+        bend = search.restrictions.curvature(
+            self._position, self._members, self.force, search.units
+        )
         return self._point.hessian() + self._springs - bend
 
 
@@ -129,6 +131,4 @@ def descend(
         if (satisfied | ~descent.converged).all() and (round_ > 2 or descent.converged.all()):
             break
     position = restrictions.snapped(position, end.binding)
-    value, converged = objective.at(position).value, descent.converged & satisfied
-    result = replace(descent, position=position, value=value)
-    return replace(result, converged=converged, iterations=iterations), end.binding
+    return Descent(position, descent.converged & satisfied, iterations), end.binding

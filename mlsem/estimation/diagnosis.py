@@ -26,7 +26,8 @@ def diagnose(solution: Solution) -> Iterator[str]:
     if len(solution.inverse.flat):
         yield _unidentified(solution)
     for g, (term, label) in enumerate(zip(solution.point.terms, model.sample.labels, strict=True)):
-        yield from improprieties(term.implied, label)
+        if not solution.proper:
+            yield from improprieties(term.implied, label)
         yield from unstable_loops(term.implied, label)
         yield from _weak_markers(solution, g)
     if solution.binding.any():

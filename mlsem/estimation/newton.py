@@ -20,6 +20,8 @@ _ROUNDING = 1e-13
 _LEAST_DAMPING, _FLAT_DAMPING, _MOST_DAMPING = 1e-6, 1e-3, 1e8
 _SHORTENINGS = 16
 
+_count = np.count_nonzero  # a fifth of the cost of `any` on short arrays
+
 
 class Local(Protocol):
     """An objective at a point, in the coordinates of the search."""
@@ -39,7 +41,9 @@ class Local(Protocol):
 class Landscape(Protocol):
     """An objective over `n` cases, and the way to move on it."""
 
-    n: float
+    @property
+    def n(self) -> float:
+        """The number of cases."""
 
     def at(self, position: Array, members: Members) -> Local:
         """Evaluate at each member's position."""
@@ -53,64 +57,71 @@ class Descent:
     """Where each member of a batch ended, and how."""
 
     position: Array
-    value: Array
     converged: Mask
     iterations: Indices
 
 
 def minimize(landscape: Landscape, start: Array, most_iterations: int, near: bool) -> Descent:
     """Descend from each row of `start`. A member leaves the batch once it has finished."""
-    count, n = len(start), landscape.n
-    result = Descent(start.copy(), np.empty(count), np.zeros(count, bool), np.zeros(count, np.intp))
-    members, position = np.arange(count), start
-    damping, previous = np.zeros(count), np.zeros(count)
-    local = landscape.at(position, None)
-    scoring = not near
+    size, n = len(start), landscape.n
+    result = Descent(start.copy(), np.zeros(size, bool), np.zeros(size, np.intp))
+    members, position = np.arange(size), start
+    damping, previous = np.zeros(size), np.zeros(size)
+    local, scoring = landscape.at(position, None), not near
     for iteration in range(1, most_iterations + 1):
         gradient = local.gradient()
-        step, damping = _step(local, gradient, damping, scoring)
-        decrement = (gradient * step).sum(-1) / n
-        # At worst the decrement goes on shrinking by the ratio of the last two.
-        arrived = (decrement**2 <= _CONVERGED * previous) & (decrement < _NEARLY)
-        arrived |= decrement < _CONVERGED
-        position, local, length = _search(
-            landscape, members, position, local, landscape.displacement(step), decrement
-        )
-        finished = arrived | (length == 0)
-        if iteration == most_iterations or finished.any():
-            # Heavy damping at a stationary point means a saddle. Scoring cannot see one.
-            settled = (decrement < _NEARLY) & (damping <= _FLAT_DAMPING)
-            finished &= ~settled | (not scoring)
-            result.position[members], result.value[members] = position, local.value
+        curvature = local.information() if scoring else local.hessian()
+        step, damping = _step(local, curvature, gradient, damping, scoring)
+        decrement = np.vecdot(gradient, step) / n
+        change, finished = landscape.displacement(step), decrement < _NEARLY
+        safe = False
+        if _count(finished):
+            # At worst the decrement goes on shrinking by the ratio of the last two. Scoring
+            # cannot tell a saddle from a minimum, so it never has the last word.
+            finished &= (decrement**2 <= _CONVERGED * previous) | (decrement < _CONVERGED)
+            finished &= not scoring
+            # A long step of no effect runs along a flat direction, which may curve away.
+            short = np.vecdot(step * step, diagonal(curvature)) < 1e3 * _NEARLY * n
+            safe = _count(finished & short) == len(members)
+        if safe:
+            position, length = position - change, finished.astype(float)
+        else:
+            position, local, length = _search(
+                landscape, members, position, local, change, decrement
+            )
+            finished |= (length == 0) & (not scoring)
+        if iteration == most_iterations or _count(finished):
+            settled = (decrement < _NEARLY) & (damping <= _FLAT_DAMPING)  # else at a saddle
+            result.position[members], result.iterations[members] = position, iteration
             result.converged[members] = finished & settled
-            result.iterations[members] = iteration
-            if finished.all():
+            if _count(finished) == len(members):
                 break
-            if finished.any():
-                going = ~finished
-                members, position, length = members[going], position[going], length[going]
-                damping, decrement = damping[going], decrement[going]
+            if _count(finished):
+                members, position, length, damping, decrement = (
+                    x[~finished] for x in (members, position, length, damping, decrement)
+                )
                 local = landscape.at(position, members)
-        if length.min() < 0.1 or damping.any():
+        if _count(length < 0.1) or _count(damping):
             eased = np.where(damping > _LEAST_DAMPING, damping / 10, 0)
             damping = np.where(length < 0.1, np.maximum(10 * damping, _FLAT_DAMPING), eased)
-        scoring &= iteration < _SCORING_STEPS and bool(decrement.min() > _SCORING_ABOVE)
+        scoring = (
+            scoring and iteration < _SCORING_STEPS and (decrement * length).min() > _SCORING_ABOVE
+        )
         previous = decrement
     return result
 
 
-def _step(local: Local, gradient: Array, damping: Array, scoring: bool) -> tuple[Array, Array]:
+def _step(
+    local: Local, curvature: Array, gradient: Array, damping: Array, scoring: bool
+) -> tuple[Array, Array]:
     """Solve `(H + damping · metric) step = g`, raising the damping until that is definite."""
-    curvature = local.information() if scoring else local.hessian()
-    step = np.full(gradient.shape, np.nan) if damping.any() else solve_definite(curvature, gradient)
-    failed = np.isnan(step.sum(-1))
-    if not failed.any():
+    step = gradient * np.nan if _count(damping) else solve_definite(curvature, gradient)
+    if not _count(np.isnan(step)):
         return step, damping
     metric = curvature.copy() if scoring else local.information()
-    scales = diagonal(metric)
-    along = np.arange(gradient.shape[-1])
+    along, scales = np.arange(gradient.shape[-1]), diagonal(metric)
     metric[:, along, along] = np.where(scales > 0, 1.01 * scales, 1)
-    damping = damping.copy()
+    damping, failed = damping.copy(), np.isnan(step.sum(-1))
     while (trying := (failed & (damping < _MOST_DAMPING)).nonzero()[0]).size:
         damped = curvature[trying] + damping[trying, None, None] * metric[trying]
         step[trying] = solve_definite(damped, gradient[trying])
@@ -129,16 +140,15 @@ def _search(
 ) -> tuple[Array, Local, Array]:
     """Shorten each step until it goes downhill; its length is zero if it never does."""
     length, moved = np.ones(len(members)), position - change
-    highest = local.value + landscape.n * (_ROUNDING - 1e-4 * decrement)
     trial = landscape.at(moved, members)
+    downhill = trial.value <= local.value + landscape.n * (_ROUNDING - 1e-4 * decrement)
     for attempt in range(_SHORTENINGS + 1):
-        uphill = ~(trial.value <= highest) & (length > 0)
-        if not uphill.any():
+        if _count(downhill) == len(members):
             break
         hopeless = ~(decrement > _CONVERGED) | (attempt == _SHORTENINGS)
-        length[uphill] *= np.where(hopeless, 0, 0.35)[uphill]
+        length = np.where(downhill, length, np.where(hopeless, 0, 0.35 * length))
         moved = np.where(length[:, None] > 0, position - length[:, None] * change, position)
-        highest = local.value - landscape.n * 1e-4 * length * decrement
-        highest = np.where(uphill, highest, np.inf)
         trial = landscape.at(moved, members)
+        downhill |= trial.value <= local.value - landscape.n * 1e-4 * length * decrement
+        downhill |= length == 0
     return moved, trial, length

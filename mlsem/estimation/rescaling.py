@@ -39,7 +39,9 @@ def start_from_free_markers(model: Model, start: Start) -> Start | None:
     loose = replace(model, table=relaxed(table, rows, "loadings" in model.settings.group_equal))
     first = loose.table.first_rows
     values, units = model.values(start.free), table.fill(np.abs(model.fixed), start.units)
-    descent, _ = descend(Objective(loose, start.means), values[None, first], units[first], _ITERATIONS)
+    descent, _ = descend(
+        Objective(loose, start.means), values[None, first], units[first], _ITERATIONS
+    )
     values = loose.values(descent.position[0])
     for g, rows_of_group in enumerate(markers):
         span, stretch = table.span(g), np.ones(model.layout.size)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlsem.estimation.model import Model
-from mlsem.linalg import Array, Mask, Members, select, transposed
+from mlsem.linalg import Array, Mask, Members, select
 
 _RELATIVE_STEP = 1e-5
 
@@ -18,7 +18,9 @@ class Restrictions:
         self._bounded = np.concatenate([low, high])
         self._bounds = np.concatenate([constraints.lower[low], constraints.upper[high]])
         self._signs = np.repeat([1.0, -1.0], [len(low), len(high)])
-        self.is_equality = np.concatenate([constraints.is_equality, np.zeros(len(self._signs), bool)])
+        self.is_equality = np.concatenate(
+            [constraints.is_equality, np.zeros(len(self._signs), bool)]
+        )
 
     def __len__(self) -> int:
         return len(self.is_equality)
@@ -64,7 +66,9 @@ class Restrictions:
             sizes = _RELATIVE_STEP * units[involved]
             shifts = np.zeros((len(involved), 1, free.shape[-1]))
             shifts[np.arange(len(involved)), 0, involved] = sizes
-            change = self._general(free + shifts, members)[1] - self._general(free - shifts, members)[1]
+            change = (
+                self._general(free + shifts, members)[1] - self._general(free - shifts, members)[1]
+            )
             rows = np.einsum("ibcj,bc->bij", change, weights[:, : len(self._formulas)])
             result[:, involved] = np.nan_to_num(rows / (2 * sizes[:, None]))
-        return (result + transposed(result)) / 2
+        return (result + result.mT) / 2

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mlsem.estimation.admissibility import is_proper
 from mlsem.estimation.identification import Inverse, invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective, Point
@@ -75,6 +76,11 @@ class Solution:
         if not len(self.inverse.flat):
             return np.zeros(0, np.intp)
         return (self.inverse.involved() & (self.sizes > _ESCAPED)).nonzero()[0]
+
+    @cached_property
+    def proper(self) -> bool:
+        """Whether a population could have these variances and covariances."""
+        return all(is_proper(term.implied) for term in self.point.terms)
 
     @property
     def converged(self) -> bool:

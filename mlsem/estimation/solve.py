@@ -7,7 +7,6 @@ import numpy as np
 
 from mlsem.data.checks import dependent_variables
 from mlsem.errors import SemError, listing
-from mlsem.estimation.admissibility import is_proper
 from mlsem.estimation.constrained import descend
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
@@ -46,7 +45,9 @@ def solve(model: Model) -> Solution:
 def solve_from(model: Model, start: Start, most_iterations: int = _ITERATIONS) -> Solution:
     """Search once."""
     objective = Objective(model, start.means)
-    descent, binding = descend(objective, start.free[None], start.units, most_iterations, start.near)
+    descent, binding = descend(
+        objective, start.free[None], start.units, most_iterations, start.near
+    )
     stationary, iterations = bool(descent.converged[0]), int(descent.iterations[0])
     return Solution(objective, descent.position[0], start.units, binding[0], stationary, iterations)
 
@@ -92,13 +93,16 @@ def _culprits(solution: Solution) -> str:
 def _doubtful(solution: Solution) -> bool:
     """Tell whether a minimum is of the kinds that often have a lower one elsewhere."""
     model = solution.model
-    if not (model.layout.has_loop or np.isnan(model.fixed[model.table.span(0)][model.layout.is_loading]).any()):
+    if not (
+        model.layout.has_loop
+        or np.isnan(model.fixed[model.table.span(0)][model.layout.is_loading]).any()
+    ):
         return False
     df, chisq = model.n_moments - solution.n_parameters, 2 * float(solution.point.value)
     if chisq < _BETTER * model.n:
         return False
     misfit = (chisq - df) * len(model.terms) > _GROSS_MISFIT * df * model.n
-    return misfit or not all(is_proper(term.implied) for term in solution.point.terms)
+    return misfit or not solution.proper
 
 
 def _other_starts(model: Model, first: Start) -> Iterator[Start]:
@@ -108,7 +112,9 @@ def _other_starts(model: Model, first: Start) -> Iterator[Start]:
     rng = np.random.default_rng(0)
     for _ in range(_RANDOM_STARTS):
         start = starting_values(model, caution=1, rng=rng)
-        yield replace(start, free=start.free + 0.02 * start.units * rng.normal(size=len(start.free)))
+        yield replace(
+            start, free=start.free + 0.02 * start.units * rng.normal(size=len(start.free))
+        )
 
 
 def _lowest(attempts: list[Solution]) -> Solution:

@@ -55,7 +55,8 @@ def starting_values(
     free, constraints = free[:-1], table.constraints
     if constraints.restricted:
         free = np.clip(free, constraints.lower, constraints.upper)
-    return with_means(model, free, units[:-1])
+    exact = not (caution or table.spec.latent or layout.has_loop)  # regressions start at OLS
+    return with_means(model, free, units[:-1], near=exact)
 
 
 def _guess(
@@ -63,7 +64,7 @@ def _guess(
 ) -> tuple[Array, Array]:
     """Return a guess and a unit for each row of one group; `known` is NaN where one is needed."""
     cells, size = layout.cells, layout.size
-    sd, corr = np.ones(size), np.eye(size)
+    sd, corr = np.ones(size), layout.identity.copy()
     sd[layout.observed] = root = np.sqrt(cov.diagonal())
     corr[layout.observed, layout.observed] = cov / outer(root)
     known_paths, known_covariances = layout.matrices(known)
@@ -90,17 +91,17 @@ def _guess(
     units = cells.units(sd)
     fixed = cells.is_path & ~np.isnan(known) & ~cells.is_intercept
     paths[cells.row[fixed], cells.column[fixed]] = (known / units)[fixed]
-    residuals = np.eye(size) - paths
+    residuals = layout.identity - paths
     disturbances = residuals @ corr @ residuals.T
     # Only among observed variables is `corr` exact enough to trust a tiny residual variance.
     rough = paths[:, layout.latent].any(1)
     rough[layout.latent] = True
     variances = disturbances.diagonal()
-    variances = np.where(rough, np.clip(variances, _LEAST_RESIDUAL, 1), variances)
+    variances = np.where(rough, np.maximum(_within(variances, 1), _LEAST_RESIDUAL), variances)
     if caution:
         disturbances[:] = 0
         variances = np.maximum(variances, 0.3 * 10.0 ** (caution - 1))
-    np.fill_diagonal(disturbances, variances)
+    disturbances.flat[:: size + 1] = variances
     return layout.read(paths, disturbances) * units, units
 
 
@@ -118,20 +119,26 @@ def _principal_axes(corr: Array, pattern: Mask) -> Array:
     """Fit one factor to each column's indicators, by least squares off the diagonal."""
     others = corr - np.eye(len(corr))
     hubs = ((others * others) @ pattern * pattern + pattern).argmax(0)
-    loadings = pattern * np.clip(corr[:, hubs] / 0.75, -0.75, 0.75)
+    loadings = pattern * _within(corr[:, hubs] / 0.75, 0.75)
     for _ in range(_SWEEPS):
         squares = loadings * loadings
         # The constant stands for a weak extra indicator, which steadies lone ones and pairs.
         fitted = (others @ loadings + 1e-3 * loadings) / (squares.sum(0) - squares + 1e-3)
-        loadings = pattern * np.minimum(np.maximum((loadings + fitted) / 2, -_STRONGEST), _STRONGEST)
+        loadings = pattern * _within((loadings + fitted) / 2, _STRONGEST)
     return pattern * np.copysign(np.maximum(np.abs(loadings), _WEAKEST), loadings)
+
+
+def _within(values: Array, limit: float) -> Array:
+    return np.minimum(np.maximum(values, -limit), limit)
 
 
 def _random(pattern: Mask, rng: np.random.Generator) -> Array:
     return pattern * rng.uniform(0.2, 0.9, pattern.shape) * rng.choice([1, 1, 1, -1], pattern.shape)
 
 
-def _scales(standardized: Array, known: Array, variances: Array, sd: Array, first: Indices) -> Array:
+def _scales(
+    standardized: Array, known: Array, variances: Array, sd: Array, first: Indices
+) -> Array:
     """Return each factor's SD, negative if it must be reversed to suit its known loadings."""
     anchored = np.abs(known) > 0
     known = np.where(anchored, known, 0)
@@ -151,7 +158,7 @@ def _extend(corr: Array, factors: Indices, loadings: Array) -> None:
     among = weights.T @ crossed
     crossed = np.where(loadings == 0, crossed, loadings)
     crossed[factors] = among
-    crossed = np.minimum(np.maximum(crossed, -_STRONGEST), _STRONGEST)
+    crossed = _within(crossed, _STRONGEST)
     corr[:, factors], corr[factors] = crossed, crossed.T
     corr[factors, factors] = 1
 
@@ -168,11 +175,11 @@ def _regress(paths: Array, corr: Array, layout: Layout, known: Array) -> None:
         paths[outcome, columns] = 0 if np.isnan(found[0]) else found
 
 
-def with_means(model: Model, free: Array, units: Array) -> Start:
+def with_means(model: Model, free: Array, units: Array, near: bool = False) -> Start:
     """Set the intercepts in θ to fit the sample means, in which they are linear."""
     table, layout = model.table, model.layout
     if not model.settings.meanstructure:
-        return Start(free, units, [None] * len(table.groups))
+        return Start(free, units, [None] * len(table.groups), near)
     elimination, intercepts = table.constraints.elimination, layout.cells.is_intercept.nonzero()[0]
     free = elimination.expand(free[elimination.independent])
     variables = layout.cells.row[intercepts]
@@ -197,4 +204,4 @@ def with_means(model: Model, free: Array, units: Array) -> Start:
     moved: list[Array | None] = [
         np.nan_to_num(mean + slope @ step) for mean, slope in zip(means, slopes, strict=True)
     ]
-    return Start(free + elimination.push(step), units, moved)
+    return Start(free + elimination.push(step), units, moved, near)

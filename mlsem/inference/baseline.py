@@ -27,7 +27,9 @@ def independence_statistic(model: Model) -> Array:
         logs = np.log(diagonal(cov))
         logdet = logs.sum(-1) - inverse_and_logdet(cov)[1]
         if len(covariates) > 1:
-            logdet += inverse_and_logdet(submatrix(cov, covariates))[1] - logs[..., covariates].sum(-1)
+            logdet += inverse_and_logdet(submatrix(cov, covariates))[1] - logs[..., covariates].sum(
+                -1
+            )
         total = total + model.count(group) * logdet
     return total
 

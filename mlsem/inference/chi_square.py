@@ -70,7 +70,11 @@ def corrected(test: ChiSquare, sandwich: Sandwich, saturated: Saturated) -> ChiS
     if rule == "yuan.bentler.mplus":
         return test.mean_adjusted(saturated.effective_parameters - effective_parameters(sandwich))
     trace, trace_of_square = _traces(sandwich, squared=rule == "scaled.shifted")
-    return test.shifted(trace, trace_of_square) if rule == "scaled.shifted" else test.mean_adjusted(trace)
+    return (
+        test.shifted(trace, trace_of_square)
+        if rule == "scaled.shifted"
+        else test.mean_adjusted(trace)
+    )
 
 
 def effective_parameters(sandwich: Sandwich) -> float:
@@ -93,7 +97,9 @@ def _traces(sandwich: Sandwich, squared: bool) -> tuple[float, float]:
         total, total_square, cross = _group_sums(model, group, term, squared)
         trace, square = trace + total, square + total_square
         crossed.append(cross.T @ cross)
-    return float(trace), float(square - 2 * (bread * solution.objective.sum_matrices(crossed)).sum())
+    return float(trace), float(
+        square - 2 * (bread * solution.objective.sum_matrices(crossed)).sum()
+    )
 
 
 def _group_sums(

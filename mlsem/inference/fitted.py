@@ -67,7 +67,9 @@ class Fitted:
         """The log-likelihood, given the covariates if those are fixed."""
         model, terms = self.model, self.solution.point.terms
         shares = zip(model.sample.groups, self.saturated.logliks, terms, strict=True)
-        total = sum(best - term.value * group.n / model.count(group) for group, best, term in shares)
+        total = sum(
+            best - term.value * group.n / model.count(group) for group, best, term in shares
+        )
         return float(total) if self.solution.converged else np.nan
 
     @cached_property

@@ -25,7 +25,12 @@ def by_sampling_unit(group: Group, influence: Influence, width: int) -> Iterator
     """Yield runs of independent rows: weighted cases, or the totals of clusters."""
     cases = cases_of(group)
     runs = (
-        (rows, influence(rows) if cases.weights is None else influence(rows) * cases.weights[rows, None])
+        (
+            rows,
+            influence(rows)
+            if cases.weights is None
+            else influence(rows) * cases.weights[rows, None],
+        )
         for rows in chunks(group.n, width)
     )
     if cases.clusters is None:
@@ -65,7 +70,9 @@ def moment_scores(model: Model, group: Group, term: TermPoint, directions: Direc
     slopes = np.linalg.solve(submatrix(group.cov, given), group.cov[given])
     unexplained = augmented(group.cov - group.cov[:, given] @ slopes)
     unexplained[0, 0] = 0
-    mean = directions.traces(directions.project(point.precision @ unexplained @ point.precision)) / 2
+    mean = (
+        directions.traces(directions.project(point.precision @ unexplained @ point.precision)) / 2
+    )
 
     def influence(rows: slice) -> Array:
         explained = values[rows, given] @ slopes if len(given) else np.zeros((1, len(shift)))

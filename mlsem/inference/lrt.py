@@ -103,7 +103,9 @@ def _scaled(test: ChiSquare, restricted: Fitted, general: Fitted) -> tuple[ChiSq
         if traces[0] > traces[1]:
             return test.mean_adjusted(traces[0] - traces[1]), "Satorra and Bentler (2001)"
     solution = general.solution
-    within = np.linalg.lstsq(_jacobian(general, general), _jacobian(restricted, general), rcond=1e-10)[0]
+    within = np.linalg.lstsq(
+        _jacobian(general, general), _jacobian(restricted, general), rcond=1e-10
+    )[0]
     within = solution.tangent.push(within.T * _units(general)).T
     information = solution.point.information()
     narrow = invert(within.T @ information @ within, Elimination.none(within.shape[1])).matrix

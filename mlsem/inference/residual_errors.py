@@ -82,7 +82,9 @@ def _from_cases(fitted: Fitted, group: int) -> _Errors:
     moments, scores = (moment_scores(model, sample, term, d) for d in (entries, term.directions))
     count, cells = len(rows), len(term.directions)
     variances, products = np.zeros((size, size)), np.zeros((count + cells, cells))
-    for values in by_sampling_unit(sample, lambda r: np.hstack([moments(r), scores(r)]), count + cells):
+    for values in by_sampling_unit(
+        sample, lambda r: np.hstack([moments(r), scores(r)]), count + cells
+    ):
         variances[rows, columns] += (values[:, :count] ** 2).sum(0)
         products += values.T @ values[:, count:]
     variances[columns, rows] = variances[rows, columns]
@@ -103,5 +105,8 @@ def _from_likelihood(fitted: Fitted, group: int) -> _Errors:
     variances[rows, columns] = variances[columns, rows] = (spread * entries).sum(1)
     cross = spread @ weighted
     return _Errors(
-        variances, lambda i, j: cross[i * (i + 1) // 2 + j], weighted.T @ cov @ weighted, jacobian.T @ weighted
+        variances,
+        lambda i, j: cross[i * (i + 1) // 2 + j],
+        weighted.T @ cov @ weighted,
+        jacobian.T @ weighted,
     )

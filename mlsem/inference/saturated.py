@@ -87,7 +87,9 @@ class Saturated:
         for group, term, cov in zip(model.sample.groups, model.terms, model.covs, strict=True):
             moments = augmented(cov)
             point = term.discrepancy.at(moments)
-            result.append(SaturatedGroup(group, point, saturated_directions(model, moments), robust))
+            result.append(
+                SaturatedGroup(group, point, saturated_directions(model, moments), robust)
+            )
         return result
 
     @cached_property
@@ -102,6 +104,11 @@ class Saturated:
         for group, term, cov in zip(model.sample.groups, model.terms, model.covs, strict=True):
             each = term.discrepancy.saturated_loglik
             if len(given := model.given - 1):
-                each = each - discrepancy_of(group.only(given), group.n, submatrix(cov, given)).saturated_loglik
+                each = (
+                    each
+                    - discrepancy_of(
+                        group.only(given), group.n, submatrix(cov, given)
+                    ).saturated_loglik
+                )
             result.append(group.n * each)
         return result

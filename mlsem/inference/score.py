@@ -75,11 +75,15 @@ def equalities(fitted: Fitted) -> list[Release]:
     restrictions = Restrictions(fitted.model)
     binding = solution.binding | restrictions.is_equality
     names = [*table.constraints.linear_names, *np.array(restrictions.names(), object)[binding]]
-    slopes = np.concatenate([table.constraints.coefficients, restrictions.at(solution.free)[1][binding]])
+    slopes = np.concatenate(
+        [table.constraints.coefficients, restrictions.at(solution.free)[1][binding]]
+    )
     scaled = slopes * solution.inverse.sd
     scaled /= np.linalg.norm(scaled, axis=1, keepdims=True)
     directions = np.linalg.pinv(np.nan_to_num(scaled)).T * solution.inverse.sd
-    return releases + [Release(name, direction=d) for name, d in zip(names, directions, strict=True)]
+    return releases + [
+        Release(name, direction=d) for name, d in zip(names, directions, strict=True)
+    ]
 
 
 def named_releases(fitted: Fitted, release: Sequence[str], add: str | None) -> list[Release]:
@@ -92,10 +96,15 @@ def named_releases(fitted: Fitted, release: Sequence[str], add: str | None) -> l
             hint = suggestion(str(text), [name for r in known for name in (r.name, r.label)])
             raise SemError(f"The model has no equality '{text}'.{hint}")
         releases += found
-    source, free = Source.cleaned(add or ""), {(row.group, row.key) for row in table.rows if row.free}
+    source, free = (
+        Source.cleaned(add or ""),
+        {(row.group, row.key) for row in table.rows if row.free},
+    )
     for statement in parse(source):
         if not isinstance(statement, Relation) or statement.op not in ("=~", "~", "~~", "~1"):
-            raise source.error(statement.position, "Only parameters can be added, such as 'a ~~ b'.")
+            raise source.error(
+                statement.position, "Only parameters can be added, such as 'a ~~ b'."
+            )
         lhs, op, rhs = cell = statement[:3]
         for name in (lhs,) if op == "~1" else (lhs, rhs):
             if name not in (names := fitted.model.layout.position):
@@ -140,7 +149,9 @@ def score_tests(fitted: Fitted, releases: Sequence[Release]) -> tuple[ChiSquare,
     testable = (cov.diagonal() > _UNIDENTIFIED * whole).nonzero()[0]
     if (rule := model.settings.estimator.se).startswith("robust"):
         cov = directions.T @ assembled(meats(model, terms, rule == "robust.sem")) @ directions
-    slopes = sum(term.gradient() @ directions[where] for term, where in zip(terms, places, strict=True))
+    slopes = sum(
+        term.gradient() @ directions[where] for term, where in zip(terms, places, strict=True)
+    )
     each = np.full(len(releases), np.nan)
     each[testable] = (slopes**2 / cov.diagonal())[testable]
     joint = quadratic_test(np.asarray(slopes)[testable], submatrix(cov, testable))

@@ -12,7 +12,7 @@ from mlsem.estimation.objective import Objective
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.terms import TermPoint
 from mlsem.inference.influence import likelihood_scores, moment_scores, sum_of_products
-from mlsem.linalg import Array, diagonal, transposed
+from mlsem.linalg import Array, diagonal
 
 _PINNED = 1e-18  # a variance this small beside its terms' is a constrained zero
 
@@ -44,7 +44,7 @@ class Uncertainty:
         if len(self.inverse.flat):
             return self.standard_errors(np.eye(len(self.cov)))
         natural = self.objective.natural
-        variances = diagonal(natural(transposed(natural(self.cov))))
+        variances = diagonal(natural(natural(self.cov).mT))
         return np.sqrt(np.where(variances < _PINNED * self.inverse.sd**2, 0, variances))
 
 

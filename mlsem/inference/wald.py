@@ -28,7 +28,9 @@ def wald_test(fitted: Fitted, text: str) -> ChiSquare:
     constraints = []
     for statement in parse(source):
         if not isinstance(statement, Constraint) or statement.op != "==":
-            advice = " Definitions belong in the model." if isinstance(statement, Definition) else ""
+            advice = (
+                " Definitions belong in the model." if isinstance(statement, Definition) else ""
+            )
             message = f"A Wald test takes equalities among labels, such as 'a == b'.{advice}"
             raise source.error(statement.position, message)
         constraints.append(statement)
@@ -40,7 +42,9 @@ def wald_test(fitted: Fitted, text: str) -> ChiSquare:
     errors = fitted.uncertainty.standard_errors(jacobian)
     if idle := [c for c, se in zip(constraints, errors, strict=True) if se == 0]:
         raise SemError(f"There is nothing to test in {listing(idle)}: the model already fixes it.")
-    if unknown := [c for c, x in zip(constraints, errors + values, strict=True) if not np.isfinite(x)]:
+    if unknown := [
+        c for c, x in zip(constraints, errors + values, strict=True) if not np.isfinite(x)
+    ]:
         raise SemError(
             f"There is no standard error for {listing(unknown)}. It is not identified or not "
             "defined at the estimates, or the fit has no standard errors."

@@ -44,12 +44,19 @@ class TestTable(pd.DataFrame):
 
 def _model_row(fit: Fitted) -> dict[str, float]:
     criteria = information_criteria(fit.loglik, fit.solution.n_parameters, fit.model.sample.n)
-    return {"df": fit.df, "aic": criteria["aic"], "bic": criteria["bic"], "chisq": fit.test.statistic}
+    return {
+        "df": fit.df,
+        "aic": criteria["aic"],
+        "bic": criteria["bic"],
+        "chisq": fit.test.statistic,
+    }
 
 
 def _difference_row(test: ChiSquare, fit: Fitted) -> dict[str, float]:
     """Give the test, and the RMSEA of the difference (Savalei, Brace and Fouladi 2023)."""
-    size = rmsea(test.scaled, test.df, fit.model.n, len(fit.model.terms), test.scaling or 1)["rmsea"]
+    size = rmsea(test.scaled, test.df, fit.model.n, len(fit.model.terms), test.scaling or 1)[
+        "rmsea"
+    ]
     return {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue, "rmsea": size}
 
 
@@ -65,7 +72,10 @@ def lrt_table(comparison: Comparison) -> TestTable:
     title, notes = "Chi-Squared Difference Test", comparison.notes
     if any(test.scaling is not None for test in differences):
         title = f"Scaled {title}" + (f": {comparison.method}" if comparison.method else "")
-        notes = [*notes, "chisq is the plain statistic; chisq_diff is scaled, so it is not their gap."]
+        notes = [
+            *notes,
+            "chisq is the plain statistic; chisq_diff is scaled, so it is not their gap.",
+        ]
     return TestTable.of(pd.DataFrame.from_dict(rows, orient="index"), title, notes)
 
 

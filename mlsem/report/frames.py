@@ -26,7 +26,7 @@ def wald_columns(estimates: Array, errors: Array, level: float) -> dict[str, Arr
     z = estimates / np.where(errors > 0, errors, np.nan)
     margin = special.ndtri((1 + check_level(level)) / 2) * errors
     return {
-        "est": estimates,
+        "est": estimates.copy(),
         "se": errors,
         "z": z,
         "pvalue": 2 * special.ndtr(-np.abs(z)),
@@ -45,7 +45,10 @@ def group_column(labels: Sequence[Any], positions: Any) -> dict[str, Any]:
 
 
 def parameter_frame(table: ParameterTable, columns: Mapping[str, Any]) -> pd.DataFrame:
-    """Put `lhs op rhs group label` before columns that cover the rows and then the definitions."""
+    """Put `lhs op rhs group label` before columns that cover the rows and then the definitions.
+
+    The frame takes the columns over, so they must be the caller's to give.
+    """
     rows, definitions = table.rows, table.spec.definitions
     defined = [definition.name for definition in definitions]
     return pd.DataFrame(
@@ -56,7 +59,8 @@ def parameter_frame(table: ParameterTable, columns: Mapping[str, Any]) -> pd.Dat
             **group_column(table.groups, [row.group for row in rows] + [-1] * len(defined)),
             "label": [row.label for row in rows] + defined,
             **columns,
-        }
+        },
+        copy=False,
     )
 
 

@@ -48,7 +48,9 @@ class Constraints:
     @cached_property
     def restricted(self) -> bool:
         """Whether there is anything beyond linear equalities."""
-        return bool(self.general) or bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        return bool(self.general) or bool(
+            np.isfinite(self.lower).any() or np.isfinite(self.upper).any()
+        )
 
 
 def gather_constraints(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlsem.linalg import Array, Indices, transposed
+from mlsem.linalg import Array, Indices
 
 _TOLERANCE = 1e-10
 
@@ -64,11 +64,11 @@ class Elimination:
 
     def pull_form(self, matrices: Array) -> Array:
         """Do as `pull` on both sides of symmetric matrices, such as Hessians."""
-        return matrices if self.shear is None else self.pull(transposed(self.pull(matrices)))
+        return matrices if self.shear is None else self.pull(self.pull(matrices).mT)
 
     def push_form(self, matrices: Array) -> Array:
         """Do as `push` on both sides of symmetric matrices, such as covariances."""
-        return matrices if self.shear is None else self.push(transposed(self.push(matrices)))
+        return matrices if self.shear is None else self.push(self.push(matrices).mT)
 
 
 def eliminate(
@@ -108,4 +108,6 @@ def eliminate(
     offset[used[dependent]] = -solved[:, -1] * units[dependent]
     weights = -(solved[:, sources] * units[dependent, None] / units[sources]).T
     shear = Shear(used[dependent], used[sources], weights)
-    return Elimination(size, np.delete(np.arange(size), shear.targets), offset, shear), contradictions
+    return Elimination(
+        size, np.delete(np.arange(size), shear.targets), offset, shear
+    ), contradictions

@@ -28,7 +28,9 @@ class Formulas:
     def jets(self, values: Array, index: Indices | None = None) -> list[Jet]:
         """Evaluate at the rows' values, with partials in `index[row]` wherever that is not -1."""
         known = {
-            name: Jet(values[..., row], {} if index is None or index[row] < 0 else {index[row]: 1.0})
+            name: Jet(
+                values[..., row], {} if index is None or index[row] < 0 else {index[row]: 1.0}
+            )
             for name, row in self.rows
         }
         for definition in self.definitions:

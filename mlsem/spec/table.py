@@ -81,7 +81,9 @@ class ParameterTable:
         return np.where(self.index >= 0, free.take(self.index, -1), fixed) if free.size else fixed
 
 
-def build_table(spec: Spec, settings: Settings, groups: tuple[Any, ...] = (None,)) -> ParameterTable:
+def build_table(
+    spec: Spec, settings: Settings, groups: tuple[Any, ...] = (None,)
+) -> ParameterTable:
     """Complete a model for the groups with these labels; `(None,)` stands for no groups."""
     by_group = [group_rows(spec, settings, group, len(groups)) for group in range(len(groups))]
     label_equalities(by_group, spec, settings)
@@ -111,4 +113,6 @@ def relaxed(table: ParameterTable, freed: Sequence[int], across_groups: bool) ->
         label = f".freed{i % table.rows_per_group}." if across_groups else ""
         rows[i] = replace(rows[i], value=None, label=label)
     index = np.array(number_parameters(rows), np.intp)
-    return replace(table, rows=tuple(rows), index=index, constraints=Constraints.none(index.max() + 1))
+    return replace(
+        table, rows=tuple(rows), index=index, constraints=Constraints.none(index.max() + 1)
+    )

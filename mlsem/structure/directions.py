@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlsem.linalg import Array, Indices, transposed
+from mlsem.linalg import Array, Indices
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Directions:
     """Derivatives `dΣ_k`; `u` and `v` index the columns of `basis`."""
 
@@ -33,7 +33,7 @@ class Directions:
 
     def project(self, matrix: Array) -> Array:
         """Return `basis' X basis`, the form in which the methods below take a matrix."""
-        return transposed(self.basis) @ (matrix @ self.basis)
+        return self.basis.mT @ (matrix @ self.basis)
 
     def traces(self, x: Array) -> Array:
         """Return `tr(X dΣ_k)`."""

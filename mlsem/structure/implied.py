@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlsem.linalg import Array, Indices, inverse, transposed
+from mlsem.linalg import Array, Indices, inverse
 from mlsem.structure.directions import Directions
 from mlsem.structure.layout import Cells, Layout
 
@@ -26,7 +26,7 @@ class Selection:
     v: Indices
     scale: Array
     origins: Indices
-    pivots: Array
+    pivots: Array | None
 
     @classmethod
     def of(cls, cells: Cells, size: int, pivots: Array | None = None) -> "Selection":
@@ -41,7 +41,8 @@ class Selection:
         ]
         origins = np.array([origin for origin, _ in columns], np.intp)
         scale = np.where(cells.is_variance, 0.5, 1.0)
-        return cls(cells.row, v, scale, origins, np.array([turn for _, turn in columns]))
+        distinct = np.array([turn for _, turn in columns]) if any(turns) else None
+        return cls(cells.row, v, scale, origins, distinct)
 
 
 class Implied:
@@ -53,16 +54,15 @@ class Implied:
         # Only the variables that paths leave take part in the inverse: in a CFA, the factors.
         sources = layout.sources
         leaving = self.paths.take(sources, -1)
-        among = -leaving.take(sources, -2)
-        _add_identity(among)
+        among = layout.source_identity - leaving.take(sources, -2)
         self.effects = np.zeros(self.paths.shape)
         self.effects[..., sources] = leaving @ inverse(among)
-        _add_identity(self.effects)
+        self.effects += layout.identity
         self._seen = self.effects[..., : 1 + layout.n_observed, :].copy()
         if centre is not None:
             self._seen[..., 1:, 0] -= centre
         self._spread = self._seen @ self.disturbances
-        self.moments = self._spread @ transposed(self._seen)
+        self.moments = self._spread @ self._seen.mT
 
     @property
     def means(self) -> Array:
@@ -73,7 +73,7 @@ class Implied:
     def cov(self) -> Array:
         """The covariances of all variables; the constant's row and column are zero."""
         effects = self.effects[..., 1:]
-        return effects @ self.disturbances[..., 1:, 1:] @ transposed(effects)
+        return effects @ self.disturbances[..., 1:, 1:] @ effects.mT
 
     @property
     def observed_mean(self) -> Array:
@@ -87,12 +87,13 @@ class Implied:
 
     def _origins(self, selection: Selection) -> Array:
         origins = self.effects.take(selection.origins, -2)
-        origins[..., 0] -= selection.pivots
+        if selection.pivots is not None:
+            origins[..., 0] -= selection.pivots
         return origins
 
     def directions(self, selection: Selection) -> Directions:
         """Differentiate `moments` in the selected cells."""
-        along_paths = self._spread @ transposed(self._origins(selection))
+        along_paths = self._spread @ self._origins(selection).mT
         basis = np.concatenate([self._seen, along_paths], -1)
         return Directions(basis, selection.u, selection.v, selection.scale)
 
@@ -105,15 +106,11 @@ class Implied:
         origins, size = self._origins(selection), self.layout.size
         links = np.zeros(projected.shape)
         links[..., size:, :size] = origins
-        links[..., :size, size:] = transposed(origins)
-        links[..., size:, size:] = origins @ self.disturbances @ transposed(origins)
+        links[..., :size, size:] = origins.mT
+        links[..., size:, size:] = origins @ self.disturbances @ origins.mT
         return directions.products(2 * links, projected)
 
     def cov_directions(self, selection: Selection) -> Directions:
         """Differentiate `cov`, the covariances of all variables, in the selected cells."""
         basis = np.concatenate([self.effects, self.cov.take(selection.origins, -1)], -1)
         return Directions(basis, selection.u, selection.v, selection.scale)
-
-
-def _add_identity(matrices: Array) -> None:
-    matrices.reshape(*matrices.shape[:-2], -1)[..., :: matrices.shape[-1] + 1] += 1

@@ -70,9 +70,12 @@ class Layout:
         ]
         paths = cells[cells.is_path]
         self.sources, self.has_loop = _causal_order(paths.row.tolist(), paths.column.tolist())
+        self.identity, self.source_identity = np.eye(size), np.eye(len(self.sources))
         in_second = np.where(cells.is_path, 0, size * size)
         self._places = in_second + cells.row * size + cells.column
-        self._mirrors = np.where(cells.is_path, self._places, in_second + cells.column * size + cells.row)
+        self._mirrors = np.where(
+            cells.is_path, self._places, in_second + cells.column * size + cells.row
+        )
 
     def positions(self, names: Iterable[str]) -> Indices:
         """Number the variables with these names."""

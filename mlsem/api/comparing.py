@@ -1,59 +1,18 @@
-"""The functions that fit and compare models."""
+"""Compare fitted models."""
 
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from mlsem.errors import SemError, warn
-from mlsem.estimation.diagnosis import diagnose
-from mlsem.estimation.solve import solve
-from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import compare
 from mlsem.inference.nesting import check_same_data
 from mlsem.linalg import quiet_numerics
-from mlsem.options import several, takes
+from mlsem.options import several
 from mlsem.report.comparison import TestTable, lrt_table
-from mlsem.request import Request, prepare
-from mlsem.result import Fit
+from mlsem.result.fit import Fit
 
 _USUAL_MEASURES = ("npar", "chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
-
-
-def _fit(request: Request, growth: bool) -> Fit:
-    with quiet_numerics():
-        model, notes = prepare(request, growth)
-        solution = solve(model)
-        notes += diagnose(solution)
-        fit = Fit(Fitted(solution), notes)
-    for note in notes:
-        warn(note)
-    return fit
-
-
-@takes(Request)
-def cfa(request: Request) -> Fit:
-    """Fit a confirmatory factor model, with lavaan's defaults.
-
-    Examples
-    --------
-    >>> from mlsem import datasets
-    >>> fit = cfa("visual =~ x1 + x2 + x3; textual =~ x4 + x5 + x6", datasets.holzinger())
-    >>> fit
-    <Fit: ML, 301 rows, 13 parameters, chisq(8) = 24.361; see .summary()>
-    """
-    return _fit(request, growth=False)
-
-
-@takes(Request)
-def sem(request: Request) -> Fit:
-    """Fit a structural equation model. As in lavaan, the defaults are those of `cfa`."""
-    return _fit(request, growth=False)
-
-
-@takes(Request)
-def growth(request: Request) -> Fit:
-    """Fit a latent growth model: observed intercepts are zero and the factors' means are free."""
-    return _fit(request, growth=True)
 
 
 def _named(fits: Sequence[Fit | Mapping[str, Fit]], named: Mapping[str, Fit]) -> dict[str, Fit]:
@@ -106,7 +65,9 @@ def fit_table(
     models = _named(fits, named)
     table = pd.DataFrame({name: fit.fit_measures(measures) for name, fit in models.items()})
     if measures is None:
-        versions = (name + suffix for name in _USUAL_MEASURES for suffix in ("", "_scaled", "_robust"))
+        versions = (
+            name + suffix for name in _USUAL_MEASURES for suffix in ("", "_scaled", "_robust")
+        )
         measures = [name for name in versions if name in table.index]
         table = table.loc[measures]
     if {"aic", "bic", "bic2", "logl"} & {str(name).lower() for name in several(measures)}:

@@ -10,8 +10,6 @@ from mlsem.analysis import residuals, standardize
 from mlsem.analysis.measures import fit_measures
 from mlsem.analysis.modindices import modification_indices
 from mlsem.errors import SemError, suggestion
-from mlsem.estimation.admissibility import is_proper
-from mlsem.inference.fitted import Fitted
 from mlsem.inference.score import equalities, named_releases, require_optimum, score_tests
 from mlsem.inference.wald import wald_test
 from mlsem.linalg import Array, correlation, quiet_numerics
@@ -19,10 +17,10 @@ from mlsem.options import choice, several
 from mlsem.report import frames, summary
 from mlsem.report.comparison import tests_frame
 from mlsem.report.text import Text, line, parameter_sections, warnings_block
-from mlsem.spec.spec import Spec
+from mlsem.result.scales import ScaleMethods
 
 
-class Fit:
+class Fit(ScaleMethods):
     """A fitted model, as `cfa`, `sem` and `growth` return it.
 
     With groups, a table that has no `group` column has the groups' values as its first index
@@ -34,30 +32,6 @@ class Fit:
         Every reason not to take the result at face value.
     """
 
-    def __init__(self, fitted: Fitted, warnings: Sequence[str]) -> None:
-        self.fitted, self.warnings = fitted, tuple(warnings)
-
-    @property
-    def spec(self) -> Spec:
-        """The model."""
-        return self.fitted.table.spec
-
-    @property
-    def converged(self) -> bool:
-        """Whether the optimum was reached."""
-        return self.fitted.solution.converged
-
-    @property
-    @quiet_numerics()
-    def admissible(self) -> bool:
-        """Whether the optimum is proper: no negative variance, and no correlation beyond 1."""
-        return self.converged and all(is_proper(implied) for implied in self.fitted.implied)
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows used."""
-        return self.fitted.model.sample.n
-
     @quiet_numerics()
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         """Return every parameter, fixed and defined ones too, with intervals at this `level`."""
@@ -67,12 +41,9 @@ class Fit:
             jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)[1]
             errors = np.append(errors, fitted.uncertainty.standard_errors(jacobian))
         columns = frames.wald_columns(standardize.with_defined(table, fitted.values), errors, level)
-        return frames.parameter_frame(table, columns | self._standardized)
-
-    @cached_property
-    def _standardized(self) -> dict[str, Array]:
-        table, implied = self.fitted.table, self.fitted.implied
-        return {f"std_{kind}": standardize.standardize(table, implied, kind) for kind in ("lv", "all")}
+        for kind in ("lv", "all"):
+            columns[f"std_{kind}"] = standardize.standardize(table, fitted.implied, kind)
+        return frames.parameter_frame(table, columns)
 
     @quiet_numerics()
     def standardized(self, kind: str = "all", level: float = 0.95) -> pd.DataFrame:
@@ -80,8 +51,17 @@ class Fit:
 
         `kind` says what is standardized: "all", "lv" (factors) or "nox" (all but covariates).
         """
-        fitted, kind = self.fitted, choice("kind", str(kind).lower().removeprefix("std.").removeprefix("std_"), standardize.KINDS)
-        jacobian = standardize.standardized_jacobian(fitted.solution.objective, fitted.implied, kind)
+        fitted, kind = (
+            self.fitted,
+            choice(
+                "kind",
+                str(kind).lower().removeprefix("std.").removeprefix("std_"),
+                standardize.KINDS,
+            ),
+        )
+        jacobian = standardize.standardized_jacobian(
+            fitted.solution.objective, fitted.implied, kind
+        )
         values = standardize.standardize(fitted.table, fitted.implied, kind)
         columns = frames.wald_columns(values, fitted.uncertainty.standard_errors(jacobian), level)
         return frames.parameter_frame(fitted.table, columns)
@@ -94,7 +74,11 @@ class Fit:
     def fit_measures(self, names: str | Sequence[str] | None = None) -> pd.Series:
         """Return all fit measures, or those named, under lavaan's names with `_` for `.`."""
         measures = self._measures
-        wanted = list(measures) if names is None else [str(x).lower().replace(".", "_") for x in several(names)]
+        wanted = (
+            list(measures)
+            if names is None
+            else [str(x).lower().replace(".", "_") for x in several(names)]
+        )
         for name in wanted:
             if name not in measures:
                 raise SemError(f"This fit has no measure '{name}'.{suggestion(name, measures)}")
@@ -195,11 +179,19 @@ class Fit:
         """
         require_optimum(self.fitted, "score tests")
         everything = release is None and add is None
-        releases = equalities(self.fitted) if everything else named_releases(self.fitted, several(release), add)
+        releases = (
+            equalities(self.fitted)
+            if everything
+            else named_releases(self.fitted, several(release), add)
+        )
         if not releases:
-            raise SemError("The model has no equality to release. To test a new parameter, use add.")
+            raise SemError(
+                "The model has no equality to release. To test a new parameter, use add."
+            )
         joint, each = score_tests(self.fitted, releases)
-        return tests_frame({"total": joint, **{r.name: t for r, t in zip(releases, each, strict=True)}})
+        return tests_frame(
+            {"total": joint, **{r.name: t for r, t in zip(releases, each, strict=True)}}
+        )
 
     @quiet_numerics()
     def summary(
@@ -228,7 +220,9 @@ class Fit:
         if rsquare:
             lines += ["", "R-Square:"]
             for name, value in self.rsquare().items():
-                lines.append(line(f"{name[1]} [{name[0]}]" if isinstance(name, tuple) else str(name), value))
+                lines.append(
+                    line(f"{name[1]} [{name[0]}]" if isinstance(name, tuple) else str(name), value)
+                )
         return Text("\n".join(lines))
 
     def __repr__(self) -> str:

@@ -1,0 +1,1 @@
+"""Bayesian structural equation models, from the same specifications as `mlsem`."""

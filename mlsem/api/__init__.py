@@ -1,0 +1,1 @@
+"""The public functions. They only check arguments and call the layers below."""

@@ -1,0 +1,3 @@
+"""Scale development."""
+
+__all__: list[str] = []

@@ -1,0 +1,7 @@
+"""`mlsem efa`."""
+
+from mlsem.cli.arguments import Commands
+
+
+def register(commands: Commands) -> None:
+    """Add `mlsem efa`."""

@@ -1,0 +1,54 @@
+"""Parse the command line, and turn refusals and warnings into plain messages on stderr."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import mlsem
+from mlsem.cli import efa, fitting
+
+REFUSED, INTERRUPTED = 1, 130
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mlsem", description=mlsem.__doc__)
+    parser.add_argument("--version", action="version", version=f"mlsem {mlsem.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    fitting.register(commands)
+    efa.register(commands)
+    if not (words and words[0] in commands.choices):  # only then is the search worth its time
+        from importlib.metadata import entry_points
+
+        for entry in entry_points(group="mlsem.commands"):
+            entry.load()(commands)
+    return parser
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"mlsem: warning: {message}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    words = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = _parser(words).parse_args(words)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", mlsem.SemWarning)
+            warnings.showwarning = _show_warning
+            status = arguments.run(arguments) or 0
+        sys.stdout.flush()
+    except mlsem.SemError as error:
+        print(f"mlsem: error: {error}", file=sys.stderr)
+        return REFUSED
+    except BrokenPipeError:  # as in `mlsem fit ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return status

@@ -1,0 +1,1 @@
+"""What a package that builds on mlsem, such as `bayes`, may use."""

@@ -1,0 +1,44 @@
+"""What all plots share: the import of Matplotlib, colours and axes."""
+
+from typing import TYPE_CHECKING, Any
+
+from mlsem.errors import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#CC79A7",
+    "#56B4E9",
+)
+GREY = "#7F7F7F"
+DIVERGING = "RdBu_r"
+
+
+def new_figure(
+    width: float, height: float, rows: int = 1, columns: int = 1
+) -> tuple["Figure", Any]:
+    """Make a figure of this size in inches, with a 2-D array of axes. It is never shown."""
+    pyplot = require("matplotlib.pyplot", "plot", "Plotting")
+    figure, axes = pyplot.subplots(
+        rows, columns, figsize=(width, height), layout="constrained", squeeze=False
+    )
+    for ax in axes.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def axes_or_new(ax: "Axes | None", width: float, height: float) -> "Axes":
+    """Return the user's axes, or those of a new figure."""
+    return new_figure(width, height)[1][0, 0] if ax is None else ax
+
+
+def plain(text: object) -> str:
+    """Keep Matplotlib from reading a name such as `$x$` as mathematics."""
+    return str(text).replace("$", r"\$")

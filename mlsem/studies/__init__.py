@@ -1,0 +1,1 @@
+"""Work that fits a model many times: bootstrap, invariance, profile likelihood."""
