@@ -2,6 +2,7 @@
 
 from mlsem import datasets
 from mlsem.api.comparing import fit_table, lrt
+from mlsem.api.correlating import correlations
 from mlsem.api.fitting import cfa, growth, sem
 from mlsem.api.scales import *  # noqa: F403
 from mlsem.errors import SemError, SemWarning
@@ -16,6 +17,7 @@ __all__ = [
     "SemWarning",
     "Spec",
     "cfa",
+    "correlations",
     "datasets",
     "fit_table",
     "growth",

@@ -9,6 +9,9 @@ PARAMETERS = 12_000
 TABLE_ROWS = 200_000
 GROUPS = 500
 FIML_VARIABLES = 150
+CATEGORIES = 30
+STATISTICS = 12_000
+RANK_PRODUCTS = 500_000_000
 
 
 def check_limit(count: int, limit: int, what: str, advice: str = "") -> None:

@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from mlsem.errors import SemError, listing, suggestion
+from mlsem.estimators import ERRORS, ESTIMATORS, Estimator, adapted, overridden
 
 EQUALITY_CLASSES = (
     "loadings",
@@ -52,10 +53,19 @@ class Options:
         Classes of parameters to hold equal across groups, such as "loadings".
     group_partial : str or sequence of str
         Parameters exempt from `group_equal`, such as "x3 ~ 1".
-    missing : {"listwise", "fiml", "ml.x"}
-        Drop incomplete rows, or use all that was observed; "ml.x" keeps rows that lack a predictor.
-    estimator : {"ML", "MLM", "MLMV", "MLR"}, optional
-        Maximum likelihood, or that with robust standard errors and a scaled test.
+    missing : {"listwise", "fiml", "ml.x", "pairwise"}
+        Drop incomplete rows, or use all that was observed; "ml.x" keeps rows that lack a
+        predictor, and "pairwise" is for ordinal items.
+    estimator : str, optional
+        "ML", or with robust errors and a scaled test "MLM", "MLMV" or "MLR". By least squares:
+        "GLS", "WLS", "DWLS", "ULS", "WLSM", "ULSM", "ULSMV" or "WLSMV", the default for ordinal items.
+    ordered : bool or sequence of str, optional
+        The ordinal items, or True for all outcomes. Ordered pandas categoricals are ordinal
+        unless this is False.
+    parameterization : {"delta", "theta"}
+        Whether a latent response's total or residual variance is fixed to 1.
+    ranks : bool
+        Fit the model to Spearman correlations, with errors and a test that allow for that.
     se : {"standard", "robust.sem", "robust.huber.white", "bootstrap", "none"}, optional
         The standard errors; by default the estimator's own.
     bootstrap : int, optional
@@ -81,21 +91,14 @@ class Options:
     group_partial: str | Sequence[str] = ()
     missing: str = "listwise"
     estimator: str | None = None
+    ordered: bool | str | Sequence[str] | None = None
+    parameterization: str = "delta"
+    ranks: bool = False
     se: str | None = None
     bootstrap: int | None = None
     cluster: str | None = None
     sampling_weights: str | None = None
     seed: int | None = None
-
-
-class Estimator(NamedTuple):
-    """What an estimator's name stands for. Nothing but `resolve` asks for the name."""
-
-    name: str
-    discrepancy: str
-    se: str
-    test: str
-    information: str
 
 
 @dataclass(frozen=True)
@@ -115,24 +118,22 @@ class Settings:
     group_partial: tuple[str, ...]
     missing: str
     estimator: Estimator
+    ordered: tuple[str, ...]
+    theta: bool
+    ranks: bool
     bootstrap: int
     cluster: str | None
     sampling_weights: str | None
     seed: int | None
+    n_thresholds: Mapping[str, int] = field(default_factory=dict)  # once the data have been read
 
 
-_ESTIMATORS = {
-    "ml": Estimator("ML", "normal", "standard", "standard", "expected"),
-    "mlm": Estimator("MLM", "normal", "robust.sem", "satorra.bentler", "expected"),
-    "mlmv": Estimator("MLMV", "normal", "robust.sem", "scaled.shifted", "expected"),
-    "mlr": Estimator("MLR", "normal", "robust.huber.white", "yuan.bentler.mplus", "observed"),
-}
 _MISSING = {
     "listwise": "listwise",
+    "pairwise": "pairwise",
     **dict.fromkeys(("fiml", "ml", "direct"), "fiml"),
     **dict.fromkeys(("ml.x", "fiml.x", "direct.x"), "ml.x"),
 }
-_SE = ("standard", "robust", "robust.sem", "robust.huber.white", "bootstrap", "boot", "none")
 
 
 def choice(option: str, value: object, choices: Iterable[str]) -> str:
@@ -152,7 +153,7 @@ def whole_number(option: str, value: object, least: int) -> int:
     number = float(value) if is_number else np.nan  # type: ignore[arg-type]
     if not (number.is_integer() and number >= least):
         raise SemError(f"{option} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)  # type: ignore[call-overload, no-any-return]
+    return int(value)  # type: ignore[call-overload]
 
 
 def _flag(option: str, value: object, default: bool = False) -> bool:
@@ -176,48 +177,60 @@ def _column(option: str, value: object) -> str | None:
     return value
 
 
-def _estimator(options: Options, missing: str, wishart: bool) -> Estimator:
-    design = "cluster" if options.cluster else options.sampling_weights and "sampling_weights"
-    key = choice("estimator", options.estimator or "ml", _ESTIMATORS)
-    estimator = _ESTIMATORS[key]
-    if design and key == "ml":  # plain errors and tests would ignore the design
-        estimator = _ESTIMATORS["mlr"]._replace(name="ML")
-    if missing != "listwise":
-        estimator = estimator._replace(information="observed")
-    if options.se is not None:
-        se = choice("se", options.se, _SE)
-        if se == "robust":
-            casewise = estimator.information == "observed"
-            se = "robust.huber.white" if casewise else "robust.sem"
-        if se == "robust.huber.white":
-            estimator = estimator._replace(information="observed")
-        estimator = estimator._replace(se="bootstrap" if se == "boot" else se)
-    if options.information is not None:
-        information = choice("information", options.information, ("expected", "observed"))
-        estimator = estimator._replace(information=information)
-    on_moments = estimator.se == "robust.sem" or key in ("mlm", "mlmv")
-    if on_moments and (missing != "listwise" or options.sampling_weights):
+def _estimator(options: Options, ordinal: bool, missing: str, wishart: bool) -> Estimator:
+    def chosen(option: str, choices: Iterable[str]) -> str | None:
+        value = getattr(options, option)
+        return None if value is None else choice(option, value, choices)
+
+    design = (
+        "cluster" if options.cluster else "sampling_weights" if options.sampling_weights else ""
+    )
+    ranks = _flag("ranks", options.ranks)
+    estimator = adapted(chosen("estimator", ESTIMATORS), ordinal, ranks, missing, design)
+    estimator = overridden(
+        estimator, chosen("se", ERRORS), chosen("information", ("expected", "observed"))
+    )
+    on_moments = estimator.se == "robust.sem" or estimator.test in (
+        "satorra.bentler",
+        "scaled.shifted",
+    )
+    if on_moments and (missing in ("fiml", "ml.x") or options.sampling_weights):
         reason = "sampling_weights" if options.sampling_weights else f"missing='{missing}'"
         raise SemError(f"MLM, MLMV and se='robust.sem' do not go with {reason}. Use MLR.")
     if design and estimator.se == "standard":
         raise SemError(f"se='standard' would ignore {design}. Leave se out.")
-    if wishart and (
-        missing != "listwise" or estimator.test != "standard" or "robust" in estimator.se
-    ):
+    plain = estimator.test == "standard" and "robust" not in estimator.se
+    if wishart and (missing != "listwise" or estimator.least_squares or not plain):
         raise SemError("likelihood='wishart' is only for plain ML on complete rows.")
     return estimator
 
 
-def resolve(options: Options, *, growth: bool, has_means: bool, grouped: bool) -> Settings:
+def _fixed_x(options: Options, estimator: Estimator, ordinal: bool) -> bool:
+    """Ordinal models are conditional on their covariates; ranks and least squares cannot be."""
+    usual = ordinal or not (estimator.least_squares or options.ranks)
+    fixed_x = _flag("fixed_x", options.fixed_x, usual)
+    if fixed_x != usual and (ordinal or fixed_x):
+        subject = "ordinal items" if ordinal else estimator.name
+        raise SemError(f"fixed_x={fixed_x} does not go with {subject}. Leave it out.")
+    return fixed_x
+
+
+def resolve(
+    options: Options, *, growth: bool, has_means: bool, grouped: bool, ordered: Sequence[str] = ()
+) -> Settings:
     """Check the options and settle their defaults.
 
-    `has_means` says whether the text or the input calls for a mean structure.
+    `has_means` says whether the text or the input calls for a mean structure, and `ordered`
+    names the ordinal outcomes.
     """
     missing = _MISSING[choice("missing", options.missing, _MISSING)]
     wishart = choice("likelihood", options.likelihood, ("normal", "wishart")) == "wishart"
     cluster = _column("cluster", options.cluster)
     weights = _column("sampling_weights", options.sampling_weights)
-    estimator = _estimator(options, missing, wishart)
+    estimator = _estimator(options, bool(ordered), missing, wishart)
+    parameterization = choice("parameterization", options.parameterization, ("delta", "theta"))
+    if parameterization == "theta" and not ordered:
+        raise SemError("parameterization is for ordinal items. Name them with ordered.")
 
     coded = ("loadings", "intercepts")
     if isinstance(options.effect_coding, Iterable):
@@ -239,13 +252,20 @@ def resolve(options: Options, *, growth: bool, has_means: bool, grouped: bool) -
         raise SemError("group_partial lists exceptions to group_equal, which is not set.")
 
     needs_means = growth or missing != "listwise" or bool({"intercepts", "means"} & set(equal))
-    default_means = needs_means or has_means or grouped or cluster is not None
+    needs_means |= bool(ordered)
+    default_means = (
+        needs_means or has_means or ((grouped or cluster is not None) and not options.ranks)
+    )
     meanstructure = _flag("meanstructure", options.meanstructure, default_means)
     if needs_means and not meanstructure:
         raise SemError(
-            "meanstructure=False does not go with growth models, FIML, or equal intercepts or "
-            "means. Leave it out."
+            "meanstructure=False does not go with growth models, FIML, ordinal items, or equal "
+            "intercepts or means. Leave it out."
         )
+    if meanstructure and options.ranks:
+        raise SemError("ranks=True does not go with a mean structure: all ranks have one mean.")
+    if "thresholds" in equal and not ordered:
+        raise SemError("Only ordinal items have thresholds to hold equal. Name them with ordered.")
     if options.bootstrap is not None and estimator.se != "bootstrap":
         raise SemError("bootstrap sets the number of resamples, and needs se='bootstrap'.")
     draws = 1000 if options.bootstrap is None else whole_number("bootstrap", options.bootstrap, 2)
@@ -255,7 +275,7 @@ def resolve(options: Options, *, growth: bool, has_means: bool, grouped: bool) -
         std_lv=std_lv,
         orthogonal=_flag("orthogonal", options.orthogonal),
         effect_coding=effect_coding,
-        fixed_x=_flag("fixed_x", options.fixed_x, default=True),
+        fixed_x=_fixed_x(options, estimator, bool(ordered)),
         wishart=wishart,
         group=_column("group", options.group),
         group_label=several(options.group_label) or None,
@@ -263,6 +283,9 @@ def resolve(options: Options, *, growth: bool, has_means: bool, grouped: bool) -
         group_partial=partial,
         missing=missing,
         estimator=estimator,
+        ordered=tuple(ordered),
+        theta=parameterization == "theta",
+        ranks=bool(options.ranks),
         bootstrap=draws,
         cluster=cluster,
         sampling_weights=weights,

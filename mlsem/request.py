@@ -1,16 +1,17 @@
 """From the arguments of `cfa`, `sem` or `growth` to a model joined to its checked data."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from mlsem.data.frame import as_frame, sample_from_frame
+from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.statistics import is_by_group, sample_from_statistics
 from mlsem.errors import SemError, listing
 from mlsem.estimation.model import Model
-from mlsem.options import Options, Settings, resolve
+from mlsem.options import Options, Settings, resolve, several
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import ParameterTable, build_table
 
@@ -46,12 +47,19 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     spec = request.model if isinstance(request.model, Spec) else Spec(request.model)
     grouped = request.group is not None or is_by_group(request.sample_cov)
     has_intercepts = any(relation.op == "~1" for relation in spec.relations)
-    has_means = has_intercepts or request.sample_mean is not None or grouped
-    settings = resolve(request, growth=growth, has_means=has_means, grouped=grouped)
+    data = None if request.data is None else as_frame(request.data)
+    ordinal, notes = _ordinal_outcomes(spec, data, request)
+    has_means = has_intercepts or request.sample_mean is not None
+    settings = resolve(
+        request, growth=growth, has_means=has_means, grouped=grouped, ordered=ordinal
+    )
     if has_intercepts and not settings.meanstructure:
         raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
-    if request.data is None:
+    if data is None:
         _check_statistics_suffice(request, settings)
+        if request.meanstructure is None and request.sample_mean is None and grouped:
+            unmeant = replace(request, meanstructure=has_intercepts)
+            settings = resolve(unmeant, growth=growth, has_means=has_means, grouped=grouped)
         statistics = request.sample_cov, request.sample_mean, request.sample_nobs
         sample, columns = sample_from_statistics(*statistics, spec.observed, settings), []
         if isinstance(request.sample_cov, pd.DataFrame):
@@ -60,12 +68,43 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
         for name in ("sample_cov", "sample_mean", "sample_nobs"):
             if getattr(request, name) is not None:
                 raise SemError(f"Give either data or {name}, not both.")
-        data = as_frame(request.data)
         sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
         columns = data.columns.tolist()
+    if ordinal:
+        counts = {name: len(categories) - 1 for name, categories in sample.categories.items()}
+        settings = replace(settings, n_thresholds=counts)
+    elif settings.estimator.discrepancy == "diagonal" and request.ordered is None:
+        notes.append(
+            f"{settings.estimator.name} is meant for ordinal items, but all variables are treated "
+            "as continuous. Name the items with ordered, or confirm with ordered=False."
+        )
     table = build_table(spec, settings, sample.labels)
-    notes = [*sample.notes, *_surprises(table, settings, set(columns))]
+    notes += [*sample.notes, *_surprises(table, settings, set(columns))]
     return Model.of(table, sample, settings), notes
+
+
+def _ordinal_outcomes(
+    spec: Spec, data: pd.DataFrame | None, options: Options
+) -> tuple[tuple[str, ...], list[str]]:
+    """Find the outcomes that are declared ordinal, and warn of covariates that are."""
+    with_thresholds = {relation.lhs for relation in spec.relations if relation.op == "|"}
+    declared = options.ordered is True or (
+        options.ordered is not False and several(options.ordered)
+    )
+    if declared and (data is None or options.ranks):
+        reason = "sample_cov: it needs the raw data" if data is None else "ranks=True"
+        raise SemError(f"ordered does not go with {reason}.")
+    if data is None or options.ranks:
+        return (), []
+    covariates = spec.roles.covariates
+    found = {*ordinal_columns(data, options.ordered, spec.observed, covariates), *with_thresholds}
+    notes = [
+        f"The covariate '{name}' is ordinal, but enters the model as a number. If its steps may "
+        "differ in size, use dummy variables."
+        for name in covariates
+        if name in found and data[name].nunique() > 2
+    ]
+    return tuple(x for x in spec.observed if x in found and x not in covariates), notes
 
 
 def _check_statistics_suffice(request: Request, settings: Settings) -> None:
@@ -77,8 +116,8 @@ def _check_statistics_suffice(request: Request, settings: Settings) -> None:
         "cluster": settings.cluster,
         "sampling_weights": settings.sampling_weights,
         f"missing='{settings.missing}'": settings.missing != "listwise",
-        f"estimator='{estimator.name}'": estimator.test != "standard",
-        f"se='{estimator.se}'": estimator.se not in ("standard", "none"),
+        "ranks": settings.ranks,
+        f"estimator='{estimator.name}' with se='{estimator.se}'": estimator.needs_cases,
     }
     for option, given in needs_rows.items():
         if given:

@@ -18,14 +18,15 @@ def incremental(chisq: Any, df: float, base: Any, base_df: float) -> Measures:
     worst = np.maximum(np.maximum(excess, base_excess), 0)
     one = 1 + 0 * chisq
     tli = 1 - excess * base_df / (base_excess * df) if df else one
-    nfi = (1 - chisq / base if df else one) * (1 if df <= base_df else np.nan)
+    nfi = 1 - chisq / base if df else one
+    nested = 1 if df <= base_df else np.nan
     rfi = 1 - chisq * base_df / (base * df) if df else one
     return {
         "cfi": 1 - np.maximum(excess, 0) / np.maximum(worst, 1e-300),
         "tli": tli,
         "nnfi": tli,
-        "rfi": rfi,
-        "nfi": nfi,
+        "rfi": rfi * nested,
+        "nfi": nfi * nested,
         "pnfi": nfi * df / base_df,
         "ifi": (base - chisq) / (base - df),
         "rni": 1 - excess / base_excess,
@@ -62,11 +63,11 @@ def rmsea(chisq: Any, df: float, n: float, n_groups: int, scaling: float = 1.0) 
     return dict(zip(names, values, strict=True))
 
 
-def gfi(chisq: Any, df: float, n: float, n_variables: int, scaling: float = 1.0) -> Measures:
-    """Return the GFI of Maydeu-Olivares et al. (2024), `Np / (Np + 2(T - df))`, and its interval."""
+def gfi(chisq: Any, df: float, n: float, n_variables: int) -> Measures:
+    """Return `Np / (Np + 2(T - df))` (Maydeu-Olivares et al. 2024), and its interval."""
     lower, upper = noncentrality_interval(chisq, df) if df else (0 * chisq, 0 * chisq)
     excesses = {"gfi": np.maximum(chisq - df, 0), "gfi_ci_lower": upper, "gfi_ci_upper": lower}
-    return {k: 1 / (1 + 2 * scaling * excess / (n * n_variables)) for k, excess in excesses.items()}
+    return {k: 1 / (1 + 2 * excess / (n * n_variables)) for k, excess in excesses.items()}
 
 
 def information_criteria(loglik: Any, n_parameters: int, n: int) -> Measures:

@@ -5,10 +5,11 @@ from scipy import special
 
 from mlsem.analysis import indices
 from mlsem.analysis.indices import Measures
-from mlsem.analysis.residuals import residual_summaries
-from mlsem.inference.chi_square import ChiSquare, effective_parameters, upper_tail
+from mlsem.analysis.residuals import residual_names, residual_summaries
+from mlsem.inference.chi_square import ChiSquare, effective_parameters
 from mlsem.inference.fitted import Fitted
-from mlsem.linalg import submatrix
+from mlsem.inference.squares import residual_based_statistics
+from mlsem.linalg import inverse_and_logdet, submatrix
 
 _COUNTS = ("npar", "df", "ntotal", "df_scaled", "baseline_df", "baseline_df_scaled")
 _FROM_LOGLIK = ("logl", "aic", "bic", "bic2")
@@ -21,13 +22,10 @@ def fit_measures(fitted: Fitted) -> Measures:
     chisq, df = test.statistic, test.df
     measures = {
         "npar": n_parameters,
-        "fmin": chisq / (2 * n),
+        "fmin": fitted.solution.point.value / (n if model.settings.wishart else model.sample.n),
         **_test(test),
         **{f"baseline_{name}": value for name, value in _test(base).items()},
         **indices.incremental(chisq, df, base.statistic, base.df),
-        "logl": fitted.loglik,
-        "unrestricted_logl": sum(fitted.saturated.logliks),
-        **indices.information_criteria(fitted.loglik, n_parameters, model.sample.n),
         "ntotal": model.sample.n,
         **indices.rmsea(chisq, df, n, n_groups),
         **residual_summaries(model, fitted.implied),
@@ -35,12 +33,17 @@ def fit_measures(fitted: Fitted) -> Measures:
         "cn_05": special.chdtri(df, 0.05) * n / chisq + 1,
         "cn_01": special.chdtri(df, 0.01) * n / chisq + 1,
         "mfi": np.exp((df - chisq) / (2 * n)),
-        "ecvi": (chisq + 2 * n_parameters) / n,
     }
+    if not model.settings.ordered:
+        measures["ecvi"] = (chisq + 2 * n_parameters) / n
+    if fitted.has_likelihood:
+        measures |= {"logl": fitted.loglik, "unrestricted_logl": sum(fitted.saturated.logliks)}
+        measures |= indices.information_criteria(fitted.loglik, n_parameters, model.sample.n)
     if test.scaling is not None:
         measures |= _scaled(fitted)
-    if fitted.testable and (test.scaling is not None or model.settings.missing != "listwise"):
-        measures |= _robust(fitted)
+    corrected = test.scaling is not None or model.settings.missing in ("fiml", "ml.x")
+    if fitted.testable and corrected and (tests := fitted.population_tests):
+        measures |= _robust(fitted, *tests)
     if not fitted.testable:
         kept = _COUNTS + _FROM_LOGLIK
         return {name: value if name in kept else np.nan for name, value in measures.items()}
@@ -51,7 +54,7 @@ def _test(test: ChiSquare) -> Measures:
     measures = {
         "chisq": test.statistic,
         "df": test.df,
-        "pvalue": upper_tail(test.statistic, test.df),
+        "pvalue": test.plain_pvalue,
     }
     if test.scaling is not None:
         measures |= {
@@ -75,7 +78,7 @@ def _scaled(fitted: Fitted) -> Measures:
     if model.settings.estimator.test == "scaled.shifted":
         measures |= indices.rmsea(test.scaled, test.df, n, n_groups)
     else:
-        measures |= indices.rmsea(test.statistic, test.df and test.df * test.scaling, n, n_groups)
+        measures |= indices.rmsea(test.statistic, test.df * test.mean_scaling, n, n_groups)
     measures = _suffixed(measures, "scaled")
     if model.settings.estimator.test == "yuan.bentler.mplus":
         measures["scaling_factor_h1"] = fitted.saturated.effective_parameters / model.n_moments
@@ -85,25 +88,28 @@ def _scaled(fitted: Fitted) -> Measures:
     return measures
 
 
-def _robust(fitted: Fitted) -> Measures:
+def _robust(fitted: Fitted, test: ChiSquare, base: ChiSquare) -> Measures:
     """Estimate the population's indices (Brosseau-Liard and Savalei 2012, 2014)."""
-    model = fitted.model
-    test, base = fitted.completed if model.incomplete else (fitted.test, fitted.baseline)
-    scaling, base_scaling = test.mean_scaling, base.mean_scaling
-    measures = indices.incremental(
-        test.statistic, test.df * scaling, base.statistic, base.df * base_scaling
-    )
-    tli = 1 - (1 - measures["rni"]) * base.df / test.df if test.df else 1.0
+    model, df, base_df = fitted.model, fitted.df, fitted.baseline.df
+    n = model.sample.n if model.settings.ordered else model.n
+    expected, base_expected = df * test.mean_scaling, base_df * base.mean_scaling
+    measures = indices.incremental(test.statistic, expected, base.statistic, base_expected)
+    tli = 1 - (1 - measures["rni"]) * base_df / df if df else 1.0
     measures = {"cfi": measures["cfi"], "tli": tli, "nnfi": tli, "rni": measures["rni"]}
-    measures |= indices.rmsea(test.scaled, test.df, model.n, len(model.terms), test.scaling or 1)
+    measures |= indices.rmsea(test.scaled, test.df, n, len(model.terms), test.scaling or 1)
     return _suffixed(measures, "robust")
 
 
 def _least_squares_indices(fitted: Fitted) -> Measures:
     """Return both kinds of GFI, from the residuals in the metric of the implied covariances."""
     model, df = fitted.model, fitted.df
-    if model.incomplete:  # there is no one weight matrix, so χ² stands in
-        return indices.gfi(fitted.test.statistic, df, model.n, model.layout.n_observed)
+    if model.incomplete or model.settings.ordered:  # χ² stands in
+        return indices.gfi(fitted.test.statistic, df, model.n, len(residual_names(model)))
+    if model.settings.estimator.least_squares:
+        covs = [implied.observed_cov for implied in fitted.implied]
+        definite = np.isfinite(inverse_and_logdet(np.array(covs))[1]).all()
+        statistic = residual_based_statistics(fitted.solution, covs).sum() if definite else np.nan
+        return indices.gfi(np.float64(statistic), df, model.n, model.layout.n_observed)
     reweighted, lisrel, given = np.float64(0), np.float64(0), model.given - 1
     for group, cov, term in zip(
         model.sample.groups, model.covs, fitted.solution.point.terms, strict=True

@@ -8,9 +8,9 @@ from mlsem.inference.fitted import Fitted
 from mlsem.inference.score import one_at_a_time
 from mlsem.linalg import Array, Indices
 from mlsem.structure.implied import Implied
-from mlsem.structure.layout import Cells
+from mlsem.structure.layout import INSIDE, Cells
 
-_OPERATORS = np.array(["=~", "~~", "~1", "~"], object)
+_OPERATORS = np.array(["=~", "~~", "~1", "~", "|", "~*~"], object)
 
 
 def _grid(rows: Indices, columns: Indices) -> tuple[Indices, Indices]:
@@ -32,14 +32,15 @@ def _candidates(fitted: Fitted, group: int) -> tuple[Cells, Indices]:
     layout, rows = model.layout, table.rows[table.span(group)]
     cells, everyone = layout.cells, np.arange(layout.size)
     observed, latent = everyone[layout.observed], everyone[layout.latent]
-    is_slope = cells.is_path & ~layout.is_loading & ~cells.is_intercept
+    is_slope = cells.is_slope & ~layout.is_loading
     regressed = np.unique(np.concatenate([cells.row[is_slope], cells.column[is_slope]]))
-    own = np.select([layout.is_loading, ~cells.is_path, cells.is_intercept], [0, 1, 2], 3)
+    own = np.array([_OPERATORS.tolist().index(row.op) for row in rows])
+    outcomes = np.setdiff1d(regressed, model.given) if model.settings.ordered else regressed
     kinds = (
         (0, _grid(np.intersect1d(cells.row[layout.is_loading], observed), latent)),
         (1, _triangle(np.setdiff1d(observed, model.given))),
         (1, _triangle(latent)),
-        (3, _grid(regressed, regressed)[::-1]),
+        (3, _grid(regressed, outcomes)[::-1]),
     )
     operators = np.concatenate([own, *(np.full(len(row), op) for op, (row, _) in kinds)])
     row = np.concatenate([cells.row, *(row for _, (row, _) in kinds)])
@@ -51,7 +52,8 @@ def _candidates(fitted: Fitted, group: int) -> tuple[Cells, Indices]:
     wanted[np.unique(keys, return_index=True)[1]] = True
     wanted[: len(rows)] = [row.value is not None for row in rows]
     wanted &= ~(is_path & (row == column))
-    return Cells(row, column, is_path)[wanted], operators[wanted]
+    outside = np.append(cells.outside, np.full(len(row) - len(cells), INSIDE))
+    return Cells(row, column, is_path, outside)[wanted], operators[wanted]
 
 
 def _standardized(implied: Implied, cells: Cells, change: Array, latent_only: bool) -> Array:
@@ -65,16 +67,26 @@ def _standardized(implied: Implied, cells: Cells, change: Array, latent_only: bo
 
 def modification_indices(fitted: Fitted) -> dict[str, Any]:
     """Return the columns of the table, largest index first; `group` holds positions."""
-    names, parts = np.array(("", *fitted.model.layout.names[1:]), object), []
+    layout = fitted.model.layout
+    names, parts = np.array(("", *layout.names[1:]), object), []
     for group, implied in enumerate(fitted.implied):
         cells, operators = _candidates(fitted, group)
         statistic, change = one_at_a_time(fitted.solution, group, cells)
-        is_loading = operators == 0
+        if fitted.model.settings.estimator.least_squares:  # lavaan's information there counts N
+            statistic, change = (
+                x * fitted.model.n / fitted.model.sample.n for x in (statistic, change)
+            )
+        is_loading, is_scale = operators == 0, operators == 5
+        rhs = names[np.where(is_loading, cells.row, cells.column)]
+        if (is_threshold := cells.outside >= 0).any():
+            rhs[is_threshold] = [
+                fitted.table.rows[i].rhs for i in layout.threshold_rows[cells.outside[is_threshold]]
+            ]
         parts.append(
             {
-                "lhs": names[np.where(is_loading, cells.column, cells.row)],
+                "lhs": names[np.where(is_loading | is_scale, cells.column, cells.row)],
                 "op": _OPERATORS[operators],
-                "rhs": names[np.where(is_loading, cells.row, cells.column)],
+                "rhs": rhs,
                 "group": np.full(len(cells), group),
                 "mi": statistic,
                 "epc": change,

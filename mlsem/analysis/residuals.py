@@ -8,37 +8,52 @@ from mlsem.analysis.indices import Measures
 from mlsem.estimation.model import Model
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.residual_errors import residual_variances
-from mlsem.linalg import Array, correlation, diagonal, outer
+from mlsem.linalg import Array, correlation, diagonal, outer, submatrix
 from mlsem.structure.implied import Implied
+from mlsem.structure.statistics import ImpliedStatistics
 
 KINDS = ("raw", "cor", "normalized", "standardized")
 
 
-def _raw(model: Model, group: int, implied: Implied) -> tuple[Array, Array]:
-    """Return the residual means and covariances; NaN for a pair never observed together."""
+def _compared(model: Model, group: int, implied: Implied) -> tuple[Array, Array, Array]:
+    """Return the residual means, and the sample and implied covariances.
+
+    With ordinal variables they are those of the latent responses, given the covariates. A pair
+    that is never observed together has no sample covariance.
+    """
     sample = model.sample.groups[group]
-    cov = model.covs[group] - implied.observed_cov
+    if statistics := sample.statistics:
+        arrangement, at = statistics.arrangement, statistics.arrangement.outcomes
+        values = statistics.values, ImpliedStatistics(implied, arrangement).values
+        observed, fitted = (arrangement.matrix(x, diagonal=1.0) for x in values)
+        return (observed - fitted)[at, 0], submatrix(observed, at), submatrix(fitted, at)
+    cov = model.covs[group]
     if sample.coverage is not None:
         cov = np.where(sample.coverage > 0, cov, np.nan)
-    return (sample.mean - implied.observed_mean) * model.settings.meanstructure, cov
+    gaps = (sample.mean - implied.observed_mean) * model.settings.meanstructure
+    return gaps, cov, implied.observed_cov
+
+
+def residual_names(model: Model) -> tuple[str, ...]:
+    """Name the variables that have residuals."""
+    left_out = model.table.spec.roles.covariates if model.settings.ordered else ()
+    return tuple(name for name in model.sample.names if name not in left_out)
 
 
 def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
     """Return RMR, SRMR and CRMR, averaged over the groups by size, over any batch axes."""
-    p, with_means = model.layout.n_observed, model.settings.meanstructure
     totals = np.zeros(())
     for g, (group, implied) in enumerate(zip(model.sample.groups, groups, strict=True)):
-        mean, cov = _raw(model, g, implied)
-        sd, fitted = np.sqrt(diagonal(model.covs[g])), implied.observed_cov
-        scaled = cov / outer(sd)
-        matrices = np.array([cov, scaled, correlation(model.covs[g]) - correlation(fitted)])
+        mean, sample, fitted = _compared(model, g, implied)
+        sd, cov, p = np.sqrt(diagonal(sample)), sample - fitted, mean.shape[-1]
+        matrices = np.array([cov, cov / outer(sd), correlation(sample) - correlation(fitted)])
         squares, count = matrices**2, p * (p + 1) // 2
         if group.coverage is not None:
             squares = np.where(group.coverage > 0, squares, 0)
-            count -= np.count_nonzero(group.coverage == 0) // 2
+            count -= int(np.count_nonzero(group.coverage == 0)) // 2
         raw, bentler, bollen = (squares.sum((-2, -1)) + diagonal(squares).sum(-1)) / 2
         raw_mean, scaled_mean = (np.array([mean, mean / sd]) ** 2).sum(-1)
-        everything = count + p * with_means
+        everything = count + p * model.settings.meanstructure
         ratios = [
             (raw + raw_mean) / everything,
             raw / count,
@@ -49,19 +64,22 @@ def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
         ]
         totals = totals + np.sqrt(ratios) * (group.n / model.sample.n)
     names = ("rmr", "rmr_nomean", "srmr", "srmr_bentler_nomean", "crmr", "crmr_nomean")
-    return dict(zip(names, totals, strict=True))
+    measures = dict(zip(names, totals, strict=True))
+    if model.settings.ordered:  # as in lavaan, thresholds and means do not count
+        measures = {name: value for name, value in measures.items() if name.endswith("nomean")}
+        measures["srmr"] = measures["srmr_bentler_nomean"]
+    return measures
 
 
 def residuals(fitted: Fitted, group: int, kind: str) -> tuple[Array, Array]:
     """Return one group's residual means and covariances of this kind."""
-    model, implied = fitted.model, fitted.implied[group]
-    mean, cov = _raw(model, group, implied)
+    model = fitted.model
+    mean, sample, implied = _compared(model, group, fitted.implied[group])
     if kind == "raw":
-        return mean, cov
+        return mean, sample - implied
     if kind == "cor":
-        sample = model.covs[group]
-        gaps = correlation(sample) - correlation(implied.observed_cov)
-        return mean / np.sqrt(sample.diagonal()), gaps + 0 * cov
-    variances = residual_variances(fitted, group, kind == "standardized")
+        return mean / np.sqrt(sample.diagonal()), correlation(sample) - correlation(implied)
+    at = np.append(0, model.layout.positions(residual_names(model)))
+    variances = submatrix(residual_variances(fitted, group, kind == "standardized"), at)
     errors = np.sqrt(np.where(variances > 0, variances, np.inf))
-    return mean / errors[1:, 0], cov / errors[1:, 1:]
+    return mean / errors[1:, 0], (sample - implied) / errors[1:, 1:]

@@ -11,6 +11,7 @@ from mlsem.estimation.objective import Objective
 from mlsem.linalg import Array, diagonal
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
+from mlsem.structure.layout import SCALE
 
 KINDS = ("all", "lv", "nox")
 
@@ -29,6 +30,8 @@ def _units(implied: Implied, kind: str) -> Array:
     cells, powers = implied.layout.cells, _scaled(implied, kind) / 2
     total = cells.units(diagonal(implied.cov) ** powers)
     own = cells.units(np.abs(diagonal(implied.disturbances)) ** powers)
+    if kind != "lv" and len(implied.layout.ordinal):  # a standardized response needs no scaling
+        total = np.where(cells.outside == SCALE, implied.values, total)
     return np.where(cells.is_path | cells.is_variance, total, own)
 
 
@@ -48,18 +51,23 @@ def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind:
     table, cells = objective.model.table, objective.model.layout.cells
     jacobian = np.zeros((len(table.rows), table.n_free))
     for block, implied in zip(objective.blocks, groups, strict=True):
-        everyone, powers = np.arange(implied.layout.size), _scaled(implied, kind) / 2
-        # Derivatives of the logarithms of the total and the disturbance SDs, in the free cells.
-        total = implied.cov_directions(block.selection).entries(everyone, everyone)
+        layout, powers = implied.layout, _scaled(implied, kind) / 2
+        changes = np.zeros((len(cells), len(block.cells)))  # of the rows, in the free cells
+        changes[block.rows, np.arange(len(block.rows))] = 1
+        if layout.derives_variances:
+            changes[layout.variance_rows] = implied.derived_jacobian(block.selection)
+        # Derivatives of the logarithms of the total and the disturbance SDs.
+        total = implied.variance_jacobian(block.selection)
         total *= np.where(powers, powers / diagonal(implied.cov), 0)[:, None]
-        is_own = block.cells.is_variance & (block.cells.row == everyone[:, None])
-        own = np.where(is_own, (powers / diagonal(implied.disturbances))[:, None], 0)
+        own = np.zeros(total.shape)
+        own[cells.row[cells.is_variance]] = changes[cells.is_variance]
+        own = np.where(own, own * (powers / diagonal(implied.disturbances))[:, None], 0)
         by_total = (cells.is_path | cells.is_variance)[:, None]
         signs = np.where(cells.is_path, -1, 1)[:, None]
         logs = np.where(by_total, total[cells.row], own[cells.row])
         logs += signs * np.where(by_total, total[cells.column], own[cells.column])
-        part = -implied.values[:, None] * logs
-        part[block.rows, np.arange(len(block.rows))] += 1
+        part = changes - implied.values[:, None] * logs
+        part[cells.outside == SCALE] *= kind == "lv"
         part[np.abs(part) < 1e-13 * np.abs(implied.values[:, None] * logs)] = 0  # constants
         jacobian[block.span, block.parameters] = block.merge(part / _units(implied, kind)[:, None])
     count = len(table.rows)

@@ -24,6 +24,10 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+def _items(text: str) -> bool | list[str]:
+    return text == "all" or names(text)
+
+
 _SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 _LIST: dict[str, Any] = {"type": names, "action": "extend", "metavar": "A,B"}
 _COLUMN: dict[str, Any] = {"metavar": "COLUMN"}
@@ -33,8 +37,11 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "orthogonal": ("fix the covariances among factors to 0", _SWITCH),
     "effect_coding": ("make each factor's loadings average 1", _SWITCH),
     "fixed_x": ("take the covariates' moments as given (default: yes)", _SWITCH),
-    "estimator": ("ML (default), MLM, MLMV or MLR", {}),
-    "missing": ("listwise (default), fiml or ml.x", {}),
+    "estimator": ("ML (default), MLM, MLMV, MLR, WLSMV, ULSMV, DWLS, ULS, WLS or GLS", {}),
+    "missing": ("listwise (default), fiml, ml.x or pairwise", {}),
+    "ordered": ("the ordinal items, or 'all'", {"type": _items, "metavar": "A,B"}),
+    "parameterization": ("delta (default) or theta", {}),
+    "ranks": ("fit Spearman correlations", _SWITCH),
     "information": ("expected or observed", {}),
     "likelihood": ("normal (default) or wishart", {}),
     "se": ("standard, robust, bootstrap or none", {}),

@@ -1,7 +1,7 @@
 """Take numbers from a DataFrame's columns, and name whatever is not one."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ _LARGEST = 1e70  # fourth powers must not overflow
 _CODES = frozenset(
     sign * float(digits)
     for sign in (1, -1)
-    for digits in ("9", "77", "88", "97", "98", "99", "777", "888", "997", "998", "999")
-    + tuple("9" * length for length in range(4, 9))
+    for digits in (77, 88, 97, 98, 777, 888, 997, 998, *(10**n - 1 for n in range(1, 9)))
 )
 
 
@@ -37,7 +36,7 @@ def require_columns(
         )
 
 
-def row_name(index: pd.Index, position: int) -> str:
+def row_name(index: pd.Index, position: Any) -> str:
     """Name a row by its index label, and by position too if labels repeat."""
     return f"row {index[position]}" + ("" if index.is_unique else f" (position {position})")
 
@@ -63,11 +62,13 @@ def numbers(column: pd.Series) -> Array:
     return values
 
 
-def numeric_matrix(data: pd.DataFrame, names: Sequence[str]) -> Array:
+def numeric_matrix(
+    data: pd.DataFrame, names: Sequence[str], read: Callable[[pd.Series], Array] = numbers
+) -> Array:
     """Copy columns into a new matrix, each column contiguous."""
     values = np.empty((len(data), len(names)), order="F")
     for j, name in enumerate(names):
-        values[:, j] = numbers(data[name])
+        values[:, j] = read(data[name])
     return values
 
 

@@ -1,6 +1,7 @@
 """From a DataFrame to a sample: choose the rows, split the groups and take their moments."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import pandas as pd
 
 from mlsem import limits
 from mlsem.data.columns import check_values, numbers, numeric_matrix, require_columns, row_name
-from mlsem.data.groups import coverage_notes, make_group
-from mlsem.data.sample import Sample
+from mlsem.data.ordinal import Categories, as_numbers, encode
+from mlsem.data.reduction import Reduction
+from mlsem.data.sample import Cases, Sample
 from mlsem.errors import SemError, listing, suggestion
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.options import Settings
@@ -35,17 +37,30 @@ def sample_from_frame(
     data: pd.DataFrame, names: Sequence[str], settings: Settings, covariates: Sequence[str] = ()
 ) -> Sample:
     """Check the columns `names`, and reduce them to a sample."""
+    by_group, categories, notes = select_cases(data, names, settings, covariates)
+    reduction, groups = Reduction(tuple(names), categories, tuple(covariates), settings.ranks), []
+    for label, cases in by_group.items():
+        group, doubts = reduction.group(label, cases)
+        groups.append(group)
+        notes += doubts
+    return Sample(tuple(names), tuple(groups), data.index, tuple(notes), categories=categories)
+
+
+def select_cases(
+    data: pd.DataFrame, names: Sequence[str], settings: Settings, covariates: Sequence[str]
+) -> tuple[dict[Any, Cases], Categories, list[str]]:
+    """Return each group's usable rows, the ordinal variables' categories, and warnings."""
     design = [x for x in (settings.group, settings.cluster, settings.sampling_weights) if x]
     _refuse_covariance_matrix(data)
     require_columns(data.columns.tolist(), [*names, *design])
     if settings.group in names:
         raise SemError(f"'{settings.group}' defines the groups, so it cannot be in the model too.")
-    values = numeric_matrix(data, names)
+    values = numeric_matrix(data, names, partial(as_numbers, ordinal=settings.ordered))
     notes = list(check_values(values, names, data.index))
 
     keep = np.ones(len(data), bool)
 
-    def drop(rows: Mask, reason: str, advice: str = "") -> None:
+    def drop(rows: Any, reason: str, advice: str = "") -> None:
         if count := np.count_nonzero(rows & keep):
             keep[rows] = False
             notes.append(
@@ -68,27 +83,27 @@ def sample_from_frame(
         absent = np.isnan(values)
         if settings.missing != "listwise":
             drop(absent.all(1), "because they are wholly empty")
+        if settings.missing in ("fiml", "ml.x"):
             limits.check_limit(len(names), limits.FIML_VARIABLES, "observed variables under FIML")
         needed, advice = _needed(names, settings, covariates)
         absent &= needed
-        gaps = listing(name for name, gap in zip(names, absent.any(0), strict=True) if gap)
+        gaps = listing(names[j] for j in np.flatnonzero(absent.any(0)))
         drop(absent.any(1), f"for missing values (in {gaps})", advice)
 
-    groups = []
+    categories = {}
+    for j in (j for j, name in enumerate(names) if name in settings.ordered):
+        values[~keep, j] = np.nan
+        categories[names[j]] = encode(values[:, j], data[names[j]])
+    by_group = {}
     for code, label in enumerate(labels):
         rows = (keep & (codes == code)).nonzero()[0]
-        groups.append(
-            make_group(
-                label,
-                names,
-                values if len(rows) == len(values) else values.T.take(rows, 1).T,
-                rows,
-                None if weights is None else weights[rows],
-                None if clusters is None else clusters[rows],
-            )
+        by_group[label] = Cases(
+            values if len(rows) == len(values) else values.T.take(rows, 1).T,
+            rows,
+            None if weights is None else weights[rows],
+            None if clusters is None else clusters[rows],
         )
-        notes += coverage_notes(groups[-1], names)
-    return Sample(tuple(names), tuple(groups), data.index, tuple(notes))
+    return by_group, categories, notes
 
 
 def _needed(
@@ -96,9 +111,12 @@ def _needed(
 ) -> tuple[Mask, str]:
     """Mark the variables that a row cannot lack, and say how to keep the rows that do."""
     if settings.missing == "listwise":
-        return np.ones(len(names), bool), " To use all that was observed, set missing='fiml'."
-    conditioned = covariates if settings.missing == "fiml" and settings.fixed_x else ()
-    advice = " FIML takes covariates as given; to keep these rows, set missing='ml.x'."
+        better = "pairwise" if settings.ordered else "fiml"
+        advice = "" if settings.ranks else f" To use all that was observed, set missing='{better}'."
+        return np.ones(len(names), bool), advice
+    conditioned = covariates if settings.missing != "ml.x" and settings.fixed_x else ()
+    advice = " The model is conditional on its covariates"
+    advice += "." if settings.ordered else "; to keep these rows, set missing='ml.x'."
     return np.array([name in conditioned for name in names]), advice
 
 
@@ -118,7 +136,7 @@ def _refuse_covariance_matrix(data: pd.DataFrame) -> None:
 
 
 def _codes(column: pd.Series) -> tuple[Indices, list[Any]]:
-    """Number a column's values in order of first appearance; missing and blank cells get -1."""
+    """Code a column's values in order of first appearance; missing and blank cells get -1."""
     codes, uniques = pd.factorize(column)
     labels = uniques.tolist()
     kept = [not isinstance(label, str) or bool(label.strip()) for label in labels]

@@ -31,7 +31,9 @@ def make_group(
     clusters: Indices | None = None,
 ) -> Group:
     """Take the moments of one group's rows, which are centred in place."""
-    check_size(len(values) if weights is None else np.count_nonzero(weights), len(names), label)
+    check_size(
+        len(values) if weights is None else int(np.count_nonzero(weights)), len(names), label
+    )
     if weights is not None:
         weights = weights / weights.mean()
     if clusters is not None:

@@ -7,6 +7,7 @@ batches of rows that lack about as many values.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,8 @@ class Patterns:
         pulls = self.rows @ padded[:size]
         filled = np.zeros(pulls.shape)
         filled[:, :size] = self.rows
-        covs, logdets = [], np.zeros(len(filled))
+        covs: list[Any] = []
+        logdets = np.zeros(len(filled))
         for (members, columns), places in zip(self.batches, self.places, strict=True):
             blocks, at = padded.take(places), (members[:, None], columns)
             covs.append(np.linalg.inv(blocks))

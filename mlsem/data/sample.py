@@ -1,10 +1,14 @@
 """The data that a model is fitted to."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from mlsem.data.arrangement import Statistics
+from mlsem.data.ranks import rank_influence
 from mlsem.linalg import Array, Indices, submatrix
 
 
@@ -27,7 +31,8 @@ class Group:
 
     `label` is None when there are no groups, and `cases` when the input was summary statistics.
     With incomplete rows, `coverage` is the share of rows that hold each pair of variables, and
-    the moments are only rough unless `saturated`.
+    the moments are only rough unless `saturated`. With ordinal variables the moments are
+    those of the latent responses, and `statistics` are what is fitted.
     """
 
     label: Any
@@ -37,6 +42,13 @@ class Group:
     cases: Cases | None = None
     coverage: Array | None = None
     saturated: bool = True
+    statistics: Statistics | None = None
+
+    @cached_property
+    def rank_influence(self) -> Array:
+        """Each case's influence on `cov`, if the cases are standardized ranks."""
+        assert self.cases is not None
+        return rank_influence(self.cases.values)
 
     def only(self, variables: Indices) -> "Group":
         """Keep some variables' moments, and their rows if those are incomplete."""
@@ -51,13 +63,17 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The groups, over the variables `names`. `index` is the input's, dropped rows included."""
+    """The groups, over the variables `names`. `index` is the input's, dropped rows included.
+
+    `categories` lists each ordinal variable's values, in the order of their codes.
+    """
 
     names: tuple[str, ...]
     groups: tuple[Group, ...]
     index: pd.Index | None = None
     notes: tuple[str, ...] = ()
     is_correlation: bool = False
+    categories: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     @property
     def n(self) -> int:

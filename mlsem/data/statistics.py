@@ -129,6 +129,6 @@ def _means(mean: Any, columns: pd.Index, names: Sequence[str], label: Any) -> Ar
     series = pd.Series(mean, name=where)
     require_columns(series.index.tolist(), names, where)
     means = numbers(series[list(names)])
-    for j in np.flatnonzero(~np.isfinite(means)):
+    for j in np.flatnonzero(~np.isfinite(means)).tolist():
         raise SemError(f"{where} has {means[j]:g} for '{names[j]}'; it needs a number.")
     return means.copy()

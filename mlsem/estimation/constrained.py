@@ -109,7 +109,7 @@ def descend(
         elimination = eliminate(constraints.coefficients, constraints.constants, units)[0]
         start = elimination.expand(start[:, elimination.independent])
     if not constraints.restricted:
-        search = Search(objective, elimination, model.n)
+        search = Search(objective, elimination, model.magnitude)
         return minimize(search, start, most_iterations, near), np.zeros((len(start), 0), bool)
 
     restrictions = Restrictions(model)
@@ -119,9 +119,11 @@ def descend(
         margins, jacobian = restrictions.at(position)
         sizes = np.linalg.norm(jacobian * units, axis=-1)
         sizes = np.where(sizes > 0, sizes, np.maximum(np.abs(margins), 1))
-        stiffness = model.n * min(_FIRST_STIFFNESS * 10.0**round_, _MOST_STIFFNESS) / sizes**2
+        stiffness = (
+            model.magnitude * min(_FIRST_STIFFNESS * 10.0**round_, _MOST_STIFFNESS) / sizes**2
+        )
         penalized = _Penalized(
-            objective, elimination, model.n, restrictions, units, multipliers, stiffness
+            objective, elimination, model.magnitude, restrictions, units, multipliers, stiffness
         )
         descent = minimize(penalized, position, most_iterations, near or round_ > 0)
         position, iterations = descent.position, iterations + descent.iterations

@@ -25,12 +25,12 @@ class Inverse:
 
     def involved(self) -> Mask:
         """Mark the parameters that trade off against each other."""
-        return (np.abs(self.flat / self.sd) > _INVOLVED).any(0)
+        return np.abs(self.flat / self.sd).max(0, initial=0) > _INVOLVED
 
     def unidentified(self, gradients: Array) -> Mask:
         """Mark the functions, given by their gradients, that change along a flat direction."""
-        size = np.linalg.norm(gradients * self.sd, axis=-1, keepdims=True)
-        return (np.abs(gradients @ self.flat.T) > _INVOLVED * size).any(-1)
+        size = np.linalg.norm(gradients * self.sd, axis=-1)
+        return np.abs(gradients @ self.flat.T).max(-1, initial=0) > _INVOLVED * size
 
 
 def invert(information: Array, tangent: Elimination, known: Inverse | None = None) -> Inverse:

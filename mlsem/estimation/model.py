@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from mlsem.data.arrangement import Arrangement
+from mlsem.data.reduction import moment_statistics
 from mlsem.data.sample import Group, Sample
 from mlsem.discrepancy.fiml import Fiml
+from mlsem.discrepancy.least_squares import LeastSquares, least_squares
 from mlsem.discrepancy.normal import Normal
+from mlsem.estimation.squares import SquaresTerm
 from mlsem.estimation.terms import Term
 from mlsem.linalg import Array, Indices, augmented
 from mlsem.options import Settings
@@ -32,7 +37,7 @@ class Model:
 
     def count(self, group: Group) -> int:
         """Return a group's weight in χ²."""
-        return group.n - self.settings.wishart
+        return group.n - (self.settings.wishart or self.settings.estimator.least_squares)
 
     @cached_property
     def n(self) -> int:
@@ -42,11 +47,15 @@ class Model:
     @cached_property
     def covs(self) -> tuple[Array, ...]:
         """Each group's sample covariances, with the divisor that the likelihood calls for."""
-        return tuple(group.cov * (group.n / self.count(group)) for group in self.sample.groups)
+        groups = self.sample.groups
+        return tuple(g.cov * (1 if g.statistics else g.n / self.count(g)) for g in groups)
 
     @cached_property
-    def terms(self) -> tuple[Term, ...]:
-        """Each group's share of the objective."""
+    def terms(self) -> tuple[Any, ...]:
+        """Each group's share of the objective: all a `Term`, or all a `SquaresTerm`."""
+        if self.settings.estimator.least_squares:
+            pairs = zip(self.sample.groups, self.covs, strict=True)
+            return tuple(SquaresTerm(self.layout, self._least_squares(*pair)) for pair in pairs)
         return tuple(
             Term(
                 self.layout,
@@ -56,14 +65,31 @@ class Model:
             for group, cov in zip(self.sample.groups, self.covs, strict=True)
         )
 
+    def _least_squares(self, group: Group, cov: Array) -> LeastSquares:
+        estimator, statistics = self.settings.estimator, group.statistics
+        if statistics is None:
+            arrangement = Arrangement(self.sample.names, {}, (), self.settings.meanstructure)
+            statistics = moment_statistics(group, arrangement, estimator.needs_cases)
+        return least_squares(self.count(group), statistics, cov, estimator, group.label)
+
+    @cached_property
+    def magnitude(self) -> float:
+        """The size against which the objective is judged: n, unless it has the data's units."""
+        if self.settings.estimator.discrepancy != "identity" or self.settings.ordered:
+            return self.n
+        return self.n * float(np.exp(2 * np.log(self.covs[0].diagonal()).mean()))
+
     @cached_property
     def fixed(self) -> Array:
-        """The value of every row that is not free, and NaN for the free ones."""
+        """The value of every row that is fixed or a moment of the covariates; NaN for the rest."""
         table = self.table
         values = np.array([np.nan if row.value is None else row.value for row in table.rows])
         values = values + np.zeros((*self.covs[0].shape[:-2], 1))
         if len(self.given):
-            given = np.array([row.given for row in table.rows[table.span(0)]]).nonzero()[0]
+            covariates = set(table.spec.roles.covariates)
+            given = np.flatnonzero(
+                [r.given and r.lhs in covariates for r in table.rows[table.span(0)]]
+            )
             cells = self.layout.cells[given]
             for g, (group, cov) in enumerate(zip(self.sample.groups, self.covs, strict=True)):
                 moments = augmented(cov)
@@ -84,9 +110,14 @@ class Model:
     def n_moments(self) -> int:
         """The number of sample moments that the model explains."""
         each = self.count_moments(self.layout.n_observed) - self.count_moments(len(self.given))
+        each += sum(self.settings.n_thresholds.values()) - 2 * len(self.settings.n_thresholds)
+        return each * len(self.sample.groups) - self.n_unseen
+
+    @property
+    def n_unseen(self) -> int:
+        """The number of covariances whose two variables are never observed together."""
         coverages = [group.coverage for group in self.sample.groups if group.coverage is not None]
-        unseen = sum(np.count_nonzero(coverage == 0) // 2 for coverage in coverages)
-        return each * len(self.sample.groups) - int(unseen)
+        return sum(int(np.count_nonzero(coverage == 0)) // 2 for coverage in coverages)
 
     @property
     def incomplete(self) -> bool:

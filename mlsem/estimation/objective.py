@@ -5,12 +5,12 @@ predictor's mean wherever its target's intercept is free to follow (see `Selecti
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from mlsem.estimation.model import Model
-from mlsem.estimation.terms import TermPoint
-from mlsem.linalg import Array, Indices, Members, select
+from mlsem.linalg import Array, Indices, Mask, Members, select
 from mlsem.spec.elimination import Shear
 from mlsem.structure.implied import Selection
 from mlsem.structure.layout import Cells
@@ -38,7 +38,7 @@ class Block:
     def _pivots(self, cells: Cells) -> Array | None:
         if self._means is None:
             return None
-        turns = cells.is_path & ~cells.is_intercept & (self._followers[cells.row] >= 0)
+        turns = cells.is_slope & (self._followers[cells.row] >= 0)
         return np.where(turns, self._means[cells.column], 0.0)
 
     def select(self, cells: Cells) -> Selection:
@@ -59,7 +59,7 @@ class Block:
         return array if self._runs is None else np.add.reduceat(array, self._runs, axis)
 
 
-def _unconstrained(model: Model) -> Array:
+def _unconstrained(model: Model) -> Mask:
     """Mark the parameters that have one row and are in no constraint."""
     table, constraints = model.table, model.table.constraints
     alone = np.bincount(table.index[table.free_rows], minlength=table.n_free) == 1
@@ -125,9 +125,12 @@ class Objective:
 
 
 class Point:
-    """The objective at one θ, or a batch of them. `values` are those of every row."""
+    """The objective at one θ, or a batch of them. `values` are those of every row.
 
-    def __init__(self, objective: Objective, values: Array, terms: list[TermPoint]) -> None:
+    `terms` are all a `TermPoint`, or all a `SquaresPoint`.
+    """
+
+    def __init__(self, objective: Objective, values: Array, terms: list[Any]) -> None:
         self.objective, self.values, self.terms = objective, values, terms
         self.value: Array = sum((term.value for term in terms[1:]), terms[0].value)
 

@@ -67,8 +67,8 @@ class Solution:
     def sizes(self) -> Array:
         """Each parameter in its natural unit; zero for intercepts, which have no natural origin."""
         table, cells = self.model.table, self.model.layout.cells
-        is_intercept = cells.is_intercept[table.first_rows % table.rows_per_group]
-        return np.where(is_intercept, 0, np.abs(self.free / self.units))
+        is_location = cells.column[table.first_rows % table.rows_per_group] == 0
+        return np.where(is_location, 0, np.abs(self.free / self.units))
 
     @cached_property
     def runaways(self) -> Indices:

@@ -99,9 +99,9 @@ def _doubtful(solution: Solution) -> bool:
     ):
         return False
     df, chisq = model.n_moments - solution.n_parameters, 2 * float(solution.point.value)
-    if chisq < _BETTER * model.n:
+    if chisq < _BETTER * model.magnitude:
         return False
-    misfit = (chisq - df) * len(model.terms) > _GROSS_MISFIT * df * model.n
+    misfit = (chisq - df) * len(model.terms) > _GROSS_MISFIT * df * model.magnitude
     return misfit or not solution.proper
 
 
@@ -121,6 +121,6 @@ def _lowest(attempts: list[Solution]) -> Solution:
     """Choose the lowest, and among equals the earliest, so that factors keep their signs."""
     best = attempts[0]
     for attempt in attempts[1:]:
-        if attempt.point.value < best.point.value - _BETTER * best.model.n:
+        if attempt.point.value < best.point.value - _BETTER * best.model.magnitude:
             best = attempt
     return best

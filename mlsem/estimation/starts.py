@@ -48,7 +48,16 @@ def starting_values(
         index = table.index[table.span(g)]
         known = np.where(index < 0, model.fixed[table.span(g)], free[index])
         guess, unit = _guess(layout, cov, known, caution, rng)
-        new = np.isnan(known)
+        if statistics := model.sample.groups[g].statistics:
+            sd = np.ones(layout.size)
+            if not layout.derives_variances:  # stretch each response to suit its residual variance
+                wanted = np.nan_to_num(known[layout.variance_rows], nan=1)
+                sd[layout.ordinal] = np.sqrt(np.maximum(wanted / guess[layout.variance_rows], 1))
+                guess, unit = _guess(layout, cov * outer(sd[layout.observed]), known, caution, rng)
+            thresholds = statistics.values[statistics.arrangement.threshold >= 0]
+            guess[layout.threshold_rows] = thresholds * sd[layout.cells.row[layout.threshold_rows]]
+            guess[layout.scale_rows] = 1
+        new = np.isnan(known) & (index >= 0)
         counts = np.bincount(index[new], minlength=len(free))
         free = np.where(counts, np.bincount(index[new], guess[new], len(free)) / counts, free)
         units[index] = unit
@@ -89,12 +98,13 @@ def _guess(
     if not caution:
         _regress(paths, corr, layout, known)
     units = cells.units(sd)
-    fixed = cells.is_path & ~np.isnan(known) & ~cells.is_intercept
+    fixed = cells.is_slope & ~np.isnan(known)
     paths[cells.row[fixed], cells.column[fixed]] = (known / units)[fixed]
     residuals = layout.identity - paths
     disturbances = residuals @ corr @ residuals.T
     # Only among observed variables is `corr` exact enough to trust a tiny residual variance.
-    rough = paths[:, layout.latent].any(1)
+    rough = np.count_nonzero(paths[:, layout.latent], axis=1) > 0
+    rough[layout.ordinal] = True
     rough[layout.latent] = True
     variances = disturbances.diagonal()
     variances = np.where(rough, np.maximum(_within(variances, 1), _LEAST_RESIDUAL), variances)
@@ -107,7 +117,7 @@ def _guess(
 
 def _levels(measures: Mask) -> Iterator[Indices]:
     """Yield the factors in batches, each after all that indicate it."""
-    waiting = measures.any(0)
+    waiting = np.count_nonzero(measures, axis=0) > 0
     while waiting.any():
         ready = waiting & ~measures[waiting].any(0)
         ready = ready if ready.any() else waiting
@@ -119,7 +129,7 @@ def _principal_axes(corr: Array, pattern: Mask) -> Array:
     """Fit one factor to each column's indicators, by least squares off the diagonal."""
     others = corr - np.eye(len(corr))
     hubs = ((others * others) @ pattern * pattern + pattern).argmax(0)
-    loadings = pattern * _within(corr[:, hubs] / 0.75, 0.75)
+    loadings: Array = pattern * _within(corr[:, hubs] / 0.75, 0.75)
     for _ in range(_SWEEPS):
         squares = loadings * loadings
         # The constant stands for a weak extra indicator, which steadies lone ones and pairs.
@@ -165,7 +175,7 @@ def _extend(corr: Array, factors: Indices, loadings: Array) -> None:
 
 def _regress(paths: Array, corr: Array, layout: Layout, known: Array) -> None:
     cells = layout.cells
-    slopes = cells[cells.is_path & ~layout.is_loading & ~cells.is_intercept & (known != 0)]
+    slopes = cells[cells.is_slope & ~layout.is_loading & (known != 0)]
     predictors: dict[int, list[int]] = {}
     for outcome, predictor in zip(slopes.row.tolist(), slopes.column.tolist(), strict=True):
         predictors.setdefault(outcome, []).append(predictor)
@@ -193,7 +203,7 @@ def with_means(model: Model, free: Array, units: Array, near: bool = False) -> S
         weights.append(model.covs[g].diagonal() ** -0.5)
     weight = np.concatenate(weights)
     design = np.concatenate([slope[layout.observed] for slope in slopes]) * weight[:, None]
-    moving = design.any(0).nonzero()[0]
+    moving = np.flatnonzero(design.any(0))
     design, gap = design[:, moving], np.concatenate(gaps) * weight
     normal = design.T @ design
     normal.flat[:: len(moving) + 1] *= 1 + 1e-12

@@ -74,15 +74,15 @@ class TermPoint:
         hessian += self.implied.bend(self.selection, self.directions, self._slope)
         return hessian
 
-    def border(self, inside: slice, outside: slice, given: Indices) -> tuple[Array, Array]:
-        """Return the information between two runs of cells, and its diagonal in the second.
+    def border(self, inside: slice, outside: slice, given: Indices) -> tuple[Array, Array, Array]:
+        """Return the second run's information with the first run, its diagonal and its gradient.
 
         As in lavaan, a change in the moments of the `given` covariates carries no information.
         """
         point, added, free = self.discrepancy, self.directions[outside], self.directions[inside]
         cross, own = point.information(added, free), point.information_diagonal(added)
         basis = added.basis
-        moving = basis[given].any(0)[added.u].nonzero()[0]
+        moving = np.flatnonzero(basis[given][:, added.u].any(0))
         if len(moving):
             within, held = np.zeros(basis.shape), np.append(0, given)
             within[held] = basis[held]
@@ -92,7 +92,7 @@ class TermPoint:
             shared = point.information(part, replace(whole, basis=both)).diagonal()
             left = own[moving] - 2 * shared + point.information_diagonal(part)
             own[moving] = np.where(left > 1e-9 * own[moving], left, np.nan)
-        return cross, own
+        return cross, own, added.traces(self._slope)
 
     def jacobian(self, variables: Indices) -> Array:
         """Differentiate the means and covariances of these observed variables."""

@@ -7,17 +7,18 @@ import numpy as np
 from mlsem.estimation.model import Model
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
-from mlsem.estimation.starts import Start
-from mlsem.linalg import Array, augmented, diagonal, inverse_and_logdet, submatrix
+from mlsem.estimation.starts import starting_values
+from mlsem.linalg import Array, diagonal, inverse_and_logdet, submatrix
 from mlsem.spec.table import build_table
 
 
 def baseline_df(model: Model) -> int:
     """Count the covariances that the baseline model fixes to zero."""
-    kept = model.layout.n_observed * (1 + model.settings.meanstructure)
-    n_covariates = len(model.layout.covariates)
-    kept += n_covariates * (n_covariates - 1) // 2 - model.count_moments(len(model.given))
-    return model.n_moments - kept * len(model.terms)
+    p, n_covariates = model.layout.n_observed, len(model.layout.covariates)
+    outcomes = p - n_covariates
+    # Ordinal models are conditional on the covariates, so there the baseline keeps their slopes.
+    zeros = outcomes * (outcomes - 1) // 2 + (not model.settings.ordered) * outcomes * n_covariates
+    return zeros * len(model.terms) - model.n_unseen
 
 
 def independence_statistic(model: Model) -> Array:
@@ -36,14 +37,7 @@ def independence_statistic(model: Model) -> Array:
 
 def baseline_solution(model: Model) -> Solution:
     """Fit the baseline model to the same data, by the same estimator."""
-    settings = replace(model.settings, growth=False, group_equal=(), effect_coding=())
-    table = build_table(model.table.spec.independence(), settings, model.table.groups)
-    baseline = Model.of(table, model.sample, settings).sharing(model)
-    values, units = [], []
-    for group, cov in zip(model.sample.groups, model.covs, strict=True):
-        moments, paths = augmented(cov), np.zeros((len(cov) + 1,) * 2)
-        paths[1:, 0] = group.mean
-        values.append(baseline.layout.read(paths, moments))
-        units.append(baseline.layout.cells.units(np.sqrt(moments.diagonal())))
-    free, unit = (np.concatenate(each)[table.first_rows] for each in (values, units))
-    return solve_from(baseline, Start(free, unit, [None] * len(values), near=True))
+    settings = replace(model.settings, growth=False, theta=False, group_equal=(), effect_coding=())
+    spec = model.table.spec.independence(with_slopes=bool(settings.ordered))
+    baseline = Model.of(build_table(spec, settings, model.table.groups), model.sample, settings)
+    return solve_from(baseline.sharing(model), starting_values(baseline))

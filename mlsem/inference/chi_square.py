@@ -8,6 +8,7 @@ from scipy import special
 
 from mlsem.data.sample import Group
 from mlsem.estimation.model import Model
+from mlsem.estimation.squares import SquaresPoint
 from mlsem.estimation.terms import TermPoint
 from mlsem.inference.influence import by_sampling_unit, moment_scores, saturated_directions
 from mlsem.inference.saturated import Saturated
@@ -23,6 +24,7 @@ class ChiSquare:
     df: int
     scaling: float | None = None
     shift: float = 0.0
+    is_chi_square: bool = True  # whether the plain statistic has a p-value, at least if normal
 
     @property
     def scaled(self) -> Any:
@@ -34,7 +36,12 @@ class ChiSquare:
     @property
     def pvalue(self) -> Any:
         """The p-value of the corrected statistic."""
-        return upper_tail(self.scaled, self.df)
+        return self.plain_pvalue if self.scaling is None else upper_tail(self.scaled, self.df)
+
+    @property
+    def plain_pvalue(self) -> Any:
+        """The p-value of the plain statistic."""
+        return upper_tail(self.statistic, self.df * self.is_chi_square)
 
     @property
     def mean_scaling(self) -> float:
@@ -62,9 +69,11 @@ def upper_tail(statistic: Any, df: float) -> Any:
 
 def corrected(test: ChiSquare, sandwich: Sandwich, saturated: Saturated) -> ChiSquare:
     """Apply the correction that the estimator calls for."""
-    rule = sandwich.solution.model.settings.estimator.test
-    if rule == "standard":
-        return test
+    estimator = sandwich.solution.model.settings.estimator
+    if not estimator.scales_test:
+        return replace(test, is_chi_square=estimator.test != "unscaled")
+    rule = estimator.test
+    test = replace(test, is_chi_square=not estimator.least_squares)
     if not sandwich.solution.converged:
         return replace(test, scaling=np.nan)
     if rule == "yuan.bentler.mplus":
@@ -94,7 +103,10 @@ def _traces(sandwich: Sandwich, squared: bool) -> tuple[float, float]:
     trace, square = -explained.trace(), (explained * explained.T).sum()
     crossed = []
     for group, term in zip(model.sample.groups, solution.point.terms, strict=True):
-        total, total_square, cross = _group_sums(model, group, term, squared)
+        if model.settings.estimator.least_squares:
+            total, total_square, cross = _statistic_sums(term)
+        else:
+            total, total_square, cross = _case_sums(model, group, term, squared)
         trace, square = trace + total, square + total_square
         crossed.append(cross.T @ cross)
     return float(trace), float(
@@ -102,7 +114,15 @@ def _traces(sandwich: Sandwich, squared: bool) -> tuple[float, float]:
     )
 
 
-def _group_sums(
+def _statistic_sums(term: SquaresPoint) -> tuple[float, float, Array]:
+    """Return `|Z|²`, `|Z'Z|²` and `Z'S` from the covariance of the statistics."""
+    squares = term.discrepancy
+    whitened = squares.whitened(squares.whitened(squares.gamma).T)
+    cross = squares.n**0.5 * squares.whitened(term.covariances_with_scores)
+    return float(whitened.trace()), float(np.vdot(whitened, whitened)), cross
+
+
+def _case_sums(
     model: Model, group: Group, term: TermPoint, squared: bool
 ) -> tuple[float, float, Array]:
     """Return `|Z|²` and, if asked, `|Z'Z|²` and `Z'S`."""

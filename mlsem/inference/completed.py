@@ -27,11 +27,11 @@ def completed_test(solution: Solution, df: int, saturated: Saturated) -> ChiSqua
             group.complete_information[:, None] * jacobian,
         )
         spread = group.cov @ weighted
-        trace += group.cov.diagonal() @ group.complete_information
+        trace += float(group.cov.diagonal() @ group.complete_information)
         parts.append(
             [jacobian.T @ weighted, weighted.T @ spread, jacobian.T @ complete, complete.T @ spread]
         )
     observed, meat, complete, crossed = map(objective.sum_matrices, zip(*parts, strict=True))
     bread = invert(observed, solution.tangent).matrix
-    trace += np.vdot(bread @ meat @ bread, complete) - 2 * np.vdot(bread, crossed)
+    trace += float(np.vdot(bread @ meat @ bread, complete) - 2 * np.vdot(bread, crossed))
     return ChiSquare(float(statistic), df).mean_adjusted(float(trace))

@@ -9,6 +9,7 @@ from mlsem.inference.baseline import baseline_df, baseline_solution, independenc
 from mlsem.inference.chi_square import ChiSquare, corrected
 from mlsem.inference.completed import completed_test
 from mlsem.inference.saturated import Saturated
+from mlsem.inference.squares import latent_test, residual_based_statistics
 from mlsem.inference.uncertainty import Sandwich, Uncertainty
 from mlsem.linalg import Array
 from mlsem.structure.implied import Implied
@@ -25,7 +26,7 @@ class Fitted:
     @property
     def values(self) -> Array:
         """The estimate of every row of the parameter table."""
-        return self.solution.point.values
+        return np.concatenate([implied.values for implied in self.implied])
 
     @property
     def implied(self) -> list[Implied]:
@@ -45,8 +46,10 @@ class Fitted:
     @cached_property
     def group_statistics(self) -> Array:
         """Each group's share of χ²."""
-        shares = 2 * np.array([term.value for term in self.solution.point.terms])
-        return np.where(shares > 1e-12 * self.model.n, shares, 0) * (1 if self.testable else np.nan)
+        shares = _statistics(self.sandwich)
+        return np.where(shares > 1e-12 * self.model.magnitude, shares, 0) * (
+            1 if self.testable else np.nan
+        )
 
     @cached_property
     def test(self) -> ChiSquare:
@@ -62,10 +65,17 @@ class Fitted:
             shares["chisq_scaled"] = self.group_statistics / test.scaling + test.shift * sizes
         return shares
 
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether the objective is the likelihood of the data."""
+        return not (self.model.settings.estimator.least_squares or self.model.settings.ranks)
+
     @cached_property
     def loglik(self) -> float:
         """The log-likelihood, given the covariates if those are fixed."""
         model, terms = self.model, self.solution.point.terms
+        if not self.has_likelihood:
+            return np.nan
         shares = zip(model.sample.groups, self.saturated.logliks, terms, strict=True)
         total = sum(
             best - term.value * group.n / model.count(group) for group, best, term in shares
@@ -73,23 +83,40 @@ class Fitted:
         return float(total) if self.solution.converged else np.nan
 
     @cached_property
-    def _baseline_solution(self) -> Solution:
-        return baseline_solution(self.model)
+    def _baseline(self) -> Sandwich:
+        return Sandwich(baseline_solution(self.model))
 
     @cached_property
     def baseline(self) -> ChiSquare:
         """The baseline model's test against the saturated one."""
-        model, df = self.model, baseline_df(self.model)
-        if model.settings.estimator.test == "standard" and not model.incomplete:
+        model, df, estimator = self.model, baseline_df(self.model), self.model.settings.estimator
+        if not (estimator.scales_test or estimator.least_squares or model.incomplete):
             return ChiSquare(independence_statistic(model)[()], df)
-        solution = self._baseline_solution
-        plain = ChiSquare(2 * solution.point.value[()], df)
-        return corrected(plain, Sandwich(solution), self.saturated)
+        plain = ChiSquare(_statistics(self._baseline).sum(), df)
+        return corrected(plain, self._baseline, self.saturated)
 
     @cached_property
-    def completed(self) -> tuple[ChiSquare, ChiSquare]:
-        """The model's and the baseline's statistics as if no value were missing."""
-        return (
-            completed_test(self.solution, self.df, self.saturated),
-            completed_test(self._baseline_solution, self.baseline.df, self.saturated),
+    def population_tests(self) -> tuple[ChiSquare, ChiSquare] | None:
+        """The model's and the baseline's statistics behind the robust indices, if there are any.
+
+        They are what ML would give on complete, continuous data.
+        """
+        settings, both = (
+            self.model.settings,
+            ((self.sandwich, self.df), (self._baseline, self.baseline.df)),
         )
+        if self.model.incomplete:
+            test, base = (completed_test(x.solution, df, self.saturated) for x, df in both)
+        elif not settings.ordered:
+            test, base = self.test, self.baseline
+        elif len(settings.ordered) == len(self.model.sample.names):
+            test, base = (latent_test(x.solution) for x, _ in both)
+        else:
+            return None
+        return test, base
+
+
+def _statistics(sandwich: Sandwich) -> Array:
+    if sandwich.solution.model.settings.estimator.test == "browne.residual.nt":
+        return residual_based_statistics(sandwich.solution, sandwich.solution.model.covs)
+    return 2 * np.array([term.value for term in sandwich.solution.point.terms])

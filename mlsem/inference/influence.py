@@ -1,6 +1,7 @@
 """Each case's influence on the estimating equations, summed as the sampling design requires."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -65,6 +66,15 @@ def moment_scores(model: Model, group: Group, term: TermPoint, directions: Direc
 
     What the covariates alone explain of it is left out when they are taken as given.
     """
+    if model.settings.ranks:
+        changes, pull = group.rank_influence, directions.transformed(term.discrepancy.precision)
+        pull = replace(pull, basis=pull.basis[1:])
+        return lambda rows: np.concatenate(
+            [
+                pull.traces(pull.project(changes[rows][run])) / 2
+                for run in chunks(rows.stop - rows.start, pull.basis.shape[1] ** 2)
+            ]
+        )
     values, point, given = cases_of(group).values, term.discrepancy, model.given - 1
     shift = term.implied.moments[1:, 0]
     slopes = np.linalg.solve(submatrix(group.cov, given), group.cov[given])

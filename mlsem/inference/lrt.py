@@ -89,6 +89,14 @@ def _check_comparable(first: Fitted, second: Fitted, pair: str) -> None:
             f"{pair} were fitted by different estimators ({' and '.join(descriptions)}). Fit both "
             "with the same options."
         )
+    if first.model.settings.ordered or second.model.settings.ordered:
+        treated = [(set(fit.model.settings.ordered), _explained(fit)) for fit in (first, second)]
+        if treated[0] != treated[1]:
+            raise SemError(
+                f"{pair} differ in their ordinal items or covariates. Use the same in both."
+            )
+    if first.model.settings.estimator.test == "unscaled":
+        raise SemError(f"{pair} have no valid χ². Fit them with estimator='WLSMV' or 'ULSMV'.")
     check_same_data(first.model.sample, second.model.sample, pair)
 
 

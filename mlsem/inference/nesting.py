@@ -7,6 +7,7 @@ import numpy as np
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.solve import as_start, solve, solve_from
+from mlsem.estimators import ESTIMATORS
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import Indices, outer, submatrix
 
@@ -65,8 +66,16 @@ def is_nested(restricted: Fitted, general: Fitted) -> bool:
         with_means = restricted.model.settings.meanstructure
         mean = implied.observed_mean[variables] if with_means else group.mean
         cov = submatrix(implied.observed_cov, variables) * (model.count(group) / group.n)
-        groups.append(Group(group.label, group.n, mean, cov))
-    target = replace(model, sample=Sample(model.sample.names, tuple(groups)))
+        if statistics := group.statistics:
+            fitted, values = restricted.solution.point.terms[g].statistics, statistics.values.copy()
+            places = statistics.arrangement.order(np.arange(len(variables)))
+            values[places] = fitted.values[fitted.arrangement.order(variables)]
+            groups.append(replace(group, statistics=replace(statistics, values=values)))
+        else:
+            groups.append(Group(group.label, group.n, mean, cov))
+    estimator = model.settings.estimator if model.settings.ordered else ESTIMATORS["ml"]
+    settings = replace(model.settings, estimator=estimator, wishart=model.n < model.sample.n)
+    target = replace(model, sample=Sample(model.sample.names, tuple(groups)), settings=settings)
     if solve_from(target, as_start(general.solution)).point.value < _REPRODUCED * model.n:
         return True
     return bool(solve(target).point.value < _REPRODUCED * model.n)

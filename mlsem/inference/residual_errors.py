@@ -24,12 +24,15 @@ class _Errors(NamedTuple):
     with_scores: Callable[[Indices, Indices], Array]  # covariances of the entries at these places
     scores: Array
     information: Array
+    jacobian: Callable[[Indices, Indices], Array]
 
 
 def residual_variances(fitted: Fitted, group: int, after_fitting: bool) -> Array:
     """Return the variances as a matrix, with those of the means in its first column."""
     model, solution = fitted.model, fitted.solution
-    if model.incomplete:
+    if model.settings.estimator.least_squares:
+        find = _from_statistics
+    elif model.incomplete:
         find = _from_likelihood
     else:
         find = _from_cases if model.settings.estimator.se.startswith("robust") else _from_normality
@@ -39,16 +42,16 @@ def residual_variances(fitted: Fitted, group: int, after_fitting: bool) -> Array
     objective, own = solution.objective, errors[group]
     bread = invert(objective.sum_matrices([e.information for e in errors]), solution.tangent).matrix
     cov = bread @ objective.sum_matrices([e.scores for e in errors]) @ bread
-    block, directions = objective.blocks[group], solution.point.terms[group].central_directions
+    block = objective.blocks[group]
     bread, cov = submatrix(bread, block.parameters), submatrix(cov, block.parameters)
     rows, columns = np.tril_indices(len(own.variances))
     after = own.variances.copy()
-    for run in chunks(len(rows), len(directions)):
+    for run in chunks(len(rows), len(block.cells)):
         at = rows[run], columns[run]
-        jacobian, cross = block.merge(directions.entries(*at)), block.merge(own.with_scores(*at))
+        jacobian, cross = block.merge(own.jacobian(*at)), block.merge(own.with_scores(*at))
         after[at] += ((jacobian @ cov - 2 * cross @ bread) * jacobian).sum(1)
     after[columns, rows] = after[rows, columns]
-    return np.where(after > _EXACT * own.variances, after, 0)
+    return np.where((after > _EXACT * own.variances) & (own.variances > 0), after, 0)
 
 
 def _from_normality(fitted: Fitted, group: int) -> _Errors:
@@ -68,6 +71,7 @@ def _from_normality(fitted: Fitted, group: int) -> _Errors:
         lambda rows, columns: net(lambda s: pull.transformed(s).entries(rows, columns)),
         n / 2 * net(lambda s: pull.products(x := pull.project(s), x)),
         term.information(),
+        term.central_directions.entries,
     )
 
 
@@ -89,7 +93,11 @@ def _from_cases(fitted: Fitted, group: int) -> _Errors:
         products += values.T @ values[:, count:]
     variances[columns, rows] = variances[rows, columns]
     return _Errors(
-        variances, lambda i, j: products[i * (i + 1) // 2 + j], products[count:], term.information()
+        variances,
+        lambda i, j: products[i * (i + 1) // 2 + j],
+        products[count:],
+        term.information(),
+        term.central_directions.entries,
     )
 
 
@@ -109,4 +117,19 @@ def _from_likelihood(fitted: Fitted, group: int) -> _Errors:
         lambda i, j: cross[i * (i + 1) // 2 + j],
         weighted.T @ cov @ weighted,
         jacobian.T @ weighted,
+        term.central_directions.entries,
+    )
+
+
+def _from_statistics(fitted: Fitted, group: int) -> _Errors:
+    """Use the covariance of the statistics that least squares fits."""
+    term = fitted.solution.point.terms[group]
+    squares, arrangement = term.discrepancy, term.statistics.arrangement
+    places = arrangement.matrix(np.arange(len(arrangement))).astype(np.intp)
+    return _Errors(
+        arrangement.matrix(squares.gamma.diagonal() / squares.n),
+        lambda i, j: term.covariances_with_scores[places[i, j]],
+        term.meat(),
+        term.information(),
+        lambda i, j: term.plain_jacobian[places[i, j]],
     )

@@ -14,7 +14,7 @@ from mlsem.inference.influence import (
     saturated_directions,
     sum_of_products,
 )
-from mlsem.linalg import Array, augmented, inverse_and_logdet, submatrix
+from mlsem.linalg import Array, augmented, inverse, inverse_and_logdet, submatrix
 from mlsem.structure.directions import Directions
 
 
@@ -32,7 +32,7 @@ class SaturatedGroup:
 
     def coordinates(self, directions: Directions) -> Array:
         """Express changes of the means and covariances as combinations of the saturated ones."""
-        whitened = directions.transformed(np.linalg.inv(self.directions.basis))
+        whitened = directions.transformed(inverse(self.directions.basis))
         return whitened.entries(self.directions.u, self.directions.v)
 
     @cached_property
@@ -83,7 +83,7 @@ class Saturated:
     def groups(self) -> list[SaturatedGroup]:
         """Each group's part."""
         model, result = self._model, []
-        robust = model.settings.estimator.test != "standard"
+        robust = model.settings.estimator.scales_test
         for group, term, cov in zip(model.sample.groups, model.terms, model.covs, strict=True):
             moments = augmented(cov)
             point = term.discrepancy.at(moments)

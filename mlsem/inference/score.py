@@ -42,14 +42,13 @@ def one_at_a_time(solution: Solution, group: int, cells: Cells) -> tuple[Array, 
     """Return the statistic and expected change for freeing each cell; NaN if not identified."""
     block, term = solution.objective.blocks[group], _widened(solution, group, cells)
     inside, bread = len(block.cells), submatrix(solution.inverse.matrix, block.parameters)
-    own = np.empty(len(cells))
+    own, slope = np.empty((2, len(cells)))
     for run in chunks(len(cells), 4 * inside):
         outside = slice(inside + run.start, inside + run.stop)
-        cross, whole = term.border(slice(inside), outside, solution.model.given)
+        cross, whole, slope[run] = term.border(slice(inside), outside, solution.model.given)
         cross = block.merge(cross)
         left = whole - np.einsum("ij,ij->i", cross @ bread, cross)
         own[run] = np.where(left > _UNIDENTIFIED * whole, left, np.nan)
-    slope = term.gradient()[inside:]
     return slope**2 / own, -slope / own
 
 
@@ -148,7 +147,9 @@ def score_tests(fitted: Fitted, releases: Sequence[Release]) -> tuple[ChiSquare,
     cov = directions.T @ information @ directions
     testable = (cov.diagonal() > _UNIDENTIFIED * whole).nonzero()[0]
     if (rule := model.settings.estimator.se).startswith("robust"):
-        cov = directions.T @ assembled(meats(model, terms, rule == "robust.sem")) @ directions
+        cov = (
+            directions.T @ assembled(meats(model, terms, rule != "robust.huber.white")) @ directions
+        )
     slopes = sum(
         term.gradient() @ directions[where] for term, where in zip(terms, places, strict=True)
     )

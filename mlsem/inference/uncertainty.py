@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from mlsem.estimation.identification import Inverse, invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
 from mlsem.estimation.solution import Solution
-from mlsem.estimation.terms import TermPoint
 from mlsem.inference.influence import likelihood_scores, moment_scores, sum_of_products
 from mlsem.linalg import Array, diagonal
 
@@ -48,8 +48,10 @@ class Uncertainty:
         return np.sqrt(np.where(variances < _PINNED * self.inverse.sd**2, 0, variances))
 
 
-def meats(model: Model, terms: Sequence[TermPoint], on_moments: bool) -> list[Array]:
+def meats(model: Model, terms: Sequence[Any], on_moments: bool) -> list[Array]:
     """Return each group's sum of products of scores, in its term's selected cells."""
+    if model.settings.estimator.least_squares:
+        return [term.meat() for term in terms]
     result = []
     for group, term in zip(model.sample.groups, terms, strict=True):
         influence = (
@@ -92,5 +94,5 @@ class Sandwich:
             return Uncertainty(solution.objective, cov, solution.inverse)
         cov = self.bread.matrix
         if rule.startswith("robust"):
-            cov = cov @ self.meat(on_moments=rule == "robust.sem") @ cov
+            cov = cov @ self.meat(on_moments=rule != "robust.huber.white") @ cov
         return Uncertainty(solution.objective, cov, self.bread)

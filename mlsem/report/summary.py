@@ -9,11 +9,16 @@ from mlsem.inference.fitted import Fitted
 from mlsem.report.text import line
 
 _CORRECTIONS = {
+    "browne.residual.nt": "Browne's residual-based (NT) test",
     "satorra.bentler": "Satorra-Bentler correction",
     "scaled.shifted": "simple second-order correction",
     "yuan.bentler.mplus": "Yuan-Bentler correction (Mplus variant)",
 }
-_ERRORS = {"robust.sem": "Robust.sem", "robust.huber.white": "Sandwich"}
+_ERRORS = {
+    "robust.sem": "Robust.sem",
+    "robust.sem.nt": "Robust.sem.nt",
+    "robust.huber.white": "Sandwich",
+}
 _RMSEA = {
     "rmsea": "{}RMSEA",
     "rmsea_ci_lower": "90 Percent confidence interval - lower",
@@ -92,8 +97,8 @@ def model_test(fitted: Fitted, measures: Mapping[str, float]) -> Iterator[str]:
     yield from _test(measures, "", "P-value (Chi-square)")
     if test.shift:
         yield line("Shift parameter", None, test.shift)
-    if test.scaling is not None:
-        yield f"    {_CORRECTIONS[fitted.model.settings.estimator.test]}"
+    if correction := _CORRECTIONS.get(fitted.model.settings.estimator.test):
+        yield f"    {correction}"
     if len(labels := fitted.model.sample.labels) > 1:
         yield "  Test statistic for each group:"
         for label, *shares in zip(labels, *fitted.group_tests().values(), strict=True):
@@ -123,5 +128,7 @@ def errors_heading(fitted: Fitted) -> Iterator[str]:
     kind = "Robust.cluster" if settings.cluster and rule in _ERRORS else _ERRORS.get(rule)
     yield from ("", "Parameter Estimates:", "")
     yield line("Standard errors", kind or rule.capitalize())
+    if settings.ordered:
+        yield line("Parameterization", "Theta" if settings.theta else "Delta")
     if rule not in ("none", "bootstrap"):
         yield line("Information", settings.estimator.information.capitalize())

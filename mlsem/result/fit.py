@@ -131,7 +131,7 @@ class Fit(ScaleMethods):
     @quiet_numerics()
     def residuals(self, kind: str = "raw") -> pd.DataFrame:
         """Return sample less implied covariances: "raw", "cor", "normalized" or "standardized"."""
-        names = self.spec.observed
+        names = residuals.residual_names(self.fitted.model)
         parts = [frames.square(cov, names) for _, cov in self._residuals(kind)]
         return frames.by_group(self.fitted.table.groups, parts)
 
@@ -139,7 +139,8 @@ class Fit(ScaleMethods):
     def mean_residuals(self, kind: str = "raw") -> pd.Series:
         """Return sample less implied means, of the same kinds as `residuals`."""
         self._require_means()
-        parts = [pd.Series(mean, list(self.spec.observed)) for mean, _ in self._residuals(kind)]
+        names = list(residuals.residual_names(self.fitted.model))
+        parts = [pd.Series(mean, names) for mean, _ in self._residuals(kind)]
         return frames.by_group(self.fitted.table.groups, parts)
 
     def _residuals(self, kind: str) -> list[tuple[Array, Array]]:

@@ -6,7 +6,8 @@ from itertools import combinations, combinations_with_replacement
 
 from mlsem import limits
 from mlsem.options import Settings
-from mlsem.spec.parameter import Parameter
+from mlsem.spec import ordinal
+from mlsem.spec.parameter import Default, Parameter
 from mlsem.spec.roles import Roles
 from mlsem.spec.spec import Spec
 from mlsem.syntax.statements import Relation, parameter_key
@@ -28,9 +29,12 @@ def group_rows(spec: Spec, settings: Settings, group: int, n_groups: int) -> lis
             row.value = 1.0
         if modifiers:
             _modify(row, relation, spec, n_groups)
+        if op not in ("=~", "~"):
+            ordinal.check_written(row, bool(modifiers), spec, settings)
         rows.append(row)
     written = {row.key for row in rows if row.op not in ("=~", "~")}
-    automatic = [*_covariances(roles, settings, group)]
+    automatic = [*ordinal.thresholds(settings), *_covariances(roles, settings, group)]
+    automatic += [ordinal.spread(name, "~*~", settings, group) for name in settings.n_thresholds]
     if settings.meanstructure:
         automatic += _intercepts(roles, settings, group)
     return rows + [
@@ -55,15 +59,14 @@ def _modify(row: Parameter, relation: Relation, spec: Spec, n_groups: int) -> No
         row.value = row.start  # as in lavaan, a marker is fixed at its starting value
 
 
-_Default = tuple[str, str, str, float | None, bool]
-
-
-def _covariances(roles: Roles, settings: Settings, group: int) -> Iterator[_Default]:
+def _covariances(roles: Roles, settings: Settings, group: int) -> Iterator[Default]:
     covariates = set(roles.covariates)
     loadings = Counter(name for names in roles.indicators.values() for name in names)
     sole = {names[0] for names in roles.indicators.values() if len(names) == 1}
     for name in roles.observed:
-        if name not in covariates:
+        if name in settings.n_thresholds:
+            yield ordinal.spread(name, "~~", settings, group)
+        elif name not in covariates:
             yield name, "~~", name, 0.0 if name in sole and loadings[name] == 1 else None, False
     # Equal loadings carry the first group's scale to the others.
     unit_variance = settings.std_lv and not (group and "loadings" in settings.group_equal)
@@ -77,10 +80,13 @@ def _covariances(roles: Roles, settings: Settings, group: int) -> Iterator[_Defa
         yield first, "~~", second, None, settings.fixed_x
 
 
-def _intercepts(roles: Roles, settings: Settings, group: int) -> Iterator[_Default]:
+def _intercepts(roles: Roles, settings: Settings, group: int) -> Iterator[Default]:
     for name in roles.observed:
         given = settings.fixed_x and name in roles.covariates
-        yield name, "~1", "", 0.0 if settings.growth and not given else None, given
+        if name in settings.n_thresholds:
+            yield ordinal.intercept(name, settings, group)
+        else:
+            yield name, "~1", "", 0.0 if settings.growth and not given else None, given
     equal = settings.group_equal
     anchored = bool(group) and "intercepts" in equal and "means" not in equal
     free = settings.growth or anchored or "intercepts" in settings.effect_coding

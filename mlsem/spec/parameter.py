@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from mlsem.syntax.statements import Key, parameter_key
 
+Default = tuple[str, str, str, float | None, bool]  # lhs, op, rhs, value, given
+
 
 @dataclass(slots=True)
 class Parameter:
     """A parameter in one group. It is free if `value` is None and it is not `given`.
 
-    A `given` row is a moment of the covariates, which the sample supplies. `position` is its
-    place in the model's text, or None for a row added by default.
+    A `given` row is a moment of the covariates, which the sample supplies, or the part of an
+    ordinal variable's scale that the rest implies. `position` is the row's place in the model's
+    text, or None if it was added by default.
     """
 
     lhs: str

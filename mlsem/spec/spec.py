@@ -67,11 +67,16 @@ class Spec:
         """The factors."""
         return self.roles.latent
 
-    def independence(self) -> "Spec":
-        """Return the baseline model, in which only the covariates covary."""
-        roles = Roles(self.observed, (), {}, self.roles.covariates, (), (), frozenset())
+    def independence(self, with_slopes: bool = False) -> "Spec":
+        """Return the baseline model: only the covariates covary, and perhaps predict the rest."""
+        covariates = self.roles.covariates
+        predicted = [name for name in self.observed if with_slopes and name not in covariates]
+        slopes = tuple(Relation(y, "~", x, {}, 0) for y in predicted for x in covariates)
+        roles = Roles(self.observed, (), {}, covariates, (), (), frozenset(predicted))
         baseline = copy.copy(self)
-        vars(baseline).update(text="", relations=(), definitions=(), constraints=(), roles=roles)
+        vars(baseline).update(
+            text="", relations=slopes, definitions=(), constraints=(), roles=roles
+        )
         return baseline
 
     def __str__(self) -> str:
@@ -89,8 +94,8 @@ def _merged(relations: list[Relation], source: Source) -> tuple[Relation, ...]:
         if lhs == rhs and op in ("=~", "~"):
             message = f"'{lhs}' cannot depend on itself. For a variance, write '{lhs} ~~ {lhs}'."
             raise source.error(position, message)
-        if op in ("|", "~*~"):
-            raise source.error(position, f"'{op}' is for ordinal items, which are not supported.")
+        if op == "~*~" and lhs != rhs:
+            raise source.error(position, f"A scale factor is written '{lhs} ~*~ {lhs}'.")
         if op in ("=~", "~") and (rhs, "~" if op == "=~" else "=~", lhs) in merged:
             message = "The statements conflict: this path is both a loading and a regression."
             raise source.error(position, f"{message} Keep one of them.")

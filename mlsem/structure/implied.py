@@ -9,9 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mlsem.linalg import Array, Indices, inverse
+from mlsem.linalg import Array, Indices, Mask, diagonal, inverse, submatrix
 from mlsem.structure.directions import Directions
-from mlsem.structure.layout import Cells, Layout
+from mlsem.structure.layout import INSIDE, SCALE, Cells, Layout
+
+_CONSTANT = np.zeros(1, np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Selection:
     That keeps a slope distinct from its intercept however large the predictor's mean is.
     """
 
+    cells: Cells
     u: Indices
     v: Indices
     scale: Array
@@ -40,9 +43,13 @@ class Selection:
             for key in zip(v[paths].tolist(), turns, strict=True)
         ]
         origins = np.array([origin for origin, _ in columns], np.intp)
-        scale = np.where(cells.is_variance, 0.5, 1.0)
+        scale = np.where(cells.is_variance, 0.5, cells.outside == INSIDE)
         distinct = np.array([turn for _, turn in columns]) if any(turns) else None
-        return cls(cells.row, v, scale, origins, distinct)
+        return cls(cells, cells.row, v, scale, origins, distinct)
+
+    def __getitem__(self, which: Indices | Mask) -> "Selection":
+        picked = self.cells[which], self.u[which], self.v[which], self.scale[which]
+        return Selection(*picked, self.origins, self.pivots)
 
 
 class Implied:
@@ -58,11 +65,63 @@ class Implied:
         self.effects = np.zeros(self.paths.shape)
         self.effects[..., sources] = leaving @ inverse(among)
         self.effects += layout.identity
+        if len(layout.ordinal):
+            self._derive_scales()
         self._seen = self.effects[..., : 1 + layout.n_observed, :].copy()
         if centre is not None:
             self._seen[..., 1:, 0] -= centre
         self._spread = self._seen @ self.disturbances
         self.moments = self._spread @ self._seen.mT
+
+    def _derive_scales(self) -> None:
+        """Fill in each ordinal variable's residual variance or scale factor from the other."""
+        layout, ordinal = self.layout, self.layout.ordinal
+        self.values = self.values.copy()
+        if layout.derives_variances:
+            self.disturbances[..., ordinal, ordinal] = 0
+        variances = diagonal(self.cov_given(np.append(0, layout.covariates)))[..., ordinal]
+        if layout.derives_variances:
+            gaps = self.values[..., layout.scale_rows] ** -2 - variances
+            residuals = (self._unmixing @ gaps[..., None])[..., 0]
+            self.values[..., layout.variance_rows] = residuals
+            self.disturbances[..., ordinal, ordinal] = residuals
+        else:
+            self.values[..., layout.scale_rows] = variances**-0.5
+
+    @cached_property
+    def _unmixing(self) -> Array:
+        """Maps the ordinal variables' variances to their residuals'; one may affect another."""
+        return inverse(submatrix(self.effects, self.layout.ordinal) ** 2)
+
+    def derived_jacobian(self, selection: Selection) -> Array:
+        """Differentiate the derived residual variances in the selected cells."""
+        layout, ordinal, cells = self.layout, self.layout.ordinal, selection.cells
+        given = np.append(0, layout.covariates)
+        explained = self.directions_given(selection, given, self.cov_given(given)).entries(
+            ordinal, ordinal
+        )
+        is_scale = (cells.outside == SCALE) & (cells.column == ordinal[:, None])
+        totals = is_scale * (-2 * self.values[..., layout.scale_rows, None] ** -3)
+        return self._unmixing @ (totals - explained)
+
+    def cov_given(self, given: Indices) -> Array:
+        """Return the covariances of all variables when these exogenous ones are held constant."""
+        effects = self.effects.copy()
+        effects[..., given] = 0
+        return effects @ self.disturbances @ effects.mT
+
+    def effects_given(self, effects: Array, given: Indices) -> Array:
+        """Take the given variables' columns of `E`; the constant's is that where the rest are 0."""
+        columns = effects[..., given]
+        columns[..., 0] -= np.vecdot(columns[..., 1:], self.effects[..., None, given[1:], 0])
+        return columns
+
+    def directions_given(self, selection: Selection, given: Indices, cov: Array) -> Directions:
+        """Differentiate `cov_given`, with the effects of the given variables in their columns."""
+        along_paths = cov.take(selection.origins, -1)
+        along_paths[..., given, :] = self.effects_given(self._origins(selection), given).mT
+        basis = np.concatenate([self.effects, along_paths], -1)
+        return Directions(basis, selection.u, selection.v, selection.scale)
 
     @property
     def means(self) -> Array:
@@ -72,8 +131,7 @@ class Implied:
     @cached_property
     def cov(self) -> Array:
         """The covariances of all variables; the constant's row and column are zero."""
-        effects = self.effects[..., 1:]
-        return effects @ self.disturbances[..., 1:, 1:] @ effects.mT
+        return self.cov_given(_CONSTANT)
 
     @property
     def observed_mean(self) -> Array:
@@ -110,7 +168,12 @@ class Implied:
         links[..., size:, size:] = origins @ self.disturbances @ origins.mT
         return directions.products(2 * links, projected)
 
-    def cov_directions(self, selection: Selection) -> Directions:
-        """Differentiate `cov`, the covariances of all variables, in the selected cells."""
-        basis = np.concatenate([self.effects, self.cov.take(selection.origins, -1)], -1)
-        return Directions(basis, selection.u, selection.v, selection.scale)
+    def variance_jacobian(self, selection: Selection) -> Array:
+        """Differentiate the variances of all variables in the selected cells."""
+        everyone = np.arange(self.layout.size)
+        jacobian = self.directions_given(selection, _CONSTANT, self.cov).entries(everyone, everyone)
+        if self.layout.derives_variances:
+            jacobian += self.effects[..., self.layout.ordinal] ** 2 @ self.derived_jacobian(
+                selection
+            )
+        return jacobian

@@ -13,27 +13,31 @@ from mlsem.linalg import Array, Indices, Mask
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.roles import Roles
 
+INSIDE, SCALE = -1, -2
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Places in the matrices: `A[row, column]` where `is_path`, and `S[row, column]` elsewhere."""
+    """Places in the matrices: `A[row, column]` where `is_path`, and `S[row, column]` elsewhere.
+
+    That holds where `outside` is `INSIDE`. A threshold has its number there, and a scale factor
+    `SCALE`; they stand in the place of a path that has their unit.
+    """
 
     row: Indices
     column: Indices
     is_path: Mask
+    outside: Indices
 
     def __len__(self) -> int:
         return len(self.row)
 
     def __getitem__(self, which: Indices | Mask | slice) -> "Cells":
-        return Cells(self.row[which], self.column[which], self.is_path[which])
+        return Cells(self.row[which], self.column[which], self.is_path[which], self.outside[which])
 
     def __add__(self, other: "Cells") -> "Cells":
-        return Cells(
-            np.concatenate([self.row, other.row]),
-            np.concatenate([self.column, other.column]),
-            np.concatenate([self.is_path, other.is_path]),
-        )
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Cells(*map(np.concatenate, pairs))
 
     @property
     def is_variance(self) -> Mask:
@@ -43,7 +47,12 @@ class Cells:
     @property
     def is_intercept(self) -> Mask:
         """Which cells are paths from the constant."""
-        return self.column == 0
+        return (self.column == 0) & (self.outside == INSIDE)
+
+    @property
+    def is_slope(self) -> Mask:
+        """Which cells are loadings or regressions."""
+        return self.is_path & (self.column > 0) & (self.row > 0)
 
     def units(self, sd: Array) -> Array:
         """Return each cell's unit, if the variables have these standard deviations."""
@@ -62,42 +71,64 @@ class Layout:
         self.observed = slice(1, 1 + self.n_observed)
         self.latent = slice(1 + self.n_observed, size)
         self.covariates = self.positions(roles.covariates)
+        self._place_ordinal(rows)
         self.cells = cells = self.locate((row.lhs, row.op, row.rhs) for row in rows)
         self.is_loading = np.array([row.op == "=~" for row in rows])
         self.markers = np.zeros(size, np.intp)  # each factor's first indicator
         self.markers[self.latent] = [
             self.position[names[0]] if names else 0 for names in roles.indicators.values()
         ]
-        paths = cells[cells.is_path]
+        inside = cells.outside == INSIDE
+        paths = cells[cells.is_path & inside]
         self.sources, self.has_loop = _causal_order(paths.row.tolist(), paths.column.tolist())
         self.identity, self.source_identity = np.eye(size), np.eye(len(self.sources))
-        in_second = np.where(cells.is_path, 0, size * size)
-        self._places = in_second + cells.row * size + cells.column
+        # Places in both matrices, flattened, and then a spare one for what is outside them.
+        offset = np.where(inside, np.where(cells.is_path, 0, size * size), 2 * size * size)
+        self._places = offset + inside * (cells.row * size + cells.column)
         self._mirrors = np.where(
-            cells.is_path, self._places, in_second + cells.column * size + cells.row
+            cells.is_path, self._places, offset + cells.column * size + cells.row
         )
 
+    def _place_ordinal(self, rows: Sequence[Parameter]) -> None:
+        at = self.position
+        found = sorted((at[r.lhs], int(r.rhs[1:]), i) for i, r in enumerate(rows) if r.op == "|")
+        self._thresholds = {(rows[i].lhs, rows[i].rhs): k for k, (_, _, i) in enumerate(found)}
+        self.threshold_rows = np.array([i for _, _, i in found], np.intp)
+        self.ordinal = np.array(sorted({variable for variable, _, _ in found}), np.intp)
+        self.derives_variances = False
+        if found:
+            where = {row.key: i for i, row in enumerate(rows)}
+            names = [self.names[variable] for variable in self.ordinal]
+            self.variance_rows = np.array([where[name, "~~", name] for name in names])
+            self.scale_rows = np.array([where[name, "~*~", name] for name in names])
+            self.derives_variances = rows[self.variance_rows[0]].given
+
     def positions(self, names: Iterable[str]) -> Indices:
-        """Number the variables with these names."""
+        """Return the places of the variables with these names."""
         return np.array([self.position[name] for name in names], np.intp)
 
     def locate(self, parameters: Iterable[tuple[str, str, str]]) -> Cells:
         """Find the cell of each `(lhs, op, rhs)`."""
-        at = self.position
-        found = [
-            (at[rhs], at[lhs], 1) if op == "=~" else (at[lhs], at.get(rhs, 0), op != "~~")
-            for lhs, op, rhs in parameters
-        ]
-        row, column, is_path = np.array(found, np.intp).reshape(-1, 3).T.copy()
-        return Cells(row, column, is_path.astype(bool))
+        at, found = self.position, []
+        for lhs, op, rhs in parameters:
+            if op == "=~":
+                found.append((at[rhs], at[lhs], True, INSIDE))
+            elif op == "|":
+                found.append((at[lhs], 0, True, self._thresholds[lhs, rhs]))
+            elif op == "~*~":
+                found.append((0, at[lhs], True, SCALE))
+            else:
+                found.append((at[lhs], at.get(rhs, 0), op != "~~", INSIDE))
+        row, column, is_path, outside = np.array(found, np.intp).reshape(-1, 4).T.copy()
+        return Cells(row, column, is_path.astype(bool), outside)
 
     def matrices(self, values: Array) -> tuple[Array, Array]:
         """Fill `A` and `S` with the rows' values."""
         batch, size = values.shape[:-1], self.size
-        both = np.zeros((*batch, 2 * size * size))
+        both = np.zeros((*batch, 2 * size * size + 1))
         both.T[self._places] = both.T[self._mirrors] = values.T
         both[..., size * size] = 1
-        both = both.reshape(*batch, 2, size, size)
+        both = both[..., :-1].reshape(*batch, 2, size, size)
         return both[..., 0, :, :], both[..., 1, :, :]
 
     def read(self, paths: Array, covariances: Array) -> Array:

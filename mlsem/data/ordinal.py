@@ -1,0 +1,83 @@
+"""Which columns are ordinal, and their categories as codes from 0."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem import limits
+from mlsem.data.columns import numbers, require_columns
+from mlsem.errors import SemError, in_group, listing
+from mlsem.linalg import Array
+from mlsem.options import several
+
+Categories = Mapping[str, tuple[Any, ...]]
+
+
+def is_ordered(dtype: object) -> bool:
+    """Tell whether a column's type is an ordered pandas categorical."""
+    return isinstance(dtype, pd.CategoricalDtype) and bool(dtype.ordered)
+
+
+def ordinal_columns(
+    data: pd.DataFrame, ordered: object, names: Sequence[str], covariates: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """List the `names` that the `ordered` option or their own type declares ordinal."""
+    if isinstance(ordered, bool | np.bool_):
+        if not ordered:
+            return ()
+        ordered = [name for name in names if name not in covariates]
+    declared = set(several(ordered))
+    if declared:
+        require_columns(data.columns.tolist(), sorted(map(str, declared)), "the data, for ordered")
+    dtypes = data.dtypes.values
+    declared.update(data.columns[j] for j, dtype in enumerate(dtypes) if is_ordered(dtype))
+    return tuple(name for name in names if name in declared)
+
+
+def as_numbers(column: pd.Series, ordinal: Sequence[str] = ()) -> Array:
+    """Read a column as numbers. Ordered categories that are not rising numbers count from 1."""
+    if is_ordered(column.dtype) and not _are_rising_numbers(column.cat.categories):
+        codes = column.cat.codes.to_numpy()
+        return np.where(codes < 0, np.nan, codes + 1.0)
+    try:
+        return numbers(column)
+    except SemError as error:
+        numeric = pd.to_numeric(column.dropna().astype(object), errors="coerce").notna()
+        if column.name not in ordinal or numeric.mean() > 0.5:
+            raise
+        raise SemError(
+            f"The item '{column.name}' holds text with no order "
+            f"({listing(column.dropna().unique(), 6)}). Give it one, with "
+            "pd.Categorical(column, categories=[lowest, ..., highest], ordered=True)."
+        ) from error
+
+
+def _are_rising_numbers(categories: pd.Index) -> bool:
+    return categories.dtype.kind in "fiu" and categories.is_monotonic_increasing
+
+
+def encode(values: Array, column: pd.Series) -> tuple[Any, ...]:
+    """Replace the numbers of the rows used by codes, and return their categories."""
+    present = ~np.isnan(values)
+    levels, values[present] = np.unique(values[present], return_inverse=True)
+    advice = "If it is continuous, leave it out of ordered."
+    limits.check_limit(len(levels), limits.CATEGORIES, f"categories in '{column.name}'", advice)
+    if is_ordered(column.dtype) and not _are_rising_numbers(column.cat.categories):
+        return tuple(column.cat.categories[levels.astype(np.intp) - 1].tolist())
+    return tuple(int(level) if level.is_integer() else level for level in levels.tolist())
+
+
+def check_categories(codes: Array, name: str, categories: Sequence[Any], label: Any) -> None:
+    """Require at least two categories, and a case in each."""
+    counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(categories))
+    if np.count_nonzero(counts) < 2:
+        found = f"only the category {categories[counts.argmax()]!r}" if counts.any() else "no value"
+        raise SemError(f"The item '{name}' has {found}{in_group(label)}. Take it out of the model.")
+    if not counts.all():
+        empty = listing(repr(c) for c, count in zip(categories, counts, strict=True) if not count)
+        raise SemError(
+            f"The item '{name}' has no case of the category {empty}{in_group(label)}. Merge that "
+            "category with its neighbour, in all groups."
+        )

@@ -1,0 +1,101 @@
+"""How a sample's rows become statistics. A resample is reduced in the same way."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mlsem.data.arrangement import Arrangement, Statistics
+from mlsem.data.checks import check_independent, check_size, check_variation, dependent_variables
+from mlsem.data.groups import centre, coverage_notes, make_group
+from mlsem.data.ordinal import Categories, check_categories
+from mlsem.data.polychoric import latent_statistics
+from mlsem.data.ranks import rank_in_place
+from mlsem.data.sample import Cases, Group
+from mlsem.errors import in_group, listing
+from mlsem.linalg import Array, augmented, chunks, outer, submatrix
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """The variables, the `categories` of the ordinal ones, and whether to take ranks."""
+
+    names: tuple[str, ...]
+    categories: Categories = field(default_factory=dict)
+    covariates: tuple[str, ...] = ()
+    ranks: bool = False
+
+    @property
+    def n_thresholds(self) -> dict[str, int]:
+        """How many thresholds each ordinal variable has."""
+        return {name: len(categories) - 1 for name, categories in self.categories.items()}
+
+    def group(self, label: Any, cases: Cases) -> tuple[Group, list[str]]:
+        """Reduce one group's rows, which are centred in place, and say what is doubtful."""
+        if self.categories:
+            return self._ordinal_group(label, cases)
+        if self.ranks:
+            self.check(label, cases.values)
+            rank_in_place(cases.values)
+        design = cases.positions, cases.weights, cases.clusters
+        group = make_group(label, self.names, cases.values, *design)
+        return group, list(coverage_notes(group, self.names))
+
+    def check(self, label: Any, values: Array) -> None:
+        """Refuse too few rows, an empty category, a constant column or dependent covariates."""
+        check_size(len(values), len(self.names), label)
+        for name, categories in self.categories.items():
+            check_categories(values[:, self.names.index(name)], name, categories, label)
+        check_variation(values, np.fmax.reduce(values), self.names, label)
+        if self.categories and self.covariates:
+            x = values[:, [self.names.index(name) for name in self.covariates]]
+            check_independent(centre(x)[1], self.covariates, label)
+
+    def _ordinal_group(self, label: Any, cases: Cases) -> tuple[Group, list[str]]:
+        self.check(label, cases.values)
+        arrangement = Arrangement(self.names, self.n_thresholds, self.covariates, with_means=True)
+        statistics, notes = latent_statistics(cases.values, arrangement, label)
+        # The latent responses' moments follow from their regression on the covariates.
+        given = np.append(0, arrangement.given)
+        cov = arrangement.matrix(statistics.values, diagonal=1.0)
+        slopes = cov[:, given]
+        slopes[given] = np.eye(len(given))
+        cov[given] = cov[:, given] = 0
+        outcomes = [arrangement.names[i] for i in arrangement.outcomes]
+        notes += indefinite_notes(submatrix(cov, arrangement.outcomes), outcomes, label)
+        x_mean, x_cov = centre(cases.values[:, arrangement.given - 1])
+        n = len(cases.values)
+        cov += n / (n - 1) * slopes[:, 1:] @ x_cov @ slopes[:, 1:].T
+        mean = (slopes @ np.append(1, x_mean))[1:]
+        cases = replace(cases, values=cases.values - mean)
+        return Group(label, n, mean, cov[1:, 1:], cases, statistics=statistics), notes
+
+
+def indefinite_notes(cov: Array, names: Sequence[str], label: Any) -> Iterator[str]:
+    """Warn if correlations that were estimated pair by pair do not fit together."""
+    if found := dependent_variables(cov, names):
+        yield (
+            f"The correlations among {listing(found)}{in_group(label)} are not positive definite. "
+            "They are used as they are, as in lavaan, but point to sparse tables or too few rows. "
+            "Merge rare categories, or use fewer items."
+        )
+
+
+def moment_statistics(group: Group, arrangement: Arrangement, with_gamma: bool) -> Statistics:
+    """Return continuous variables' means and covariances (divisor n - 1).
+
+    Their `gamma` is the distribution-free one of Browne (1984).
+    """
+    row, column, moments = arrangement.row, arrangement.column, augmented(group.cov)
+    values = np.where(
+        column == 0, group.mean[row - 1], moments[row, column] * group.n / (group.n - 1)
+    )
+    if not with_gamma or group.cases is None:
+        return Statistics(arrangement, values, None)
+    gamma = -outer(moments[row, column])
+    for rows in chunks(group.n, len(row) // 4):
+        z = np.vstack([np.ones(rows.stop - rows.start), group.cases.values[rows].T])
+        products = z[row] * z[column]
+        gamma += products @ products.T / group.n
+    return Statistics(arrangement, values, gamma)

@@ -1,0 +1,59 @@
+"""The rows that ordinal variables add to a model, by lavaan's defaults.
+
+A latent response needs a scale. Under the delta parameterization its scale factor (`~*~`, one
+over its SD) is a parameter and its residual variance follows; under theta it is the reverse.
+"""
+
+from collections.abc import Iterator
+
+from mlsem.options import Settings
+from mlsem.spec.parameter import Default, Parameter
+from mlsem.spec.spec import Spec
+
+
+def thresholds(settings: Settings) -> Iterator[Default]:
+    """List every ordinal variable's thresholds."""
+    for name, count in settings.n_thresholds.items():
+        for k in range(count):
+            yield name, "|", f"t{k + 1}", None, False
+
+
+def spread(name: str, op: str, settings: Settings, group: int) -> Default:
+    """Return the default for an ordinal variable's residual variance or scale factor.
+
+    Two or more equal thresholds carry the first group's scale to the others (Wu and Estabrook
+    2016), so there it is free.
+    """
+    if op != ("~~" if settings.theta else "~*~"):
+        return name, op, name, None, True
+    carried = group and "thresholds" in settings.group_equal and settings.n_thresholds[name] > 1
+    held = settings.theta and "residuals" in settings.group_equal
+    return name, op, name, None if carried and not held else 1.0, False
+
+
+def intercept(name: str, settings: Settings, group: int) -> Default:
+    """Return the default for a latent response's intercept: zero, unless thresholds anchor it."""
+    equal = settings.group_equal
+    free = group and "thresholds" in equal and "intercepts" not in equal and not settings.growth
+    return name, "~1", "", None if free else 0.0, False
+
+
+def check_written(row: Parameter, modified: bool, spec: Spec, settings: Settings) -> None:
+    """Check a row of the user's that concerns an ordinal variable, and mark it if it is derived."""
+    count, position = settings.n_thresholds.get(row.lhs), row.position or 0
+    if count is None:
+        if row.op in ("|", "~*~"):
+            message = f"'{row.op}' is for ordinal outcomes, and '{row.lhs}' is not one."
+            raise spec.source.error(position, message)
+    elif row.op == "|" and row.rhs not in (f"t{k + 1}" for k in range(count)):
+        message = f"'{row.lhs}' has {count + 1} categories, so its thresholds are t1 to t{count}."
+        raise spec.source.error(position, message)
+    elif row.lhs == row.rhs and spread(row.lhs, row.op, settings, row.group)[4]:
+        if modified:
+            other = "delta" if settings.theta else "theta"
+            raise spec.source.error(
+                position,
+                f"'{row.name}' follows from the other parameters, so it cannot be set or labelled. "
+                f"Use parameterization='{other}'.",
+            )
+        row.given = True
