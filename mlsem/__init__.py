@@ -4,6 +4,8 @@ from mlsem import datasets
 from mlsem.api.comparing import fit_table, lrt
 from mlsem.api.correlating import correlations
 from mlsem.api.fitting import cfa, growth, sem
+from mlsem.api.publishing import *  # noqa: F403
+from mlsem.api.questions import *  # noqa: F403
 from mlsem.api.scales import *  # noqa: F403
 from mlsem.errors import SemError, SemWarning
 from mlsem.result.fit import Fit

@@ -70,6 +70,8 @@ class Options:
         The standard errors; by default the estimator's own.
     bootstrap : int, optional
         The number of resamples for `se="bootstrap"`; 1,000 by default.
+    n_jobs : int, optional
+        The number of processes for `se="bootstrap"`; -1 for all cores.
     cluster : str, optional
         The column that holds each row's cluster, for cluster-robust errors and tests.
     sampling_weights : str, optional
@@ -96,6 +98,7 @@ class Options:
     ranks: bool = False
     se: str | None = None
     bootstrap: int | None = None
+    n_jobs: int | None = None
     cluster: str | None = None
     sampling_weights: str | None = None
     seed: int | None = None
@@ -266,8 +269,9 @@ def resolve(
         raise SemError("ranks=True does not go with a mean structure: all ranks have one mean.")
     if "thresholds" in equal and not ordered:
         raise SemError("Only ordinal items have thresholds to hold equal. Name them with ordered.")
-    if options.bootstrap is not None and estimator.se != "bootstrap":
-        raise SemError("bootstrap sets the number of resamples, and needs se='bootstrap'.")
+    for name in ("bootstrap", "n_jobs"):
+        if getattr(options, name) is not None and estimator.se != "bootstrap":
+            raise SemError(f"The option {name} needs se='bootstrap'.")
     draws = 1000 if options.bootstrap is None else whole_number("bootstrap", options.bootstrap, 2)
     return Settings(
         growth=growth,

@@ -46,6 +46,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "likelihood": ("normal (default) or wishart", {}),
     "se": ("standard, robust, bootstrap or none", {}),
     "bootstrap": ("the number of resamples for --se bootstrap", {"type": int, "metavar": "N"}),
+    "n_jobs": ("the number of processes for --se bootstrap", {"type": int, "metavar": "N"}),
     "group": ("the column of groups", _COLUMN),
     "group_label": ("the groups to use, in order", _LIST),
     "group_equal": ("classes held equal across groups, such as loadings,intercepts", _LIST),

@@ -17,10 +17,13 @@ from mlsem.options import choice, several
 from mlsem.report import frames, summary
 from mlsem.report.comparison import tests_frame
 from mlsem.report.text import Text, line, parameter_sections, warnings_block
+from mlsem.result.publishing import PublishingMethods
+from mlsem.result.questions import QuestionMethods
+from mlsem.result.resampling import ResamplingMethods
 from mlsem.result.scales import ScaleMethods
 
 
-class Fit(ScaleMethods):
+class Fit(ResamplingMethods, ScaleMethods, QuestionMethods, PublishingMethods):
     """A fitted model, as `cfa`, `sem` and `growth` return it.
 
     With groups, a table that has no `group` column has the groups' values as its first index

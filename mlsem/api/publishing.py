@@ -1,0 +1,3 @@
+"""Diagrams, plots, tables and the report."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Effects, predictions and contrasts."""
+
+__all__: list[str] = []
