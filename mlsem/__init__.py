@@ -7,6 +7,7 @@ from mlsem.api.fitting import cfa, growth, sem
 from mlsem.api.publishing import *  # noqa: F403
 from mlsem.api.questions import *  # noqa: F403
 from mlsem.api.scales import *  # noqa: F403
+from mlsem.api.studies import invariance
 from mlsem.errors import SemError, SemWarning
 from mlsem.result.fit import Fit
 from mlsem.spec.spec import Spec
@@ -23,6 +24,7 @@ __all__ = [
     "datasets",
     "fit_table",
     "growth",
+    "invariance",
     "lrt",
     "sem",
 ]

@@ -98,9 +98,7 @@ def overridden(estimator: Estimator, se: str | None, information: str | None) ->
         )
     information = information or ("observed" if se == "robust.huber.white" else None)
     if information == "observed" and (estimator.least_squares or estimator.name == "ML on ranks"):
-        raise SemError(
-            f"{estimator.name} has no observed information, nor se='robust.huber.white'. Leave it out."
-        )
+        raise SemError(f"{estimator.name} has no observed information and no Huber-White errors.")
     return estimator._replace(
         se="bootstrap" if se == "boot" else se or estimator.se,
         information=information or estimator.information,

@@ -58,7 +58,8 @@ class Options:
         predictor, and "pairwise" is for ordinal items.
     estimator : str, optional
         "ML", or with robust errors and a scaled test "MLM", "MLMV" or "MLR". By least squares:
-        "GLS", "WLS", "DWLS", "ULS", "WLSM", "ULSM", "ULSMV" or "WLSMV", the default for ordinal items.
+        "GLS", "WLS", "DWLS", "ULS", "WLSM", "ULSM", "ULSMV" or "WLSMV", which is the default for
+        ordinal items.
     ordered : bool or sequence of str, optional
         The ordinal items, or True for all outcomes. Ordered pandas categoricals are ordinal
         unless this is False.

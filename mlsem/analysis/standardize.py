@@ -3,17 +3,26 @@
 A covariance is divided by the SDs of the two disturbances, so that it is their correlation.
 """
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from mlsem.estimation.objective import Objective
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.uncertainty import Uncertainty
 from mlsem.linalg import Array, diagonal
+from mlsem.options import choice
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
 from mlsem.structure.layout import SCALE
 
 KINDS = ("all", "lv", "nox")
+
+
+def checked_kind(kind: str) -> str:
+    """Accept a kind of solution under its own name or lavaan's, such as "std.all"."""
+    return choice("kind", re.sub(r"(?i)^std[._]", "", str(kind)), KINDS)
 
 
 def _scaled(implied: Implied, kind: str) -> Array:
@@ -75,6 +84,28 @@ def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind:
     return np.concatenate(
         [jacobian, table.defined.linearized(values, np.arange(count), count)[1] @ jacobian]
     )
+
+
+def usual_columns(fitted: Fitted) -> dict[str, Array]:
+    """Return the `std_lv` and `std_all` columns of the estimates."""
+    groups = fitted.implied
+    return {f"std_{kind}": standardize(fitted.table, groups, kind) for kind in ("lv", "all")}
+
+
+def raw_errors(fitted: Fitted, uncertainty: Uncertainty) -> Array:
+    """Return the standard errors of `with_defined`."""
+    table = fitted.table
+    errors = table.fill(np.zeros(len(table.rows)), uncertainty.free_errors)
+    if not table.defined:
+        return errors
+    jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)[1]
+    return np.append(errors, uncertainty.standard_errors(jacobian))
+
+
+def standardized_errors(fitted: Fitted, uncertainty: Uncertainty, kind: str) -> Array:
+    """Return the standard errors of `standardize`."""
+    jacobian = standardized_jacobian(fitted.solution.objective, fitted.implied, kind)
+    return uncertainty.standard_errors(jacobian)
 
 
 def r_squared(implied: Implied, names: Sequence[str]) -> Array:

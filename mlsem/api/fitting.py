@@ -1,22 +1,36 @@
 """Fit a model."""
 
+from collections.abc import Sequence
+
 from mlsem.errors import warn
 from mlsem.estimation.diagnosis import diagnose
+from mlsem.estimation.model import Model
 from mlsem.estimation.solve import solve
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import quiet_numerics
 from mlsem.options import takes
 from mlsem.request import Request, prepare
 from mlsem.result.fit import Fit
+from mlsem.studies.bootstrap import Resamples
+from mlsem.studies.refitting import Refitter
+from mlsem.studies.runner import settled_seed
+
+
+def fit_model(model: Model, notes: Sequence[str], n_jobs: int | None = None) -> Fit:
+    """Estimate a prepared model. Its warnings are recorded, not yet issued."""
+    solution, settings = solve(model), model.settings
+    notes = [*notes, *diagnose(solution)]
+    if settings.estimator.se != "bootstrap" or not solution.converged:
+        return Fit(Fitted(solution), notes)
+    refitter, seed = Refitter.of(solution), settled_seed(settings.seed)
+    resamples = Resamples.draw(refitter, settings.bootstrap, seed, n_jobs)
+    return Fit(Fitted(solution, resamples.values), [*notes, *resamples.notes()], resamples)
 
 
 def _fit(request: Request, growth: bool) -> Fit:
     with quiet_numerics():
-        model, notes = prepare(request, growth)
-        solution = solve(model)
-        notes += diagnose(solution)
-        fit = Fit(Fitted(solution), notes)
-    for note in notes:
+        fit = fit_model(*prepare(request, growth), request.n_jobs)
+    for note in fit.warnings:
         warn(note)
     return fit
 

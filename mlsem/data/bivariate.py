@@ -74,7 +74,7 @@ class Polychoric:
         self._fitted = self.counts.copy()
 
     def _cell(self, first: Ordinal, second: Ordinal, rows: slice = slice(None)) -> Indices:
-        """Number each case's cell, in a table with one more row and column for missing values."""
+        """Find each case's cell, in a table with one more row and column for missing values."""
         return self._codes[id(first)][rows] * (self._size + 1) + self._codes[id(second)][rows]
 
     def _edges(self, margin: Ordinal) -> Array:

@@ -73,7 +73,11 @@ def check_categories(codes: Array, name: str, categories: Sequence[Any], label: 
     """Require at least two categories, and a case in each."""
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(categories))
     if np.count_nonzero(counts) < 2:
-        found = f"only the category {categories[counts.argmax()]!r}" if counts.any() else "no value"
+        found = (
+            f"only the category {categories[int(counts.argmax())]!r}"
+            if counts.any()
+            else "no value"
+        )
         raise SemError(f"The item '{name}' has {found}{in_group(label)}. Take it out of the model.")
     if not counts.all():
         empty = listing(repr(c) for c, count in zip(categories, counts, strict=True) if not count)

@@ -135,9 +135,11 @@ def _batches(
 
 
 def _maximize(pairs: Pairs, start: Array) -> Array:
-    """Find each pair's zero of the score: by secant steps, bisecting where one leaves its bracket."""
-    result, which = start.copy(), np.arange(len(start))
-    rho, low, high = start, np.full(len(start), -1.0), np.full(len(start), 1.0)
+    """Find each score's zero by secant steps, bisecting where one leaves its bracket."""
+    result = start.copy()
+    which: Any = np.arange(len(start))
+    rho: Any = start
+    low, high = np.full(len(start), -1.0), np.full(len(start), 1.0)
     score, curvature = pairs.scores(rho, which)
     for _ in range(_ITERATIONS):
         rising = np.where(score == 0, rho > 0, score > 0)  # it underflows on the way to ±1
@@ -184,7 +186,7 @@ def _to_covariances(estimates: Array, gamma: Array, arrangement: Arrangement) ->
         estimates[pairs] *= sd
 
 
-def _notes(filled: Sequence[str], extreme: Sequence[str], label: Any) -> Iterator[str]:
+def _notes(filled: Sequence[str], extreme: Any, label: Any) -> Iterator[str]:
     if filled:
         yield (
             f"The 2×2 table has an empty cell{in_group(label)} for {listing(filled)}. Half a case "
@@ -192,6 +194,6 @@ def _notes(filled: Sequence[str], extreme: Sequence[str], label: Any) -> Iterato
         )
     if len(extreme):
         yield (
-            f"The correlation is nearly ±1{in_group(label)} between {listing(extreme)}, and is held "
-            f"within ±{STRONGEST}. Such items tell nothing apart: drop or merge one of each pair."
+            f"The correlation is nearly ±1{in_group(label)} between {listing(extreme)}, and is "
+            f"held within ±{STRONGEST}. Such items tell nothing apart: drop or merge one of each pair."
         )

@@ -13,7 +13,14 @@ from mlsem.estimation.restrictions import Restrictions
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.spec.elimination import Elimination, eliminate
 
-_ESCAPED = 100  # times a parameter's natural size
+ESCAPED = 100  # times a parameter's natural size
+
+
+def relative_sizes(model: Model, free: Array, units: Array) -> Array:
+    """Measure θ in natural units; intercepts and thresholds, which have no origin, count as 0."""
+    table = model.table
+    is_location = model.layout.cells.column[table.first_rows % table.rows_per_group] == 0
+    return np.where(is_location, 0, np.abs(free / units))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +72,15 @@ class Solution:
 
     @cached_property
     def sizes(self) -> Array:
-        """Each parameter in its natural unit; zero for intercepts, which have no natural origin."""
-        table, cells = self.model.table, self.model.layout.cells
-        is_location = cells.column[table.first_rows % table.rows_per_group] == 0
-        return np.where(is_location, 0, np.abs(self.free / self.units))
+        """Each parameter's `relative_sizes`."""
+        return relative_sizes(self.model, self.free, self.units)
 
     @cached_property
     def runaways(self) -> Indices:
         """The parameters that have grown huge along a direction that has become flat."""
         if not len(self.inverse.flat):
             return np.zeros(0, np.intp)
-        return (self.inverse.involved() & (self.sizes > _ESCAPED)).nonzero()[0]
+        return (self.inverse.involved() & (self.sizes > ESCAPED)).nonzero()[0]
 
     @cached_property
     def proper(self) -> bool:

@@ -135,7 +135,7 @@ def _principal_axes(corr: Array, pattern: Mask) -> Array:
         # The constant stands for a weak extra indicator, which steadies lone ones and pairs.
         fitted = (others @ loadings + 1e-3 * loadings) / (squares.sum(0) - squares + 1e-3)
         loadings = pattern * _within((loadings + fitted) / 2, _STRONGEST)
-    return pattern * np.copysign(np.maximum(np.abs(loadings), _WEAKEST), loadings)
+    return np.copysign(np.maximum(np.abs(loadings), _WEAKEST), loadings) * pattern
 
 
 def _within(values: Array, limit: float) -> Array:

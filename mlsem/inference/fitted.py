@@ -18,7 +18,8 @@ from mlsem.structure.implied import Implied
 class Fitted:
     """Everything that the tables of a fit are made from."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Solution, draws: Array | None = None) -> None:
+        self._draws = draws  # of every row, if the standard errors are the bootstrap's
         self.solution, self.model, self.table = solution, solution.model, solution.model.table
         self.sandwich, self.saturated = Sandwich(solution), Saturated(solution.model)
         self.df = self.model.n_moments - solution.n_parameters
@@ -33,10 +34,12 @@ class Fitted:
         """Each group's matrices."""
         return [term.implied for term in self.solution.point.terms]
 
-    @property
+    @cached_property
     def uncertainty(self) -> Uncertainty:
         """The sampling covariance of the estimates."""
-        return self.sandwich.uncertainty
+        if self._draws is None:
+            return self.sandwich.uncertainty
+        return self.sandwich.resampled(self._draws[:, self.table.first_rows])
 
     @property
     def testable(self) -> bool:

@@ -17,7 +17,7 @@ from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.uncertainty import meats
 from mlsem.inference.wald import quadratic_test
-from mlsem.linalg import Array, chunks, submatrix
+from mlsem.linalg import Array, Indices, chunks, submatrix
 from mlsem.structure.layout import Cells
 from mlsem.syntax.parser import parse
 from mlsem.syntax.source import Source
@@ -118,42 +118,44 @@ def named_releases(fitted: Fitted, release: Sequence[str], add: str | None) -> l
     return releases
 
 
-def score_tests(fitted: Fitted, releases: Sequence[Release]) -> tuple[ChiSquare, list[ChiSquare]]:
-    """Test all the releases together, and each alone.
+class ScoreTests:
+    """The scores of some releases, and their covariances.
 
     With robust standard errors the tests are the generalised ones of Boos (1992).
     """
-    solution, model, size = fitted.solution, fitted.model, fitted.table.n_free
-    total = size + len(releases)
-    # Coordinates: θ, then one for each release. `places` sends a group's cells to them.
-    directions, terms, places = np.zeros((total, len(releases))), [], []
-    for k, release in enumerate(releases):
-        directions[:size, k] = 0 if release.direction is None else release.direction
-        directions[size + k, k] = 1
-    for g, block in enumerate(solution.objective.blocks):
-        freed = {k: r.cell for k, r in enumerate(releases) if r.cell and r.group == g}
-        terms.append(_widened(solution, g, model.layout.locate(freed.values())))
-        places.append(np.concatenate([block.index, size + np.array(list(freed), np.intp)]))
 
-    def assembled(parts: Sequence[Array]) -> Array:
-        matrix = np.zeros((total, total))
-        for where, part in zip(places, parts, strict=True):
-            np.add.at(matrix, (where[:, None], where), part)
-        return matrix
+    def __init__(self, fitted: Fitted, releases: Sequence[Release]) -> None:
+        solution, model, size = fitted.solution, fitted.model, fitted.table.n_free
+        # Coordinates: θ, then one for each release. `places` sends a group's cells to them.
+        directions, terms, places = np.eye(size + len(releases), len(releases), -size), [], []
+        for k, release in enumerate(releases):
+            directions[:size, k] = 0 if release.direction is None else release.direction
+        for g, block in enumerate(solution.objective.blocks):
+            freed = {k: r.cell for k, r in enumerate(releases) if r.cell and r.group == g}
+            terms.append(_widened(solution, g, model.layout.locate(freed.values())))
+            places.append(np.concatenate([block.index, size + np.array(list(freed), np.intp)]))
 
-    information = assembled([term.information() for term in terms])
-    whole = ((information @ directions) * directions).sum(0)
-    directions[:size] -= solution.inverse.matrix @ (information[:size] @ directions)
-    cov = directions.T @ information @ directions
-    testable = (cov.diagonal() > _UNIDENTIFIED * whole).nonzero()[0]
-    if (rule := model.settings.estimator.se).startswith("robust"):
-        cov = (
-            directions.T @ assembled(meats(model, terms, rule != "robust.huber.white")) @ directions
-        )
-    slopes = sum(
-        term.gradient() @ directions[where] for term, where in zip(terms, places, strict=True)
-    )
-    each = np.full(len(releases), np.nan)
-    each[testable] = (slopes**2 / cov.diagonal())[testable]
-    joint = quadratic_test(np.asarray(slopes)[testable], submatrix(cov, testable))
-    return joint, [ChiSquare(statistic, 1) for statistic in each]
+        def assembled(parts: Sequence[Array]) -> Array:
+            matrix = np.zeros((len(directions),) * 2)
+            for where, part in zip(places, parts, strict=True):
+                np.add.at(matrix, (where[:, None], where), part)
+            return matrix
+
+        information = assembled([term.information() for term in terms])
+        whole = ((information @ directions) * directions).sum(0)
+        directions[:size] -= solution.inverse.matrix @ (information[:size] @ directions)
+        self._cov = directions.T @ information @ directions
+        self._testable = self._cov.diagonal() > _UNIDENTIFIED * whole
+        estimator = model.settings.estimator
+        if estimator.se.startswith("robust") or estimator.test != "standard":
+            on_moments = (
+                estimator.se != "robust.huber.white" and estimator.information == "expected"
+            )
+            self._cov = directions.T @ assembled(meats(model, terms, on_moments)) @ directions
+        pairs = zip(terms, places, strict=True)
+        self._scores = np.sum([term.gradient() @ directions[at] for term, at in pairs], axis=0)
+
+    def of(self, releases: Indices) -> ChiSquare:
+        """Test these releases together. One that would not be identified counts for nothing."""
+        which = releases[self._testable[releases]]
+        return quadratic_test(self._scores[which], submatrix(self._cov, which))

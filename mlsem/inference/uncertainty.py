@@ -1,7 +1,7 @@
 """The sampling covariance of the estimates, and the delta method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -86,13 +86,24 @@ class Sandwich:
         return self._meats[on_moments]
 
     @cached_property
+    def plain(self) -> Uncertainty:
+        """The covariance that the information alone gives."""
+        return Uncertainty(self.solution.objective, self.bread.matrix, self.bread)
+
+    @cached_property
     def uncertainty(self) -> Uncertainty:
         """The covariance by the estimator's rule; NaN if there is none."""
         solution, rule = self.solution, self.solution.model.settings.estimator.se
-        if rule == "none" or not solution.converged:
+        if rule in ("none", "bootstrap") or not solution.converged:
             cov = np.full(solution.inverse.matrix.shape, np.nan)
             return Uncertainty(solution.objective, cov, solution.inverse)
-        cov = self.bread.matrix
-        if rule.startswith("robust"):
-            cov = cov @ self.meat(on_moments=rule != "robust.huber.white") @ cov
-        return Uncertainty(solution.objective, cov, self.bread)
+        if rule == "standard":
+            return self.plain
+        bread = self.bread.matrix
+        return replace(self.plain, cov=bread @ self.meat(rule != "robust.huber.white") @ bread)
+
+    def resampled(self, draws: Array) -> Uncertainty:
+        """Return the covariance of these draws of θ."""
+        changes = draws - draws.sum(0) / len(draws)
+        changes = 2 * changes - self.solution.objective.natural(changes)  # undoes a shear
+        return replace(self.plain, cov=changes.T @ changes / np.float64(max(len(draws) - 1, 0)))

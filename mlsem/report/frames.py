@@ -68,9 +68,15 @@ def by_group(labels: Sequence[Any], parts: Sequence[Labelled]) -> Labelled:
     """Stack the groups' tables under a first index level of their values, if there are groups."""
     if labels[0] is None:
         return parts[0]
-    return pd.concat(parts, keys=list(labels), names=["group", None])
+    return pd.concat(parts, keys=list(labels), names=["group", parts[0].index.name])
 
 
 def square(matrix: Array, names: Sequence[str]) -> pd.DataFrame:
     """Label a matrix's rows and columns alike."""
     return pd.DataFrame(matrix, index=list(names), columns=list(names), copy=True)
+
+
+def parameter_names(table: ParameterTable) -> list[str]:
+    """Name each row of `parameter_frame`."""
+    rows = map(table.row_name, range(len(table.rows)))
+    return [*rows, *(definition.name for definition in table.spec.definitions)]

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from mlsem.inference.fitted import Fitted
 from mlsem.spec.spec import Spec
+from mlsem.studies.bootstrap import Resamples
 
 
 class FitBase:
-    """A fitted model's state. `fitted` is the engine's record, and is not a public name."""
+    """A fitted model's state. `fitted` and `resamples` are the engine's, and are not public."""
 
-    def __init__(self, fitted: Fitted, warnings: Sequence[str]) -> None:
-        self.fitted, self.warnings = fitted, tuple(warnings)
+    def __init__(
+        self, fitted: Fitted, warnings: Sequence[str], resamples: Resamples | None = None
+    ) -> None:
+        self.fitted, self.warnings, self.resamples = fitted, tuple(warnings), resamples
 
     @property
     def spec(self) -> Spec:

@@ -8,22 +8,29 @@ import pandas as pd
 
 from mlsem.analysis import residuals, standardize
 from mlsem.analysis.measures import fit_measures
-from mlsem.analysis.modindices import modification_indices
 from mlsem.errors import SemError, suggestion
-from mlsem.inference.score import equalities, named_releases, require_optimum, score_tests
-from mlsem.inference.wald import wald_test
+from mlsem.inference.score import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
 from mlsem.options import choice, several
 from mlsem.report import frames, summary
-from mlsem.report.comparison import tests_frame
 from mlsem.report.text import Text, line, parameter_sections, warnings_block
+from mlsem.result.bootstrap import Bootstrap
 from mlsem.result.publishing import PublishingMethods
 from mlsem.result.questions import QuestionMethods
 from mlsem.result.resampling import ResamplingMethods
+from mlsem.result.sample import SampleMethods
 from mlsem.result.scales import ScaleMethods
+from mlsem.result.testing import TestingMethods
 
 
-class Fit(ResamplingMethods, ScaleMethods, QuestionMethods, PublishingMethods):
+class Fit(
+    SampleMethods,
+    TestingMethods,
+    ResamplingMethods,
+    ScaleMethods,
+    QuestionMethods,
+    PublishingMethods,
+):
     """A fitted model, as `cfa`, `sem` and `growth` return it.
 
     With groups, a table that has no `group` column has the groups' values as its first index
@@ -39,14 +46,11 @@ class Fit(ResamplingMethods, ScaleMethods, QuestionMethods, PublishingMethods):
     def estimates(self, level: float = 0.95) -> pd.DataFrame:
         """Return every parameter, fixed and defined ones too, with intervals at this `level`."""
         fitted, table = self.fitted, self.fitted.table
-        errors = table.fill(np.zeros(len(table.rows)), fitted.uncertainty.free_errors)
-        if table.defined:
-            jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)[1]
-            errors = np.append(errors, fitted.uncertainty.standard_errors(jacobian))
+        if self.resamples:
+            return Bootstrap(fitted, self.resamples).estimates(level=level)
+        errors = standardize.raw_errors(fitted, fitted.uncertainty)
         columns = frames.wald_columns(standardize.with_defined(table, fitted.values), errors, level)
-        for kind in ("lv", "all"):
-            columns[f"std_{kind}"] = standardize.standardize(table, fitted.implied, kind)
-        return frames.parameter_frame(table, columns)
+        return frames.parameter_frame(table, columns | standardize.usual_columns(fitted))
 
     @quiet_numerics()
     def standardized(self, kind: str = "all", level: float = 0.95) -> pd.DataFrame:
@@ -54,19 +58,12 @@ class Fit(ResamplingMethods, ScaleMethods, QuestionMethods, PublishingMethods):
 
         `kind` says what is standardized: "all", "lv" (factors) or "nox" (all but covariates).
         """
-        fitted, kind = (
-            self.fitted,
-            choice(
-                "kind",
-                str(kind).lower().removeprefix("std.").removeprefix("std_"),
-                standardize.KINDS,
-            ),
-        )
-        jacobian = standardize.standardized_jacobian(
-            fitted.solution.objective, fitted.implied, kind
-        )
+        fitted, kind = self.fitted, standardize.checked_kind(kind)
+        if self.resamples:
+            return Bootstrap(fitted, self.resamples).standardized(kind, level=level)
         values = standardize.standardize(fitted.table, fitted.implied, kind)
-        columns = frames.wald_columns(values, fitted.uncertainty.standard_errors(jacobian), level)
+        errors = standardize.standardized_errors(fitted, fitted.uncertainty, kind)
+        columns = frames.wald_columns(values, errors, level)
         return frames.parameter_frame(fitted.table, columns)
 
     @cached_property
@@ -86,13 +83,6 @@ class Fit(ResamplingMethods, ScaleMethods, QuestionMethods, PublishingMethods):
             if name not in measures:
                 raise SemError(f"This fit has no measure '{name}'.{suggestion(name, measures)}")
         return pd.Series(np.array([measures[name] for name in wanted]), index=wanted)
-
-    @quiet_numerics()
-    def group_chisq(self) -> pd.DataFrame:
-        """Return each group's number of rows and its share of χ²."""
-        sample = self.fitted.model.sample
-        columns = {"nobs": [group.n for group in sample.groups], **self.fitted.group_tests()}
-        return pd.DataFrame(columns, index=pd.Index(sample.labels, name="group"))
 
     @quiet_numerics()
     def rsquare(self) -> pd.Series:
@@ -153,51 +143,6 @@ class Fit(ResamplingMethods, ScaleMethods, QuestionMethods, PublishingMethods):
         return [residuals.residuals(self.fitted, g, kind) for g in range(len(self.fitted.implied))]
 
     @quiet_numerics()
-    def modindices(self) -> pd.DataFrame:
-        """Return, for each parameter that could be freed, the expected drop in χ² and change."""
-        require_optimum(self.fitted, "modification indices")
-        columns = modification_indices(self.fitted)
-        text = {name: columns.pop(name) for name in ("lhs", "op", "rhs")}
-        groups = frames.group_column(self.fitted.table.groups, columns.pop("group"))
-        return pd.DataFrame(text | groups | columns)
-
-    @quiet_numerics()
-    def wald_test(self, constraints: str | Sequence[str]) -> pd.Series:
-        """Test equalities among labels jointly, such as `"a == b; ab == 0"`: `chisq df pvalue`."""
-        require_optimum(self.fitted, "Wald tests")
-        test = wald_test(self.fitted, "\n".join(map(str, several(constraints))))
-        return tests_frame({"Wald test": test}).iloc[0]
-
-    @quiet_numerics()
-    def score_test(
-        self, release: str | Sequence[str] | None = None, add: str | None = None
-    ) -> pd.DataFrame:
-        """Test lifting restrictions, without refitting: a row "total", then one for each.
-
-        Parameters
-        ----------
-        release : str or sequence of str, optional
-            Equalities to release: rows of this table, or labels. By default all, unless `add`.
-        add : str, optional
-            Parameters to free, in model syntax, such as `"visual =~ x9; x7 ~~ x8"`.
-        """
-        require_optimum(self.fitted, "score tests")
-        everything = release is None and add is None
-        releases = (
-            equalities(self.fitted)
-            if everything
-            else named_releases(self.fitted, several(release), add)
-        )
-        if not releases:
-            raise SemError(
-                "The model has no equality to release. To test a new parameter, use add."
-            )
-        joint, each = score_tests(self.fitted, releases)
-        return tests_frame(
-            {"total": joint, **{r.name: t for r, t in zip(releases, each, strict=True)}}
-        )
-
-    @quiet_numerics()
     def summary(
         self,
         *,
@@ -215,11 +160,13 @@ class Fit(ResamplingMethods, ScaleMethods, QuestionMethods, PublishingMethods):
             if fit_measures:
                 lines += summary.fit_indices(self._measures)
         headings = {"est": "Estimate", "se": "Std.Err", "z": "z-value", "pvalue": "P(>|z|)"}
-        if ci:
+        if ci or self.resamples:
             headings |= {"ci_lower": "ci.lower", "ci_upper": "ci.upper"}
         if standardized:
             headings |= {"std_lv": "Std.lv", "std_all": "Std.all"}
         lines += summary.errors_heading(fitted)
+        if self.resamples:
+            lines += summary.bootstrap_counts(self.resamples)
         lines += parameter_sections(self.estimates(), self.spec, headings, digits)
         if rsquare:
             lines += ["", "R-Square:"]

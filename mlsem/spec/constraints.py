@@ -59,20 +59,19 @@ def gather_constraints(
     rows: Sequence[Parameter],
     index: Indices,
     compiled: Callable[[Sequence[Expression]], Formulas],
+    written: Sequence[Constraint],
 ) -> Constraints:
     """Collect what `==`, `<`, `>`, `lower()`, `upper()` and effect coding ask for."""
     size = int(index.max()) + 1
     lower, upper = _declared_bounds(rows, index, size)
     linear = list(_effect_coding(spec, settings, rows, index, size))
     general, inequalities = [], []
-    if spec.constraints:
-        formulas = compiled([constraint.excess for constraint in spec.constraints])
+    if written:
+        formulas = compiled([constraint.excess for constraint in written])
         at_zero = np.array([row.value or 0.0 for row in rows])
         constants, slopes = formulas.linearized(at_zero, index, size)
         jets = formulas.jets(at_zero, index)
-        for constraint, jet, slope, constant in zip(
-            spec.constraints, jets, slopes, constants, strict=True
-        ):
+        for constraint, jet, slope, constant in zip(written, jets, slopes, constants, strict=True):
             involved = np.flatnonzero(slope)
             if not jet.linear:
                 general.append(constraint)

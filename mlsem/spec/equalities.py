@@ -1,7 +1,7 @@
 """Tie parameters together: by shared labels, by `equal()` and by `group_equal`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mlsem.errors import SemError, suggestion
 from mlsem.options import Settings
@@ -29,7 +29,9 @@ def equality_class(row: Parameter, roles: Roles) -> str:
     return "lv.covariances" if latent else "residual.covariances"
 
 
-def find_rows(text: object, rows: Sequence[Parameter], context: str) -> list[int]:
+def find_rows(
+    text: object, rows: Sequence[Parameter], context: str, others: Iterable[str] = ()
+) -> list[int]:
     """Find the rows, in every group, that text such as `x3 ~ 1` or a label refers to."""
     if labelled := [i for i, row in enumerate(rows) if row.label and row.label == text]:
         return labelled
@@ -40,7 +42,7 @@ def find_rows(text: object, rows: Sequence[Parameter], context: str) -> list[int
     keys = {parameter_key(*s[:3]) for s in statements if isinstance(s, Relation)}
     found = [i for i, row in enumerate(rows) if row.key in keys]
     if not keys or len({rows[i].key for i in found}) < len(keys):
-        hint = suggestion(str(text), [name for row in rows for name in (row.name, row.label)])
+        hint = suggestion(str(text), [*others, *(x for row in rows for x in (row.name, row.label))])
         raise SemError(f"{context} names '{text}', which is not a parameter of the model.{hint}")
     return found
 

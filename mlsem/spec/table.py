@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from mlsem.spec.equalities import label_equalities, number_parameters
 from mlsem.spec.formulas import Formulas, compile_formulas
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.spec import Spec
-from mlsem.syntax.expressions import Expression, Name
+from mlsem.syntax.expressions import Expression, Name, difference
 from mlsem.syntax.source import Source
+from mlsem.syntax.statements import Constraint
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +103,7 @@ def build_table(
         return compile_formulas(expressions, labels, spec.definitions, spec.source)
 
     defined = compiled([Name(d.name, d.position) for d in spec.definitions])
-    constraints = gather_constraints(spec, settings, rows, index, compiled)
+    constraints = gather_constraints(spec, settings, rows, index, compiled, spec.constraints)
     return ParameterTable(spec, groups, rows, index, labels, defined, constraints)
 
 
@@ -116,3 +117,19 @@ def relaxed(table: ParameterTable, freed: Sequence[int], across_groups: bool) ->
     return replace(
         table, rows=tuple(rows), index=index, constraints=Constraints.none(index.max() + 1)
     )
+
+
+def pinned(
+    table: ParameterTable, settings: Settings, position: int, value: float
+) -> ParameterTable:
+    """Hold a row, or past the rows a defined parameter, at a value."""
+    spec, name = table.spec, " pinned"  # no label can have this name
+    if position < len(table.rows):
+        table = replace(table, labels=table.labels | {name: position})
+    else:
+        name = spec.definitions[position - len(table.rows)].name
+    held = Constraint(name, "==", f"{value:g}", difference(Name(name, 0), float(value)), 0)
+    compiled = partial(table.formulas, source=spec.source)
+    written = (*spec.constraints, held)
+    constraints = gather_constraints(spec, settings, table.rows, table.index, compiled, written)
+    return replace(table, constraints=constraints)

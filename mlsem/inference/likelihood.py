@@ -1,0 +1,58 @@
+"""The log-likelihood as a plain function of θ, in total and row by row."""
+
+import numpy as np
+
+from mlsem.data.patterns import Patterns
+from mlsem.discrepancy.normal import LOG_2PI
+from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Objective
+from mlsem.inference.influence import cases_of
+from mlsem.inference.saturated import Saturated
+from mlsem.linalg import Array, augmented, inverse_and_logdet, submatrix
+from mlsem.structure.implied import Implied
+
+
+class Likelihood:
+    """A model's normal log-likelihood, given the covariates if those are fixed.
+
+    It is NaN wherever the implied covariances are not positive definite.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.saturated = float(sum(Saturated(model).logliks))
+        self._objective = Objective(model, [None] * len(model.sample.groups))
+
+    def with_gradient(self, free: Array) -> tuple[float, Array]:
+        """Return the value and its gradient at one θ."""
+        point = self._objective.at(free)
+        return self.saturated - float(point.value), -point.gradient()
+
+    def values(self, draws: Array) -> Array:
+        """Return the value at each row of `draws`."""
+        return self.saturated - np.array([self._objective.at(free).value for free in draws])
+
+    def casewise(self, draws: Array) -> Array:
+        """Return each case's share at each row of `draws`, the groups one after another."""
+        model, start = self.model, 0
+        result = np.empty((len(draws), model.sample.n))
+        for g, (group, term) in enumerate(zip(model.sample.groups, model.terms, strict=True)):
+            values, span = cases_of(group).values, model.table.span(g)
+            patterns, part = Patterns.of_cases(values), result[:, start : start + group.n]
+            for i, free in enumerate(draws):
+                implied = Implied(model.layout, model.values(free)[span], term.centre)
+                part[i] = _log_densities(patterns, implied.moments)
+            if len(given := model.given - 1):
+                moments = augmented(submatrix(model.covs[g], given))
+                part -= _log_densities(Patterns.of_cases(values[:, given]), moments)
+            start += group.n
+        return result
+
+
+def _log_densities(patterns: Patterns, moments: Array) -> Array:
+    """Return the log density of what each row holds, given the second moments of `(1, x)`."""
+    precision, logdet = inverse_and_logdet(moments)
+    completion = patterns.given(precision)
+    distances = np.einsum("ij,ij->i", completion.rows @ precision, completion.rows) - 1
+    counts = len(moments) - 1 - patterns.absent.sum(1)
+    return -(logdet + completion.logdets + distances + counts * LOG_2PI) / 2

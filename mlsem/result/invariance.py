@@ -1,0 +1,67 @@
+"""The result of `mlsem.invariance`."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from mlsem.report.comparison import TestTable
+from mlsem.report.text import Text, warnings_block
+from mlsem.result.fit import Fit
+from mlsem.studies.invariance import comparisons, index_suffix, strained_equalities
+
+_COLUMNS = "chisq df cfi rmsea srmr chisq_diff df_diff pvalue cfi_diff rmsea_diff srmr_diff"
+_SHOWN, _ALPHA = 10, 0.05
+
+
+class Invariance:
+    """The steps of measurement invariance, each tested against the one before.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row a step: its fit, and its changes in χ², CFI, RMSEA and SRMR.
+    equalities : DataFrame
+        `step parameter chisq df pvalue pvalue_adjusted`: the score test for letting each
+        parameter differ, worst first within its step. The adjustment is Holm's, within the step.
+    fits : dict of Fit
+        Each step's fit.
+    warnings : tuple of str
+        Every reason not to take the result at face value.
+    """
+
+    def __init__(self, fits: Mapping[str, Fit], warnings: Sequence[str]) -> None:
+        self.fits, self.warnings = dict(fits), tuple(warnings)
+        fitted = {name: fit.fitted for name, fit in fits.items()}
+        frame = pd.DataFrame(comparisons(fitted), index=list(fits), columns=_COLUMNS.split())
+        suffix = index_suffix(fitted["configural"])
+        notes = [f"χ² and its differences are scaled; CFI and RMSEA are the {suffix[1:]} ones."]
+        self.table = TestTable.of(frame, "Measurement Invariance", notes if suffix else ())
+        steps = [name for name, fit in fits.items() if name != "configural" and fit.converged]
+        rows = [{"step": name, **row} for name in steps for row in _ranked(fits[name])]
+        columns = ["step", "parameter", "chisq", "df", "pvalue", "pvalue_adjusted"]
+        self.equalities = pd.DataFrame(rows, columns=columns)
+
+    def summary(self) -> str:
+        """Return the table, the equalities that fail, and any warnings, as text."""
+        failing = self.equalities[self.equalities["pvalue_adjusted"] < _ALPHA]
+        lines = [repr(self.table), *warnings_block(self.warnings), ""]
+        if failing.empty:
+            return Text("\n".join([*lines, "No single equality fails its score test."]))
+        worst = failing.groupby("step", sort=False).head(_SHOWN).set_index(["step", "parameter"])
+        advice = (
+            "Free the worst one with group_partial and run again: the others' tests will change."
+        )
+        return Text(
+            "\n".join([*lines, repr(TestTable.of(worst, "Equalities That Fail", [advice]))])
+        )
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+
+def _ranked(fit: Fit) -> list[dict[str, float]]:
+    from statsmodels.stats.multitest import multipletests
+
+    rows = sorted(strained_equalities(fit.fitted), key=lambda row: (row["pvalue"], -row["chisq"]))
+    adjusted = multipletests([row["pvalue"] for row in rows], method="holm")[1] if rows else ()
+    return [row | {"pvalue_adjusted": p} for row, p in zip(rows, adjusted, strict=True)]

@@ -1,0 +1,160 @@
+"""The bootstrap: resamples of rows or clusters within each group, refitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mlsem.data.reduction import Reduction
+from mlsem.data.sample import Cases, Group
+from mlsem.errors import SemError
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.influence import cases_of
+from mlsem.linalg import Array, Indices, correlation, outer
+from mlsem.studies.refitting import Groups, Refits, Refitter
+from mlsem.studies.runner import replicate
+
+_JACKKNIFE_BLOCKS = 500
+
+
+class _Population:
+    """One group's raw rows, to be drawn from by sampling unit."""
+
+    def __init__(self, group: Group, reduction: Reduction) -> None:
+        self.label, self._cases, self._reduction = (
+            group.label,
+            cases_of(group, "The bootstrap"),
+            reduction,
+        )
+        self._values = np.ascontiguousarray(self._cases.values + group.mean)
+        for j in map(reduction.names.index, reduction.categories):
+            self._values[:, j] = self._values[:, j].round()
+        clusters = self._cases.clusters
+        self.unit_of_row = np.arange(group.n) if clusters is None else clusters
+        self.n_units = int(self.unit_of_row.max()) + 1
+
+    def reduced(self, copies: Indices) -> Group:
+        """Reduce the sample that has this many copies of each unit."""
+        rows, weights = (
+            np.arange(len(self._values)).repeat(copies[self.unit_of_row]),
+            self._cases.weights,
+        )
+        cases = Cases(self._values.take(rows, 0), rows, None if weights is None else weights[rows])
+        return self._reduction.group(self.label, cases)[0]
+
+
+class _Resampler:
+    """The tasks that workers run."""
+
+    def __init__(self, refitter: Refitter) -> None:
+        model = refitter.model
+        sample, covariates = model.sample, model.table.spec.roles.covariates
+        reduction = Reduction(sample.names, sample.categories, covariates, model.settings.ranks)
+        self.refitter, self.populations = (
+            refitter,
+            [_Population(g, reduction) for g in sample.groups],
+        )
+        self.n_blocks = min(sum(p.n_units for p in self.populations), _JACKKNIFE_BLOCKS)
+
+    def _reduced(self, copies: Sequence[Indices]) -> Groups | None:
+        try:
+            return tuple(p.reduced(c) for p, c in zip(self.populations, copies, strict=True))
+        except SemError:  # such as a category that this resample lacks
+            return None
+
+    def resample(self, numbers: range, rng: np.random.Generator) -> Refits:
+        sizes = [population.n_units for population in self.populations]
+        drawn = [rng.integers(size, size=(len(numbers), size)) for size in sizes]
+        return self.refitter.refit(
+            [
+                self._reduced([np.bincount(units, minlength=len(units)) for units in each])
+                for each in zip(*drawn, strict=True)
+            ]
+        )
+
+    def leave_out(self, numbers: range, _: np.random.Generator) -> Refits:
+        ends = np.cumsum([population.n_units for population in self.populations])
+        blocks = np.split(np.arange(ends[-1]) % self.n_blocks, ends[:-1])
+        samples = [self._reduced([(of != k).astype(np.intp) for of in blocks]) for k in numbers]
+        return self.refitter.refit(samples)
+
+
+@dataclass(frozen=True, eq=False)
+class Resamples:
+    """The refits of one set of resamples. `values` has one row for each that converged."""
+
+    refitter: Refitter
+    refits: Refits
+    seed: int
+    n_jobs: int | None
+
+    @classmethod
+    def draw(cls, refitter: Refitter, draws: int, seed: int, n_jobs: int | None) -> "Resamples":
+        """Resample and refit."""
+        task = _Resampler(refitter).resample
+        parts = replicate(task, draws, refitter.batch, seed, n_jobs, "Bootstrap")
+        return cls(refitter, Refits.joined(list(parts)), seed, n_jobs)
+
+    @cached_property
+    def values(self) -> Array:
+        """Every row's estimate in each usable resample."""
+        return self.refits.values[self.refits.converged]
+
+    @cached_property
+    def jackknife(self) -> Array:
+        """Every row's estimate with each unit left out, or each of 500 blocks of them."""
+        resampler = _Resampler(self.refitter)
+        settings = resampler.n_blocks, self.refitter.batch, self.seed, self.n_jobs, "Jackknife"
+        refits = Refits.joined(list(replicate(resampler.leave_out, *settings)))
+        return refits.values[refits.converged]
+
+    @property
+    def n_failed(self) -> int:
+        """The number of resamples that have no estimates."""
+        return len(self.refits.chisq) - len(self.values)
+
+    @property
+    def n_inadmissible(self) -> int:
+        """The number of resamples whose estimates are improper. They are kept."""
+        return len(self.values) - int(self.refits.proper.sum())
+
+    def notes(self) -> list[str]:
+        """Report the resamples that failed or were improper."""
+        draws, notes = len(self.refits.chisq), []
+        if self.n_failed:
+            notes.append(
+                f"{self.n_failed} of {draws} bootstrap resamples could not be fitted and are left "
+                "out, which can make the errors and intervals too small."
+            )
+        if self.n_inadmissible:
+            notes.append(
+                f"{self.n_inadmissible} of {draws} bootstrap resamples gave inadmissible estimates. "
+                "They are kept, as in lavaan, because dropping them would bias the intervals."
+            )
+        return notes
+
+
+def under_the_model(fitted: Fitted) -> Refitter:
+    """Turn the rows so that the model fits them exactly (Bollen and Stine 1992)."""
+    model, groups = fitted.model, []
+    if model.incomplete or not fitted.has_likelihood:
+        raise SemError(
+            "The Bollen-Stine test needs maximum likelihood on complete, continuous rows."
+        )
+    for group, cov, implied in zip(model.sample.groups, model.covs, fitted.implied, strict=True):
+        cases, sd = cases_of(group, "The Bollen-Stine test"), np.sqrt(cov.diagonal())
+        turn = _power(correlation(cov), -0.5) @ _power(implied.observed_cov / outer(sd), 0.5)
+        mean = implied.observed_mean if model.settings.meanstructure else group.mean
+        groups.append(
+            replace(group, mean=mean, cases=replace(cases, values=cases.values / sd @ turn * sd))
+        )
+    refitter = Refitter.of(fitted.solution)
+    return replace(
+        refitter, model=replace(model, sample=replace(model.sample, groups=tuple(groups)))
+    )
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * values**exponent @ vectors.T

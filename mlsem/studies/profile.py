@@ -1,0 +1,93 @@
+"""Profile-likelihood intervals: the values that a test of one degree of freedom does not reject.
+
+With robust errors the statistic is divided by the ratio of the robust to the plain variance,
+which is the scaled difference test of Satorra (2000) for one restriction.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from mlsem.errors import SemError
+from mlsem.estimation.solution import Solution
+from mlsem.estimation.solve import as_start, solve, solve_from
+from mlsem.inference.fitted import Fitted
+from mlsem.spec.table import pinned
+
+_EVALUATIONS = 60
+_TOLERANCE = 1e-5  # in standard errors
+_UNBOUNDED = 1e4
+
+
+def profile_interval(fitted: Fitted, position: int, level: float) -> tuple[float, float]:
+    """Return the limits of a row of the table or, past the rows, of a defined parameter.
+
+    A limit that the likelihood never reaches is infinite, and one that is not found is NaN.
+    """
+    solution, table = fitted.solution, fitted.table
+    if position < len(table.rows):
+        estimate, gradient = (
+            fitted.values[position],
+            1.0 * (np.arange(table.n_free) == table.index[position]),
+        )
+    else:
+        values, jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)
+        estimate, gradient = (
+            values[position - len(table.rows)],
+            jacobian[position - len(table.rows)],
+        )
+    bread = fitted.sandwich.bread
+    plain = fitted.sandwich.plain.standard_errors(gradient[None])[0]
+    robust = fitted.model.settings.estimator.se.startswith("robust")
+    ratio = (
+        fitted.uncertainty.standard_errors(gradient[None])[0] / plain if robust and plain else 1.0
+    )
+    if plain == 0:  # on a bound, or else a constant
+        plain = float(np.linalg.norm(gradient * bread.sd)) * bool(solution.binding.any())
+    if not plain > 0:
+        return estimate + plain, estimate + plain
+    target = special.ndtri((1 + level) / 2) * ratio
+    lower, upper = (_limit(solution, position, estimate, side * plain, target) for side in (-1, 1))
+    return lower, upper
+
+
+def _limit(best: Solution, position: int, estimate: float, unit: float, target: float) -> float:
+    """Find where the root of the rise in χ², which is nearly linear, reaches `target`."""
+    inside, outside, nearest = (0.0, 0.0), (np.inf, np.inf), best
+    distance = target
+    for _ in range(_EVALUATIONS):
+        solution = _held_at(nearest, best, position, estimate + distance * unit)
+        rise = np.inf if solution is None else 2 * float(solution.point.value - best.point.value)
+        root = np.sqrt(max(rise, 0))
+        if abs(root - target) < _TOLERANCE:
+            return estimate + distance * unit
+        last = inside if root < target or np.isinf(outside[1]) else outside
+        if root < target and solution is not None:
+            inside, nearest = (distance, root), solution
+        else:
+            outside = distance, root
+        if inside[0] > _UNBOUNDED:
+            return np.copysign(np.inf, unit)
+        if outside[0] - inside[0] < _TOLERANCE:  # the edge of what the constraints allow
+            return estimate + inside[0] * unit
+        secant = distance + (target - root) * np.divide(distance - last[0], root - last[1])
+        farthest = min(outside[0], 4 * distance)
+        distance = secant if inside[0] < secant < farthest else (inside[0] + farthest) / 2
+    return np.nan
+
+
+def _held_at(nearest: Solution, best: Solution, position: int, value: float) -> Solution | None:
+    """Return the best fit with one parameter held at a value; None if it cannot be."""
+    model = best.model
+    try:
+        held = replace(model, table=pinned(model.table, model.settings, position, value)).sharing(
+            model
+        )
+        solution = solve_from(held, as_start(nearest))
+        solution = solution if solution.converged else solve(held)
+    except SemError:
+        return None
+    # A search that runs away still bounds the rise from above, if it keeps to the constraints.
+    usable = solution.converged or not held.table.constraints.restricted
+    return solution if usable and np.isfinite(solution.point.value) else None
