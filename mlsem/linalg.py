@@ -7,7 +7,7 @@ raise for the whole batch. LAPACK's own wrappers also cost a third of NumPy's on
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,9 @@ def _each(function: Callable[..., Array], result: int, matrices: Array, *others:
     if len(matrices) == 1:
         return _each(function, result, matrices[0], *(other[0] for other in others))[None]
     stacked = np.empty(matrices.shape[: matrices.ndim - 2 + result])
+    apply = function if matrices.ndim == 3 else partial(_each, function, result)
     for i, members in enumerate(zip(matrices, *others, strict=True)):
-        stacked[i] = _each(function, result, *members)
+        stacked[i] = apply(*members)
     return stacked
 
 
@@ -92,7 +93,7 @@ def _inverse(matrix: Array) -> Array:
 
 def inverse(matrices: Array) -> Array:
     """Invert square matrices; NaN where one is singular. Lower triangular ones are not pivoted."""
-    return _each(_inverse, 2, matrices)
+    return _each(_inverse, 2, matrices) if matrices.size else matrices
 
 
 def _solve(matrix: Array, vector: Array) -> Array:

@@ -195,5 +195,5 @@ def _notes(filled: Sequence[str], extreme: Any, label: Any) -> Iterator[str]:
     if len(extreme):
         yield (
             f"The correlation is nearly ±1{in_group(label)} between {listing(extreme)}, and is "
-            f"held within ±{STRONGEST}. Such items tell nothing apart: drop or merge one of each pair."
+            f"held within ±{STRONGEST}. Drop or merge one item of each such pair."
         )

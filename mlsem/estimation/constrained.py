@@ -27,14 +27,15 @@ class Search:
     objective: Objective
     elimination: Elimination
     n: float
+    anchor: Array
 
     def at(self, position: Array, members: Members) -> "_Reduced":
-        """Evaluate at θ."""
-        return _Reduced(self.objective.at(position, members), self.elimination)
+        """Evaluate at working coordinates."""
+        return _Reduced(self.objective.at(position, members, self.anchor), self.elimination)
 
     def displacement(self, step: Array) -> Array:
-        """Turn a step of the independent working coordinates into a change of θ."""
-        return self.objective.natural(self.elimination.push(step))
+        """Turn a step of the independent coordinates into a change of all."""
+        return self.elimination.push(step)
 
 
 class _Reduced:
@@ -67,7 +68,7 @@ class _PenalizedPoint:
 
     def __init__(self, search: _Penalized, position: Array, members: Members) -> None:
         self._search, self._position, self._members = search, position, members
-        self._point = search.objective.at(position, members)
+        self._point = search.objective.at(position, members, search.anchor)
         multipliers = select(search.multipliers, members, 1)
         stiffness = select(search.stiffness, members, 1)
         self.margins, self._jacobian = search.restrictions.at(position, members)
@@ -99,7 +100,7 @@ class _PenalizedPoint:
 def descend(
     objective: Objective, start: Array, units: Array, most_iterations: int, near: bool = False
 ) -> tuple[Descent, Mask]:
-    """Minimise from each row of `start`, and mark the restrictions that bind at the end.
+    """Minimise from the equal rows of `start`, and mark the restrictions that bind at the end.
 
     `units` are the parameters' natural sizes.
     """
@@ -109,8 +110,10 @@ def descend(
         elimination = eliminate(constraints.coefficients, constraints.constants, units)[0]
         start = elimination.expand(start[:, elimination.independent])
     if not constraints.restricted:
-        search = Search(objective, elimination, model.magnitude)
-        return minimize(search, start, most_iterations, near), np.zeros((len(start), 0), bool)
+        search = Search(objective, elimination, model.magnitude, start[0])
+        descent = minimize(search, start, most_iterations, near)
+        descent.position[:] = objective.settled(descent.position, start[0])
+        return descent, np.zeros((len(start), 0), bool)
 
     restrictions = Restrictions(model)
     position, iterations = start, np.zeros(len(start), np.intp)
@@ -123,14 +126,21 @@ def descend(
             model.magnitude * min(_FIRST_STIFFNESS * 10.0**round_, _MOST_STIFFNESS) / sizes**2
         )
         penalized = _Penalized(
-            objective, elimination, model.magnitude, restrictions, units, multipliers, stiffness
+            objective,
+            elimination,
+            model.magnitude,
+            start[0],
+            restrictions,
+            units,
+            multipliers,
+            stiffness,
         )
         descent = minimize(penalized, position, most_iterations, near or round_ > 0)
         position, iterations = descent.position, iterations + descent.iterations
         end = _PenalizedPoint(penalized, position, None)
-        satisfied = (np.abs(end.force - multipliers) <= _SATISFIED * stiffness * sizes).all(-1)
+        satisfied = (np.abs(end.margins * end.binding) <= _SATISFIED * sizes).all(-1)
         multipliers = end.force
         if (satisfied | ~descent.converged).all() and (round_ > 2 or descent.converged.all()):
             break
-    position = restrictions.snapped(position, end.binding)
+    position = objective.settled(restrictions.snapped(position, end.binding), start[0])
     return Descent(position, descent.converged & satisfied, iterations), end.binding

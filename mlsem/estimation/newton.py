@@ -12,10 +12,10 @@ import numpy as np
 from mlsem.linalg import Array, Indices, Mask, Members, diagonal, solve_definite
 
 # Decrements and values are per case.
-_SCORING_ABOVE = 0.1
+_SCORING_ABOVE = 0.03
 _SCORING_STEPS = 12
 _CONVERGED = 1e-14  # the decrement that is left after the last step
-_NEARLY = 1e-8
+_NEARLY, _SHORT = 1e-8, 1e-5
 _ROUNDING = 1e-13
 _LEAST_DAMPING, _FLAT_DAMPING, _MOST_DAMPING = 1e-6, 1e-3, 1e8
 _SHORTENINGS = 16
@@ -68,9 +68,11 @@ def minimize(landscape: Landscape, start: Array, most_iterations: int, near: boo
     members, position = np.arange(size), start
     damping, previous = np.zeros(size), np.zeros(size)
     local, scoring = landscape.at(position, None), not near
+    stale = True
     for iteration in range(1, most_iterations + 1):
         gradient = local.gradient()
-        curvature = local.information() if scoring else local.hessian()
+        if stale:
+            curvature = local.information() if scoring else local.hessian()
         step, damping = _step(local, curvature, gradient, damping, scoring)
         decrement = np.vecdot(gradient, step) / n
         change, finished = landscape.displacement(step), decrement < _NEARLY
@@ -97,15 +99,17 @@ def minimize(landscape: Landscape, start: Array, most_iterations: int, near: boo
             if _count(finished) == len(members):
                 break
             if _count(finished):
-                members, position, length, damping, decrement = (
-                    x[~finished] for x in (members, position, length, damping, decrement)
+                members, position, length, damping, decrement, curvature = (
+                    x[~finished] for x in (members, position, length, damping, decrement, curvature)
                 )
                 local = landscape.at(position, members)
         if _count(length < 0.1) or _count(damping):
             eased = np.where(damping > _LEAST_DAMPING, damping / 10, 0)
             damping = np.where(length < 0.1, np.maximum(10 * damping, _FLAT_DAMPING), eased)
+        # After so short a step the Hessian is good for one more.
+        stale = scoring or not stale or bool(_count(decrement > _SHORT) or _count(damping))
         scoring = (
-            scoring and iteration < _SCORING_STEPS and (decrement * length).min() > _SCORING_ABOVE
+            scoring and iteration < _SCORING_STEPS and (decrement * length).max() > _SCORING_ABOVE
         )
         previous = decrement
     return result

@@ -1,16 +1,16 @@
 """The sum of the groups' terms, as a function of the free parameters θ.
 
-Derivatives are in *working coordinates*: those of θ, except that a path turns about its
-predictor's mean wherever its target's intercept is free to follow (see `Selection`).
+Derivatives are in the working coordinates of `turning`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mlsem.estimation.model import Model
-from mlsem.linalg import Array, Indices, Mask, Members, select
+from mlsem.estimation.turning import Turning, unconstrained
+from mlsem.linalg import Array, Indices, Members, select
 from mlsem.spec.elimination import Shear
 from mlsem.structure.implied import Selection
 from mlsem.structure.layout import Cells
@@ -19,7 +19,8 @@ from mlsem.structure.layout import Cells
 class Block:
     """One group's free cells, and the parameters that they hold."""
 
-    def __init__(self, model: Model, group: int, means: Array | None) -> None:
+    def __init__(self, model: Model, group: int, turning: Turning | None) -> None:
+        self._size, self.turning = model.layout.size, turning
         self.span = model.table.span(group)
         index = model.table.index[self.span]
         rows = (index >= 0).nonzero()[0]
@@ -29,45 +30,16 @@ class Block:
         changes = self.index[1:] != self.index[:-1]
         self._runs = None if changes.all() else np.append(0, changes.nonzero()[0] + 1)
         self.parameters = self.index if self._runs is None else self.index[self._runs]
-        self._means, self._followers = means, np.full(model.layout.size, -1)
-        if means is not None:
-            follows = self.cells.is_intercept & _unconstrained(model)[self.index]
-            self._followers[self.cells.row[follows]] = self.index[follows]
         self.selection = self.select(self.cells)
-
-    def _pivots(self, cells: Cells) -> Array | None:
-        if self._means is None:
-            return None
-        turns = cells.is_slope & (self._followers[cells.row] >= 0)
-        return np.where(turns, self._means[cells.column], 0.0)
 
     def select(self, cells: Cells) -> Selection:
         """Prepare to differentiate in any cells of this group, in working coordinates."""
-        return Selection.of(cells, len(self._followers), self._pivots(cells))
-
-    def turns(self) -> Iterable[tuple[int, int, float]]:
-        """List `(intercept, path, pivot)` for the parameters that turn."""
-        pivots = self._pivots(self.cells)
-        if pivots is None:
-            return ()
-        turning = pivots.nonzero()[0]
-        intercepts = self._followers[self.cells.row[turning]]
-        return zip(intercepts, self.index[turning], pivots[turning], strict=True)
+        pivots = None if self.turning is None else self.turning.pivots(cells)
+        return Selection.of(cells, self._size, pivots)
 
     def merge(self, array: Array, axis: int = -1) -> Array:
         """Add up the derivatives of cells that hold one parameter."""
         return array if self._runs is None else np.add.reduceat(array, self._runs, axis)
-
-
-def _unconstrained(model: Model) -> Mask:
-    """Mark the parameters that have one row and are in no constraint."""
-    table, constraints = model.table, model.table.constraints
-    alone = np.bincount(table.index[table.free_rows], minlength=table.n_free) == 1
-    alone &= np.isinf(constraints.lower) & np.isinf(constraints.upper)
-    alone &= ~constraints.coefficients.any(0)
-    for _, row in constraints.formulas.rows:
-        alone[table.index[row]] &= table.index[row] < 0
-    return alone
 
 
 class Objective:
@@ -76,32 +48,38 @@ class Objective:
     def __init__(self, model: Model, means: Sequence[Array | None]) -> None:
         self.model, self.means = model, means
         self.size = model.table.n_free
-        self.blocks = [Block(model, group, centre) for group, centre in enumerate(means)]
-        self._turn = None
-        if turns := [turn for block in self.blocks for turn in block.turns()]:
-            intercepts, paths, pivots = map(np.array, zip(*turns, strict=True))
-            targets, i = np.unique(intercepts, return_inverse=True)
-            sources, j = np.unique(paths, return_inverse=True)
-            weights = np.zeros((len(sources), len(targets)))
-            np.subtract.at(weights, (j, i), pivots)
-            self._turn = Shear(targets, sources, weights)
+        alone = None if means[0] is None else unconstrained(model)
+        self.blocks = [
+            Block(
+                model, g, None if alone is None or mean is None else Turning(model, g, mean, alone)
+            )
+            for g, mean in enumerate(means)
+        ]
+        self.turnings = [(block.span, block.turning) for block in self.blocks if block.turning]
 
-    def at(self, free: Array, members: Members = None) -> "Point":
-        """Evaluate at θ, for all or some members of the batch."""
+    def at(self, free: Array, members: Members = None, anchor: Array | None = None) -> "Point":
+        """Evaluate at θ, or at working coordinates that equal θ at the `anchor`."""
         values = self.model.table.fill(select(self.model.fixed, members, 1), free)
+        for span, turning in () if anchor is None else self.turnings:
+            turning.turn(values[..., span], anchor)
         terms = [
             term.at(values[..., block.span], block.selection, members)
             for term, block in zip(self.model.terms, self.blocks, strict=True)
         ]
         return Point(self, values, terms)
 
-    def natural(self, steps: Array) -> Array:
-        """Turn changes in working coordinates into changes of θ."""
-        return steps if self._turn is None else self._turn.push(steps)
+    def shears(self, free: Array) -> list[Shear]:
+        """Return the maps from changes in working coordinates to changes of θ, at these paths."""
+        values = self.model.values(free) if self.turnings else free
+        return [Shear(*turning.shear(values[..., span])) for span, turning in self.turnings]
 
-    def working(self, gradients: Array) -> Array:
-        """Turn gradients in θ into gradients in working coordinates."""
-        return gradients if self._turn is None else self._turn.pull(gradients)
+    def settled(self, position: Array, anchor: Array) -> Array:
+        """Return the θ of working coordinates that equal it at the `anchor`."""
+        free = position.copy()
+        for shear in self.shears(position):
+            moved = (position - anchor)[..., None, shear.sources]
+            free[..., shear.targets] += (moved @ shear.weights)[..., 0, :]
+        return free
 
     def sum_vectors(self, parts: Sequence[Array]) -> Array:
         """Add up the groups' derivatives in their cells, along the last axis."""

@@ -11,7 +11,7 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective, Point
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.linalg import Array, Indices, Mask
-from mlsem.spec.elimination import Elimination, eliminate
+from mlsem.spec.elimination import Elimination, Shear, eliminate
 
 ESCAPED = 100  # times a parameter's natural size
 
@@ -43,6 +43,11 @@ class Solution:
     def point(self) -> Point:
         """The objective and its derivatives here."""
         return self.objective.at(self.free)
+
+    @cached_property
+    def shears(self) -> list[Shear]:
+        """The maps from changes in working coordinates to changes of θ."""
+        return self.objective.shears(self.free)
 
     def _eliminate(self, restrictions: Mask) -> Elimination:
         constraints = self.model.table.constraints

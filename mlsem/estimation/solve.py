@@ -34,7 +34,8 @@ def solve(model: Model) -> Solution:
         return best
     attempts = [best]
     for other in _other_starts(model, start):
-        attempts.append(solve_from(model, other))
+        if not _has_imaginary_factor(attempt := solve_from(model, other)):
+            attempts.append(attempt)
     lowest = _lowest(attempts)
     if not lowest.stationary:
         longer = solve_from(model, as_start(lowest), _LAST_ITERATIONS)
@@ -49,6 +50,10 @@ def solve_from(model: Model, start: Start, most_iterations: int = _ITERATIONS) -
         objective, start.free[None], start.units, most_iterations, start.near
     )
     stationary, iterations = bool(descent.converged[0]), int(descent.iterations[0])
+    if objective.turnings:  # derivatives at the end must turn about the means there
+        objective = Objective(
+            model, [x.means for x in model.implied(model.values(descent.position[0]))]
+        )
     return Solution(objective, descent.position[0], start.units, binding[0], stationary, iterations)
 
 
@@ -72,22 +77,28 @@ def _first_attempt(model: Model) -> tuple[Start, Solution]:
     for caution in range(_CAUTIONS):
         start = starting_values(model, caution)
         solution = solve_from(model, start)
-        if np.isfinite(solution.point.value):
+        if not (culprits := [] if solution.converged else _singular_variables(model, start)):
             return start, solution
     raise SemError(
         "The model cannot be estimated: its fixed values or start() values leave the implied "
-        f"covariance matrix singular or indefinite{_culprits(solution)}. Check the variances fixed "
-        "to zero or less, the fixed covariances and any loop of fixed paths."
+        f"covariance matrix singular or indefinite in {listing(culprits)}. Check the variances "
+        "fixed to zero or less, the fixed covariances and any loop of fixed paths."
     )
 
 
-def _culprits(solution: Solution) -> str:
-    for term in solution.point.terms:
-        cov, names = term.implied.observed_cov, solution.model.sample.names
-        if np.isfinite(cov).all() and not np.isfinite(term.value):
-            empty = [name for name, v in zip(names, cov.diagonal(), strict=True) if v <= 0]
-            return f" in {listing(empty or dependent_variables(cov, names))}"
-    return ""
+def _singular_variables(model: Model, start: Start) -> list[str]:
+    names = model.sample.names
+    for implied in model.implied(model.values(start.free)):
+        cov = implied.observed_cov
+        if unusable := [
+            x for x, v in zip(names, cov.diagonal(), strict=True) if not 0 < v < np.inf
+        ]:
+            return unusable
+        if not model.settings.estimator.least_squares and (
+            found := dependent_variables(cov, names, 1e14)
+        ):
+            return found
+    return []
 
 
 def _doubtful(solution: Solution) -> bool:
@@ -103,6 +114,17 @@ def _doubtful(solution: Solution) -> bool:
         return False
     misfit = (chisq - df) * len(model.terms) > _GROSS_MISFIT * df * model.magnitude
     return misfit or not solution.proper
+
+
+def _has_imaginary_factor(solution: Solution) -> bool:
+    """Tell whether a factor that is related to no other has a negative variance.
+
+    That is one model for data that no factor can explain, and no descent from a real factor leads
+    to it, so a search that stumbles on it has not found the optimum that the others missed.
+    """
+    latent = solution.model.layout.latent
+    covs = (term.implied.cov[latent, latent] for term in solution.point.terms)
+    return any(((cov.diagonal() < 0) & (np.count_nonzero(cov, axis=0) == 1)).any() for cov in covs)
 
 
 def _other_starts(model: Model, first: Start) -> Iterator[Start]:

@@ -2,38 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from mlsem.estimation.identification import Inverse, invert
 from mlsem.estimation.model import Model
-from mlsem.estimation.objective import Objective
 from mlsem.estimation.solution import Solution
 from mlsem.inference.influence import likelihood_scores, moment_scores, sum_of_products
 from mlsem.linalg import Array, diagonal
+from mlsem.spec.elimination import Shear
 
 _PINNED = 1e-18  # a variance this small beside its terms' is a constrained zero
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """The covariance `cov` of θ, in the objective's working coordinates."""
+    """The covariance `cov` of θ, in working coordinates, which `shears` map to θ."""
 
-    objective: Objective
+    shears: Sequence[Shear]
     cov: Array
     inverse: Inverse
 
+    def natural(self, steps: Array) -> Array:
+        """Turn changes in working coordinates into changes of θ."""
+        return reduce(lambda x, shear: shear.push(x), self.shears, steps)
+
+    def working(self, gradients: Array) -> Array:
+        """Turn gradients in θ into gradients in working coordinates."""
+        return reduce(lambda x, shear: shear.pull(x), self.shears, gradients)
+
     def covariance(self, jacobian: Array) -> Array:
         """Return the covariance of functions with this Jacobian in θ; NaN if not identified."""
-        working = self.objective.working(jacobian)
+        working = self.working(jacobian)
         unknown = self.inverse.unidentified(working)
         return np.where(unknown | unknown[:, None], np.nan, working @ self.cov @ working.T)
 
     def standard_errors(self, jacobian: Array) -> Array:
         """Apply the delta method to functions with this Jacobian in θ."""
-        working = self.objective.working(jacobian)
+        working = self.working(jacobian)
         variances = ((working @ self.cov) * working).sum(-1)
         variances[variances < 1e4 * _PINNED * (working**2 @ diagonal(self.cov))] = 0
         return np.where(self.inverse.unidentified(working), np.nan, np.sqrt(variances))
@@ -43,8 +51,7 @@ class Uncertainty:
         """The standard errors of θ itself."""
         if len(self.inverse.flat):
             return self.standard_errors(np.eye(len(self.cov)))
-        natural = self.objective.natural
-        variances = diagonal(natural(natural(self.cov).mT))
+        variances = diagonal(self.natural(self.natural(self.cov).mT))
         return np.sqrt(np.where(variances < _PINNED * self.inverse.sd**2, 0, variances))
 
 
@@ -88,7 +95,7 @@ class Sandwich:
     @cached_property
     def plain(self) -> Uncertainty:
         """The covariance that the information alone gives."""
-        return Uncertainty(self.solution.objective, self.bread.matrix, self.bread)
+        return Uncertainty(self.solution.shears, self.bread.matrix, self.bread)
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
@@ -96,7 +103,7 @@ class Sandwich:
         solution, rule = self.solution, self.solution.model.settings.estimator.se
         if rule in ("none", "bootstrap") or not solution.converged:
             cov = np.full(solution.inverse.matrix.shape, np.nan)
-            return Uncertainty(solution.objective, cov, solution.inverse)
+            return Uncertainty(solution.shears, cov, solution.inverse)
         if rule == "standard":
             return self.plain
         bread = self.bread.matrix
@@ -105,5 +112,5 @@ class Sandwich:
     def resampled(self, draws: Array) -> Uncertainty:
         """Return the covariance of these draws of θ."""
         changes = draws - draws.sum(0) / len(draws)
-        changes = 2 * changes - self.solution.objective.natural(changes)  # undoes a shear
+        changes = 2 * changes - self.plain.natural(changes)  # undoes a shear
         return replace(self.plain, cov=changes.T @ changes / np.float64(max(len(draws) - 1, 0)))

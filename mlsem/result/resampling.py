@@ -64,7 +64,7 @@ class ResamplingMethods(FitBase):
         settings = fitted.model.settings
         if settings.estimator.se in ("none", "bootstrap") and settings.estimator.test != "standard":
             raise SemError(
-                f"Profile intervals for {settings.estimator.name} need its own errors. Leave se out."
+                f"Profile intervals need {settings.estimator.name}'s own errors. Leave se out."
             )
         defined = {d.name: len(table.rows) + k for k, d in enumerate(table.spec.definitions)}
         positions = [*table.free_rows, *defined.values()] if parameters is None else []

@@ -26,7 +26,8 @@ class Shear:
     def pull(self, gradients: Array) -> Array:
         """Apply its transpose along the last axis."""
         result = gradients.copy()
-        result[..., self.sources] += gradients[..., self.targets] @ self.weights.T
+        pulled = gradients[..., self.targets] @ self.weights.T
+        np.add.at(result.T, self.sources, pulled.T)  # a source may be listed twice
         return result
 
 

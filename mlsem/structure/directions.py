@@ -42,18 +42,23 @@ class Directions:
     def products(self, x: Array, y: Array, other: "Directions | None" = None) -> Array:
         """Return `tr(X dΣ_k Y dΣ_l)`, with `l` over `other` directions on the same basis."""
         other = self if other is None else other
-        scale = self.scale[:, None]
-        x_u, x_v = x.take(self.u, -2) * scale, x.take(self.v, -2)
-        y_u, y_v = (x_u, x_v) if y is x else (y.take(self.u, -2) * scale, y.take(self.v, -2))
-        total = x_u.take(other.u, -1) * y_v.take(other.v, -1)
-        total += x_u.take(other.v, -1) * y_v.take(other.u, -1)
-        if y is x:  # the other two terms repeat these
-            total *= 2 * other.scale
-            return total
-        total += y_u.take(other.u, -1) * x_v.take(other.v, -1)
-        total += y_u.take(other.v, -1) * x_v.take(other.u, -1)
-        total *= other.scale
+        # Columns are gathered first, while the matrices are small; whole rows then copy quickly.
+        x_u, x_v = x.take(other.u, -1) * other.scale, x.take(other.v, -1)
+        y_u, y_v = (
+            (x_u, x_v) if y is x else (y.take(other.u, -1) * other.scale, y.take(other.v, -1))
+        )
+        total = self._paired(x_u, y_v)
+        if y is not x:
+            total += self._paired(y_u, x_v)
+        total *= (2 if y is x else 1) * self.scale[:, None]
         return total
+
+    def _paired(self, left: Array, right: Array) -> Array:
+        first, second = left.take(self.u, -2), left.take(self.v, -2)
+        first *= right.take(self.v, -2)
+        second *= right.take(self.u, -2)
+        first += second
+        return first
 
     def squares(self, x: Array) -> Array:
         """Return `tr(X dΣ_k X dΣ_k)`, the diagonal of `products(x, x)`."""

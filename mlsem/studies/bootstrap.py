@@ -129,8 +129,8 @@ class Resamples:
             )
         if self.n_inadmissible:
             notes.append(
-                f"{self.n_inadmissible} of {draws} bootstrap resamples gave inadmissible estimates. "
-                "They are kept, as in lavaan, because dropping them would bias the intervals."
+                f"{self.n_inadmissible} of {draws} bootstrap resamples gave inadmissible "
+                "estimates. They are kept, as in lavaan: dropping them would bias the intervals."
             )
         return notes
 

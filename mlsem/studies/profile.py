@@ -17,7 +17,7 @@ from mlsem.spec.table import pinned
 
 _EVALUATIONS = 60
 _TOLERANCE = 1e-5  # in standard errors
-_UNBOUNDED = 1e4
+_UNBOUNDED = 300
 
 
 def profile_interval(fitted: Fitted, position: int, level: float) -> tuple[float, float]:
@@ -55,9 +55,16 @@ def profile_interval(fitted: Fitted, position: int, level: float) -> tuple[float
 def _limit(best: Solution, position: int, estimate: float, unit: float, target: float) -> float:
     """Find where the root of the rise in χ², which is nearly linear, reaches `target`."""
     inside, outside, nearest = (0.0, 0.0), (np.inf, np.inf), best
-    distance = target
+    distance, lost = target, False  # whether the search that marks the outside failed
     for _ in range(_EVALUATIONS):
-        solution = _held_at(nearest, best, position, estimate + distance * unit)
+        try:
+            solution = _held_at(nearest, best, position, estimate + distance * unit)
+        except SemError:  # the model's own constraints rule this value out
+            solution = None
+        else:
+            lost = solution is None or (
+                lost and solution.point.value < best.point.value + target**2 / 2
+            )
         rise = np.inf if solution is None else 2 * float(solution.point.value - best.point.value)
         root = np.sqrt(max(rise, 0))
         if abs(root - target) < _TOLERANCE:
@@ -70,7 +77,7 @@ def _limit(best: Solution, position: int, estimate: float, unit: float, target: 
         if inside[0] > _UNBOUNDED:
             return np.copysign(np.inf, unit)
         if outside[0] - inside[0] < _TOLERANCE:  # the edge of what the constraints allow
-            return estimate + inside[0] * unit
+            return np.nan if lost else estimate + inside[0] * unit
         secant = distance + (target - root) * np.divide(distance - last[0], root - last[1])
         farthest = min(outside[0], 4 * distance)
         distance = secant if inside[0] < secant < farthest else (inside[0] + farthest) / 2
@@ -78,16 +85,12 @@ def _limit(best: Solution, position: int, estimate: float, unit: float, target: 
 
 
 def _held_at(nearest: Solution, best: Solution, position: int, value: float) -> Solution | None:
-    """Return the best fit with one parameter held at a value; None if it cannot be."""
+    """Return the best fit with one parameter held at a value; None if it is not found."""
     model = best.model
-    try:
-        held = replace(model, table=pinned(model.table, model.settings, position, value)).sharing(
-            model
-        )
-        solution = solve_from(held, as_start(nearest))
-        solution = solution if solution.converged else solve(held)
-    except SemError:
-        return None
+    table = pinned(model.table, model.settings, position, value)
+    held = replace(model, table=table).sharing(model)
+    solution = solve_from(held, as_start(nearest))
+    solution = solution if solution.converged else solve(held)
     # A search that runs away still bounds the rise from above, if it keeps to the constraints.
     usable = solution.converged or not held.table.constraints.restricted
     return solution if usable and np.isfinite(solution.point.value) else None

@@ -17,14 +17,14 @@ from mlsem.estimation.starts import Start
 from mlsem.linalg import Array, Indices, Mask
 
 _ITERATIONS = 30
-_BATCH_CELLS = 100_000  # of the Hessians in one batch, which then stay in the processor's cache
+_BATCH_CELLS = 30_000  # of the Hessians in one batch, which then stay in the processor's cache
 
 Groups = tuple[Group, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Refits:
-    """For each sample, every row's estimate and χ², or NaN if it failed, and whether it is proper."""
+    """Each sample's estimates of all rows and χ², NaN if it failed, and whether it is proper."""
 
     values: Array
     chisq: Array
@@ -96,7 +96,7 @@ class Refitter:
         )
         objective, start = Objective(self._with(stacked), self.start.means), self.start
         free = np.tile(start.free, (len(samples), 1))
-        descent, _ = descend(objective, free, start.units, _ITERATIONS, near=True)
+        descent, _ = descend(objective, free, start.units, _ITERATIONS)
         point, sizes = (
             objective.at(descent.position),
             relative_sizes(self.model, descent.position, start.units),

@@ -1,0 +1,107 @@
+"""Random models and data, fitted here and by live lavaan."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import mlsem
+from benchmarks.lavaan import Job, disagreements, run_lavaan
+from benchmarks.models import with_gaps
+
+OPTIONS: list[dict[str, Any]] = [
+    {},
+    {"std_lv": True},
+    {"effect_coding": True, "meanstructure": True},
+    {"information": "observed"},
+    {"likelihood": "wishart"},
+    {"group": "g", "group_equal": ["loadings", "intercepts"]},
+    {"missing": "fiml"},
+    {"missing": "fiml", "estimator": "MLR"},
+    {"estimator": "MLM"},
+    {"estimator": "MLMV"},
+    {"estimator": "MLR"},
+    {"cluster": "c"},
+    {"sampling_weights": "w"},
+    {"estimator": "GLS"},
+    {"ordered": True},
+    {"ordered": True, "parameterization": "theta", "missing": "pairwise"},
+]
+HARD: dict[str, dict[str, Any]] = {
+    "n = 50": {"n": 50},
+    "weak loadings": {"n": 200, "loadings": (0.15, 0.5)},
+    "wild units": {"units": 4},
+    "gross misfit": {"misfit": 0.5},
+}
+EXPLAINED = ("gfi", "scaling_factor_h0", "rfi")  # in docs/differences.md
+
+
+def random_job(
+    seed: int,
+    options: dict[str, Any],
+    n: int = 400,
+    loadings: tuple[float, float] = (0.5, 0.85),
+    units: float = 0.3,
+    misfit: float = 0.04,
+) -> Job:
+    """Draw two to four factors, some reversed items, and a CFA, SEM or MIMIC model of them."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(3, 6, rng.integers(2, 5))
+    owner = np.arange(len(sizes)).repeat(sizes)
+    weights = rng.uniform(*loadings, len(owner)) * rng.choice([1, 1, 1, -1], len(owner))
+    pattern = np.eye(len(sizes))[:, owner] * weights + rng.normal(
+        0, misfit, (len(sizes), len(owner))
+    )
+    x = rng.normal(size=(n, 2))
+    factors = (
+        0.75 * rng.normal(size=(n, len(sizes))) + 0.55 * rng.normal(size=(n, 1)) + 0.3 * x[:, :1]
+    )
+    values = factors @ pattern + 0.9 * rng.standard_t(10, (n, len(owner))) * np.sqrt(1 - weights**2)
+    if options.get("ordered"):
+        values = np.digitize(values, np.linspace(-1, 1, rng.integers(2, 5)))
+    else:
+        values = (values + 3) * 10 ** rng.uniform(-units, units, len(owner))
+    data = pd.DataFrame(values, columns=[f"y{j}" for j in range(len(owner))])
+    lines = [f"f{f} =~ {' + '.join(data.columns[owner == f])}" for f in range(len(sizes))]
+    extras = ["f1 ~ f0", "f0 + f1 ~ x1 + x2", f"y1 ~~ y{sizes[0] + 1}", f"f0 =~ y{len(owner) - 1}"]
+    lines += [line for line in extras if rng.random() < 0.35]
+    data = with_gaps(data, 0.08, seed) if "missing" in options else data
+    design = {"g": np.arange(n) % 2, "c": np.arange(n) // 4, "w": rng.uniform(0.5, 2, n)}
+    return Job(str(seed), "\n".join(lines), data.assign(x1=x[:, 0], x2=x[:, 1], **design), options)
+
+
+def _outcome(job: Job, answer: dict[str, Any]) -> str:
+    """Say which program reached the lower optimum."""
+    try:
+        fit = job.fit()
+    except mlsem.SemError:
+        return "refused"
+    theirs = (answer.get("fit_measures") or {}).get("chisq")
+    if theirs is None or not fit.converged:
+        return "only mlsem" if fit.converged else "neither" if theirs is None else "only lavaan"
+    gap = fit.fit_measures()["chisq"] - theirs
+    return "same" if abs(gap) < 0.01 else "mlsem lower" if gap < 0 else "lavaan lower"
+
+
+def agreement(count: int = 320) -> None:
+    """Compare estimates, errors and fit measures across estimators, and list every difference."""
+    jobs = [random_job(seed, OPTIONS[seed % len(OPTIONS)]) for seed in range(count)]
+    tally: Counter[str] = Counter()
+    for job, answer in zip(jobs, run_lavaan(jobs, ("estimates", "fit_measures")), strict=True):
+        outcome = _outcome(job, answer)
+        found = disagreements(job, job.fit(), answer) if outcome == "same" else [outcome]
+        lines = [line for line in found if not line.startswith(EXPLAINED)]
+        tally["differ" if lines else "agree"] += 1
+        if lines:
+            print(f"seed {job.name}, {job.options}: {len(lines)} figures, such as {lines[0]}")
+    print(dict(tally))
+
+
+def hard(count: int = 100) -> None:
+    """Count how often each program reaches the better optimum."""
+    for name, settings in HARD.items():
+        jobs = [random_job(seed, {}, **settings) for seed in range(count)]
+        outcomes = list(map(_outcome, jobs, run_lavaan(jobs, ["fit_measures"])))
+        lost = [job.name for job, x in zip(jobs, outcomes, strict=True) if "lavaan" in x]
+        print(name, dict(Counter(outcomes).most_common()), "seeds that lavaan wins:", *lost)
