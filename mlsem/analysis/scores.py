@@ -43,9 +43,18 @@ def conditional_factors(implied: Implied, values: Array, centre: Array | None = 
     """
     observed, latent = implied.layout.observed, implied.layout.latent
     mean = implied.observed_mean if centre is None else implied.observed_mean - centre
-    seen = project(implied.observed_cov, implied.cov[..., observed, latent], values, mean)
-    np.add(seen.mean, implied.means[..., None, latent], out=seen.mean)
-    return Scores(seen.mean, implied.cov[..., None, latent, latent] - seen.covs, seen.pattern)
+    cov = implied.cov
+    blocks = cov[..., observed, latent], implied.means[..., latent], cov[..., latent, latent]
+    return conditional(values, mean, implied.observed_cov, *blocks)
+
+
+def conditional(
+    values: Array, mean: Array, cov: Array, cross: Array, prior_mean: Array, prior_cov: Array
+) -> Scores:
+    """Condition normal variables on rows of others, given their covariances `cross` with those."""
+    seen = project(cov, cross, values, mean)
+    np.add(seen.mean, prior_mean[..., None, :], out=seen.mean)
+    return Scores(seen.mean, prior_cov[..., None, :, :] - seen.covs, seen.pattern)
 
 
 def project(cov: Array, targets: Array, values: Array, mean: Array) -> Scores:

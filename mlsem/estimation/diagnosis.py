@@ -7,6 +7,7 @@ import numpy as np
 
 from mlsem.errors import in_group, listing
 from mlsem.estimation.admissibility import improprieties, unstable_loops
+from mlsem.estimation.generic import generic_point
 from mlsem.estimation.rescaling import marker_rows
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution
@@ -67,10 +68,19 @@ def _failure(solution: Solution) -> str:
 def _unidentified(solution: Solution) -> str:
     names, count = solution.model.table.free_names(), len(solution.inverse.flat)
     involved = listing((names[i] for i in solution.inverse.involved().nonzero()[0]), most=30)
+    effect = (
+        f"other values of {involved} fit just as well. They get no standard errors, and the "
+        f"degrees of freedom are {count} too few."
+    )
+    if len(generic_point(solution.model).inverse.flat):
+        return (
+            f"The model is not identified, whatever the data: {effect} Fix or equate at least "
+            f"{count} of them, or add indicators; mlsem.identify() says which."
+        )
     return (
-        f"The model is not identified: other values of {involved} fit just as well. They get no "
-        f"standard errors, and the degrees of freedom are {count} too few. Fix or equate at least "
-        f"{count} of them, or add indicators."
+        f"The model is identified in general, but not identified by these data: {effect} Look for "
+        "a loading or correlation that is zero here, or variables never observed together. Other "
+        "data, or more indicators, may identify it."
     )
 
 

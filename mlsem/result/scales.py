@@ -1,7 +1,98 @@
 """A fit's methods for scale development."""
 
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from mlsem.analysis.measurement import Measurement, measurement_of
+from mlsem.analysis.reliability import Scales, htmt
+from mlsem.analysis.scoring import Scorer
+from mlsem.errors import SemError, warn
+from mlsem.estimation.model import Model
+from mlsem.inference.score import require_optimum
+from mlsem.linalg import Array, correlation, quiet_numerics
+from mlsem.report import frames
 from mlsem.result.base import FitBase
+from mlsem.result.scoring import ScoreMethods
 
 
-class ScaleMethods(FitBase):
-    """Factor scores and reliability."""
+def _check_flag(option: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise SemError(f"{option} must be True or False, not {value!r}.")
+
+
+class ScaleMethods(FitBase, ScoreMethods):
+    """Factor scores, reliability and validity."""
+
+    def _require_factors(self, what: str) -> None:
+        if not any(self.spec.roles.indicators.values()):
+            raise SemError(f"The model has no factor with indicators, so there are no {what}.")
+        require_optimum(self.fitted, what)
+        if len(self.fitted.solution.inverse.flat):
+            warn(f"The model is not identified, so its {what} may be arbitrary. See the summary.")
+        elif not self.admissible:
+            warn(f"The solution is improper, so its {what} may be meaningless. See the summary.")
+
+    def _scoring(self, scorer: Scorer) -> tuple[Model, list[Measurement], Sequence[str]]:
+        self._require_factors("factor scores")
+        model = self.fitted.model
+        measurements = [
+            measurement_of(
+                implied,
+                self.spec.roles,
+                implied.observed_mean if model.settings.meanstructure else group.mean,
+            )
+            for implied, group in zip(self.fitted.implied, model.sample.groups, strict=True)
+        ]
+        return model, measurements, self.spec.latent
+
+    def _sample_covs(self) -> list[Array]:
+        """Return each group's covariances, with NaN for those that the data leave unknown."""
+        model = self.fitted.model
+        return [
+            cov
+            if group.coverage is None
+            else np.where((group.coverage > 0) & group.saturated, cov, np.nan)
+            for group, cov in zip(model.sample.groups, model.covs, strict=True)
+        ]
+
+    @quiet_numerics()
+    def reliability(self, obs_var: bool = False) -> pd.DataFrame:
+        """Return `alpha`, `omega` and `ave` for each factor's items, as semTools defines them.
+
+        Bifactor and higher-order models add `omega_h`, the share of the sum score's variance that
+        is due to this factor alone, and `omega_total`, that due to all. For ordinal items alpha
+        and omega are those of the summed codes, and `alpha_ordinal` is that of the polychorics.
+        Omega and AVE are shares of the implied variances or, with `obs_var`, of the sample's.
+        """
+        _check_flag("obs_var", obs_var)
+        self._require_factors("reliabilities")
+        sample, parts = self.fitted.model.sample, []
+        for implied, group, cov in zip(
+            self.fitted.implied, sample.groups, self._sample_covs(), strict=True
+        ):
+            scales = Scales(implied, self.spec.roles, group, cov, obs_var)
+            rows = [scales.coefficients(factor) for factor in scales.items]
+            parts.append(pd.DataFrame(rows, index=list(scales.items)))
+            for note in scales.doubts():
+                warn(note)
+        return frames.by_group(sample.labels, parts)
+
+    @quiet_numerics()
+    def htmt(self, geometric: bool = True) -> pd.DataFrame:
+        """Return the heterotrait-monotrait ratio of each pair of factors with two or more items.
+
+        It needs only the sample's correlations. As in semTools the means are geometric (HTMT2);
+        `geometric=False` gives the original ratio of Henseler, Ringle and Sarstedt (2015).
+        """
+        _check_flag("geometric", geometric)
+        fitted, parts = self.fitted, []
+        for implied, group, cov in zip(
+            fitted.implied, fitted.model.sample.groups, self._sample_covs(), strict=True
+        ):
+            items = Scales(implied, self.spec.roles, group, cov).direct_items
+            if len(items) < 2:
+                raise SemError("HTMT needs two factors that each have at least two items.")
+            parts.append(frames.square(htmt(correlation(cov), items, geometric), list(items)))
+        return frames.by_group(fitted.model.sample.labels, parts)

@@ -1,0 +1,114 @@
+"""The rules of identification (Bollen 1989), and what would identify a model that is not."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import null_space
+
+from mlsem.errors import in_group, listing
+from mlsem.estimation.restrictions import Restrictions
+from mlsem.estimation.solution import Solution
+from mlsem.linalg import Array, Mask
+from mlsem.spec.table import ParameterTable
+
+
+def _rescalings(point: Solution) -> Array:
+    """Return how each row changes as each factor of each group is stretched."""
+    layout, groups = point.model.layout, len(point.model.table.groups)
+    cells, factors = layout.cells, np.arange(layout.size)[layout.latent]
+    signs = np.where(cells.is_path, -1, 1)[:, None]
+    powers = (cells.row[:, None] == factors) + signs * (cells.column[:, None] == factors)
+    return np.kron(np.eye(groups), powers) * point.point.values[:, None]
+
+
+def has_scale(point: Solution) -> Mask:
+    """Mark, by group, the factors that no stretching can change while all constraints hold."""
+    table, changes = point.model.table, _rescalings(point)
+    if not changes.size:
+        return np.zeros((len(table.groups), 0), bool)
+    of_free, restrictions = changes[table.first_rows], Restrictions(point.model)
+    held = changes.copy()
+    held[table.free_rows] -= of_free[table.index[table.free_rows]]
+    slopes = [
+        table.constraints.coefficients,
+        restrictions.at(point.free)[1][restrictions.is_equality],
+    ]
+    held = np.concatenate([held, *(slope @ of_free for slope in slopes)])
+    held = held[held.any(1)]
+    held /= np.linalg.norm(held, axis=1, keepdims=True)
+    loose = null_space(held.T @ held, 1e-12)
+    return (np.linalg.norm(loose, axis=1) < 1e-6).reshape(len(table.groups), -1)
+
+
+def indicator_rules(table: ParameterTable, group: int) -> Iterator[tuple[int, int, str]]:
+    """Yield each factor's number of indicators, that of pure ones, and the rule that those meet.
+
+    A pure indicator depends on this factor alone, and its residual covaries with nothing.
+    """
+    rows = [row for row in table.rows[table.span(group)] if row.value != 0]
+    causes = Counter(
+        row.rhs if row.op == "=~" else row.lhs for row in rows if row.op in ("=~", "~")
+    )
+    pairs = [(row.lhs, row.rhs) for row in rows if row.op == "~~" and row.lhs != row.rhs]
+    covarying = {name for pair in pairs for name in pair}
+    related = covarying | {name for row in rows if row.op == "~" for name in (row.lhs, row.rhs)}
+    related |= {row.rhs for row in rows if row.op == "=~"}
+    noisy = {row.lhs for row in rows if row.op == "~~" and row.lhs == row.rhs and row.free}
+    for factor in table.spec.latent:
+        items = [row.rhs for row in rows if row.op == "=~" and row.lhs == factor]
+        pure = [item for item in items if causes[item] == 1 and item not in covarying]
+        rule = "none"
+        if len(pure) >= 3:
+            rule = "three indicators"
+        elif len(pure) == 2 and factor in related:
+            rule = "two indicators"
+        elif not noisy.issuperset(pure):
+            rule = "fixed residual"
+        yield len(items), len(pure), rule
+
+
+def _to_fix(point: Solution) -> list[int]:
+    """Choose one parameter for each flat direction, so that fixing them all leaves none.
+
+    Those come first that are fixed most readily: factors' means, residual covariances, loadings.
+    """
+    table, latent = point.model.table, set(point.model.table.spec.latent)
+    rows = [table.rows[i] for i in table.first_rows]
+    ranks = [
+        0 if row.op == "~1" and row.lhs in latent
+        else 1 if row.op == "~~" and row.lhs != row.rhs and row.position is not None
+        else 2 if row.op == "=~"
+        else 3 if row.op == "~"
+        else 4
+        for row in rows
+    ]  # fmt: skip
+    flat, chosen = np.linalg.qr((point.inverse.flat / point.inverse.sd).T)[0], []
+    while len(chosen) < flat.shape[1]:
+        sizes = np.linalg.norm(flat, axis=1)
+        chosen.append(best := int(np.where(sizes > 0.01 * sizes.max(), ranks, 9).argmin()))
+        flat -= np.outer(flat @ flat[best], flat[best]) / sizes[best] ** 2
+    return chosen
+
+
+def remedies(point: Solution) -> Iterator[str]:
+    """Yield changes that would identify the model: the likely causes, then a set that suffices."""
+    table, spec = point.model.table, point.model.table.spec
+    involved = [table.rows[i] for i in table.first_rows[point.inverse.involved()]]
+    for g, (label, scaled) in enumerate(zip(table.groups, has_scale(point), strict=True)):
+        keys, where = {row.key for row in involved if row.group == g}, in_group(label)
+        rules = indicator_rules(table, g)
+        for factor, has, (count, _, rule) in zip(spec.latent, scaled, rules, strict=True):
+            items = spec.roles.indicators[factor]
+            if not has:
+                marker = f"'{factor} =~ 1*{items[0]}' or " if items else ""
+                yield f"Give '{factor}' a scale{where}: write {marker}'{factor} ~~ 1*{factor}'."
+            if (factor, "~1", "") in keys:
+                yield f"Give '{factor}' an origin{where}: fix its mean or an indicator's intercept."
+            if rule == "none" and count < 3 and any((x, "~~", x) in keys for x in items):
+                other = "fix its indicator's residual variance"
+                if count == 2:
+                    other = "hold its two loadings equal, or let it correlate with another factor"
+                yield f"Give '{factor}' a third indicator{where}, or {other}."
+    names = table.free_names()
+    yield f"It would be enough to fix {listing((names[i] for i in _to_fix(point)), most=30)}."

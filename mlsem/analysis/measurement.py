@@ -1,0 +1,99 @@
+"""What scoring needs to know of one group's model, whether it is confirmatory or exploratory."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlsem.linalg import Array, Indices, inverse, submatrix
+from mlsem.spec.roles import Roles
+from mlsem.structure.implied import Implied
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """The observed variables as `x = G s + e`, where the first sources `s` are these `factors`.
+
+    `variances` are the sources', and `residual` is the covariance of `e`.
+    """
+
+    factors: Indices
+    effects: Array
+    variances: Array
+    residual: Array
+
+    def cov(self, inflation: float = 1.0) -> Array:
+        """Return the covariances of `x` if the sources were uncorrelated and inflated so."""
+        return self.residual + (self.effects * (inflation * self.variances)) @ self.effects.T
+
+    @cached_property
+    def information(self) -> Array:
+        """`G' Σ^-1 G` for complete rows, with `Σ = cov()`."""
+        return self.effects.T @ inverse(self.cov()) @ self.effects
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """The joint moments of the observed variables and the factors; `cross` is between the two.
+
+    An ordinal variable has the moments of its latent response, and `thresholds` by its position.
+    """
+
+    mean: Array
+    cov: Array
+    cross: Array
+    factor_mean: Array
+    factor_cov: Array
+    levels: tuple[Level, ...]
+    thresholds: Mapping[int, Array]
+
+
+def thresholds_of(implied: Implied) -> dict[int, Array]:
+    """Return each ordinal variable's thresholds, by its position among the observed ones."""
+    layout = implied.layout
+    rows = layout.threshold_rows
+    return {int(i) - 1: implied.values[rows[layout.cells.row[rows] == i]] for i in layout.ordinal}
+
+
+def measurement_of(implied: Implied, roles: Roles, mean: Array) -> Measurement:
+    """Describe a fitted group, whose observed variables have this `mean`."""
+    observed, latent, cov = implied.layout.observed, implied.layout.latent, implied.cov
+    levels = tuple(_levels(implied, roles))
+    moments = cov[observed, observed], cov[observed, latent], implied.means[latent]
+    return Measurement(mean, *moments, cov[latent, latent], levels, thresholds_of(implied))
+
+
+def orders(roles: Roles) -> Iterator[list[str]]:
+    """Yield the factors that have an observed indicator, then those of each higher order."""
+    done = set(roles.observed)
+    order = [f for f, names in roles.indicators.items() if not done.isdisjoint(names)]
+    while order:
+        yield order
+        done.update(order)
+        waiting = {f: names for f, names in roles.indicators.items() if f not in done}
+        order = [f for f, names in waiting.items() if names and done.issuperset(names)]
+
+
+def _levels(implied: Implied, roles: Roles) -> Iterator[Level]:
+    """Cut the paths into each order's factors, so that only their indicators inform on them.
+
+    Observed predictors and outcomes are sources too, as are lower factors that nothing here
+    explains, so that none of them biases a score.
+    """
+    layout, observed = implied.layout, implied.layout.observed
+    indicators = {name for names in roles.indicators.values() for name in names}
+    others = [name for name in roles.observed if name not in indicators]
+    for factors in orders(roles):
+        explained = {name for factor in factors for name in roles.indicators[factor]}
+        others = factors + [name for name in others if name not in explained]
+        sources, paths = layout.positions(others), implied.paths.copy()
+        paths[sources] = 0
+        effects = inverse(layout.identity - paths)[observed, sources]
+        residual = layout.identity[observed] - effects @ layout.identity[sources]
+        yield Level(
+            layout.positions(factors) - layout.latent.start,
+            effects,
+            np.abs(submatrix(implied.cov, sources).diagonal()) + 1e-300,
+            residual @ implied.cov @ residual.T,
+        )

@@ -1,0 +1,98 @@
+"""Read rows that a model was not fitted to, a run at a time, without copying them whole."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem.data.columns import check_values, numbers, require_columns, row_name
+from mlsem.data.ordinal import as_numbers
+from mlsem.data.sample import Group, Sample
+from mlsem.errors import SemError, listing
+from mlsem.linalg import Array, Indices, chunks
+
+Run = tuple[slice | Indices, Array]  # places in the input, and the rows there
+
+_FAR = 10  # standard deviations
+
+
+def runs(count: int, width: int) -> Iterator[slice]:
+    """Split rows into runs that stay in the processor's cache."""
+    return chunks(count, 4 * width)
+
+
+def _codes(column: pd.Series, labels: Sequence[Any], what: str) -> Indices:
+    """Find each cell among the fitted data's labels; -1 where it is missing or blank."""
+    codes, uniques = pd.factorize(column)
+    known = {key: i for i, label in enumerate(labels) for key in (str(label), label)}
+    found = []
+    for code, value in enumerate(uniques.tolist()):
+        found.append(known.get(value, known.get(str(value), -1)))
+        if found[-1] < 0 and str(value).strip():
+            where = row_name(column.index, int((codes == code).argmax()))
+            raise SemError(
+                f"Column '{column.name}' has {value!r} in {where}, which is not a {what} of the "
+                f"fitted data ({listing(labels)}). Recode it, or leave that row out."
+            )
+    return np.array([*found, -1])[codes]
+
+
+class NewRows:
+    """The columns of `data` that a sample has, with ordinal ones as its codes."""
+
+    def __init__(self, data: pd.DataFrame, sample: Sample, group: str | None) -> None:
+        require_columns(data.columns.tolist(), [*sample.names, *filter(None, [group])])
+        self._sample, self._index = sample, data.index
+        self._groups = None if group is None else _codes(data[group], sample.labels, "group")
+        self._columns = [self._read(data[name]) for name in sample.names]
+        self._low, self._high = np.full((2, len(sample.names)), np.nan)
+
+    def _read(self, column: pd.Series) -> Array:
+        if (categories := self._sample.categories.get(str(column.name))) is None:
+            return as_numbers(column) if column.dtype == "category" else numbers(column)
+        codes = _codes(column, categories, "category")
+        return np.where(codes < 0, np.nan, codes)
+
+    def of_group(self, number: int) -> Iterator[Run]:
+        """Yield one group's rows."""
+        members = None if self._groups is None else np.flatnonzero(self._groups == number)
+        for run in runs(len(self._index if members is None else members), len(self._columns)):
+            at = run if members is None else members[run]
+            values = np.array([column[at] for column in self._columns])
+            np.fmin(self._low, np.fmin.reduce(values, 1), out=self._low)
+            np.fmax(self._high, np.fmax.reduce(values, 1), out=self._high)
+            yield at, values.T
+
+    def doubts(self) -> Iterator[str]:
+        """Refuse infinite values among the rows that were read, and warn of implausible ones."""
+        groups, names = self._sample.groups, self._sample.names
+        reach = [(g.mean, _FAR * np.sqrt(g.cov.diagonal())) for g in groups]
+        least, most = np.min([m - r for m, r in reach], 0), np.max([m + r for m, r in reach], 0)
+        for j, (low, high) in enumerate(zip(self._low, self._high, strict=True)):
+            if names[j] in self._sample.categories or np.isnan(low):
+                continue
+            far = low if low < least[j] else high if high > most[j] else None
+            notes = []
+            if far is not None or low.is_integer() or high.is_integer():  # as codes are
+                notes = list(check_values(self._columns[j][:, None], [names[j]], self._index))
+            if far is not None and not notes:
+                notes.append(
+                    f"Column '{names[j]}' has the value {far:g}, over {_FAR} SDs from its mean in "
+                    "the fitted data. Check its unit, and that it is not a missing-value code."
+                )
+            yield from notes
+
+
+def fitted_rows(group: Group, ordinal: Sequence[int], whole: bool) -> Iterator[Run]:
+    """Yield the rows that a group was fitted to, still centred but for the ordinal codes.
+
+    If they are the `whole` input, their places are slices, which are far cheaper to fill.
+    """
+    assert group.cases is not None
+    for run in runs(group.n, len(group.mean)):
+        values = group.cases.values[run]
+        if ordinal:
+            values = values.copy()
+            values[:, ordinal] = np.rint(values[:, ordinal] + group.mean[ordinal])
+        yield run if whole else group.cases.positions[run], values

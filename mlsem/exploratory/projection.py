@@ -1,0 +1,94 @@
+"""Gradient projection (Jennrich 2001, 2002), for every criterion and all starts at once.
+
+The columns of `T` are the factors' axes: they have unit length, `Φ = T'T` and `Λ = A T^-T`. Step
+lengths are those of Barzilai and Borwein (1988), kept safe by the test of Zhang and Hager (2004).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlsem.exploratory.criteria import Criterion
+from mlsem.linalg import Array, Mask
+
+TOLERANCE = 1e-7  # on the length of the projected gradient
+_MEMORY = 0.85
+_LONGEST_MOVE = 0.5
+_COLLAPSED = 1e12  # the sum of the diagonal of Φ^-1
+
+
+class Ends(NamedTuple):
+    """Where each start ended."""
+
+    axes: Array
+    values: Array
+    converged: Mask
+
+
+def _inner(first: Array, second: Array) -> Array:
+    return np.einsum("bij,bij->b", first, second)
+
+
+def _nearest(matrices: Array, orthogonal: bool) -> Array:
+    """Return the nearest orthogonal matrices, or those with columns of unit length."""
+    if orthogonal:
+        left, _, right = np.linalg.svd(matrices)
+        return left @ right
+    return matrices / np.sqrt(np.vecdot(matrices, matrices, axis=-2))[:, None, :]
+
+
+def _evaluate(
+    unrotated: Array, axes: Array, criterion: Criterion, orthogonal: bool
+) -> tuple[Array, Array]:
+    """Return the criterion and its projected gradient in `T`."""
+    if orthogonal:
+        values, slopes = criterion(unrotated @ axes)
+        gradient = unrotated.T @ slopes
+        return values, (gradient - axes @ gradient.mT @ axes) / 2
+    turn = np.linalg.inv(axes).mT
+    loadings = unrotated @ turn
+    values, slopes = criterion(loadings)
+    gradient = -turn @ (slopes.mT @ loadings)
+    values = np.where(_inner(turn, turn) < _COLLAPSED, values, np.inf)
+    return values, gradient - axes * np.vecdot(axes, gradient, axis=-2)[:, None, :]
+
+
+def descend(
+    unrotated: Array, starts: Array, criterion: Criterion, orthogonal: bool, most_iterations: int
+) -> Ends:
+    """Minimise from each of the orthogonal matrices `starts`. One leaves the batch once done."""
+    axes, members = starts, np.arange(len(starts))
+    values, gradient = _evaluate(unrotated, axes, criterion, orthogonal)
+    ends = Ends(axes.copy(), values.copy(), np.zeros(len(axes), bool))
+    ceiling, length = values, np.ones(len(axes))
+    for iteration in range(most_iterations + 1):
+        squares = _inner(gradient, gradient)
+        converged = squares < TOLERANCE**2
+        done = converged | ~(length > 1e-18) | (iteration == most_iterations)
+        if done.any():
+            for end, now in zip(ends, (axes, values, converged), strict=True):
+                end[members[done]] = now[done]
+            if done.all():
+                break
+            members, axes, values, gradient, squares, ceiling, length = (
+                x[~done] for x in (members, axes, values, gradient, squares, ceiling, length)
+            )
+        length = np.minimum(length, _LONGEST_MOVE / np.sqrt(squares))
+        trial = _nearest(axes - length[:, None, None] * gradient, orthogonal)
+        reached, slope = _evaluate(unrotated, trial, criterion, orthogonal)
+        good = reached <= ceiling - 1e-4 * length * squares + 1e-14 * np.abs(ceiling)
+        move, change = trial - axes, slope - gradient
+        curvature = _inner(move, change)
+        long, short = _inner(move, move) / curvature, curvature / _inner(change, change)
+        proposed = np.where(curvature > 0, np.where(short < long / 2, short, long), 4 * length)
+        length = np.where(good, proposed, length / 4)
+        axes = np.where(good[:, None, None], trial, axes)
+        gradient = np.where(good[:, None, None], slope, gradient)
+        values = np.where(good, reached, values)
+        ceiling = _MEMORY * ceiling + (1 - _MEMORY) * values
+    return ends
+
+
+def random_rotations(count: int, size: int, rng: np.random.Generator) -> Array:
+    """Draw orthogonal matrices uniformly."""
+    return _nearest(rng.normal(size=(count, size, size)), orthogonal=True)
