@@ -1,3 +1,65 @@
-"""Diagrams, plots, tables and the report."""
+"""From the user's file to the paper: reading data, and diagrams, plots and tables."""
 
-__all__: list[str] = []
+from collections.abc import Mapping
+
+import pandas as pd
+
+from mlsem.api.comparing import lrt
+from mlsem.data.files import read_matrix, read_table
+from mlsem.data.reading.options import DataFile, File
+from mlsem.options import several, takes
+from mlsem.report.comparison import TestTable
+from mlsem.report.publishable import (
+    diagram,
+    estimates_table,
+    measures_table,
+    plot_estimates,
+    to_dot,
+)
+from mlsem.report.tables.apa import tests_table
+from mlsem.report.tables.table import Table
+from mlsem.result.fit import Fit
+
+__all__ = [
+    "Table",
+    "diagram",
+    "estimates_table",
+    "lrt_table",
+    "measures_table",
+    "plot_estimates",
+    "read_cov",
+    "read_data",
+    "to_dot",
+]
+
+
+@takes(DataFile)
+def read_data(file: DataFile) -> pd.DataFrame:
+    """Read delimited text, or an .xlsx, SPSS (.sav), Stata (.dta) or Parquet file.
+
+    The separator, the decimal mark and the line of names are found. Where the file could be read
+    in two ways, a `SemError` names the option that settles it.
+    """
+    data = read_table(file).reset_index(drop=True)
+    return data if file.columns is None else data[list(dict.fromkeys(several(file.columns)))]
+
+
+@takes(File)
+def read_cov(file: File) -> pd.DataFrame:
+    """Read a covariance matrix for `sample_cov`: a square, or a lower triangle with its diagonal.
+
+    The variables' names may stand above it, beside it or both, or be given by `names`.
+    """
+    return read_matrix(file)
+
+
+def lrt_table(
+    *fits: Fit | Mapping[str, Fit] | TestTable, check_nesting: bool = True, **named: Fit
+) -> Table:
+    """Tabulate likelihood-ratio tests in APA style, with a column for each model.
+
+    It takes the arguments of `lrt`; or a result of `lrt`, or the `table` of `invariance`.
+    """
+    if len(fits) == 1 and not named and isinstance(fits[0], TestTable):
+        return tests_table(fits[0])
+    return tests_table(lrt(*fits, check_nesting=check_nesting, **named))

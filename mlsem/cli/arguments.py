@@ -5,13 +5,22 @@ A subcommand's parser sets `run`, a function of the parsed arguments that prints
 
 import argparse
 import os
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from mlsem.data.files import read_table, read_text
+from mlsem.cli.output import NOT_CONVERGED, Output, add_output_options, check_outputs, emit
+from mlsem.data.files import read_matrix, read_table, read_text
+from mlsem.data.reading.options import DataFile, File
 from mlsem.errors import SemError
 from mlsem.spec.spec import Spec
+
+__all__ = [
+    "DATA_HELP", "MODEL_HELP", "NOT_CONVERGED", "Commands", "Output", "add_command",
+    "add_file_options", "add_fit_options", "add_output_options", "check_outputs", "count", "emit",
+    "fit_options", "given", "names", "read_cases", "read_data", "read_input", "read_model",
+]  # fmt: skip
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -22,6 +31,19 @@ else:
 def names(text: str) -> list[str]:
     """Split a comma-separated list."""
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def count(text: str) -> int:
+    """Read a whole number of at least 1."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of at least 1")
+    return int(text)
+
+
+def _lines(text: str) -> list[int]:
+    """Read the likes of "2,5-7"."""
+    spans = [[count(end) for end in part.split("-", 1)] for part in names(text)]
+    return [line for span in spans for line in range(min(span), max(span) + 1)]
 
 
 def _items(text: str) -> bool | list[str]:
@@ -55,21 +77,74 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "sampling_weights": ("the column of sampling weights", _COLUMN),
     "seed": ("make random work repeatable", {"type": int, "metavar": "N"}),
 }
+_FILE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "na": ("codes for missing values, such as -99 or -99,-98", _LIST | {"metavar": "CODES"}),
+    "sep": ("the separator: a character, 'tab' or 'space' (default: found)", {}),
+    "decimal": ("the decimal mark, . or , (default: found)", {"metavar": "MARK"}),
+    "encoding": ("such as cp1252 or utf-16 (default: utf-8)", {}),
+    "sheet": ("the sheet of a workbook", {"metavar": "NAME"}),
+    "header_line": ("the line of names, from 1 (default: found)", {"type": count, "metavar": "N"}),
+    "drop_lines": (
+        "lines to leave out, such as 2,300-303",
+        _LIST | {"type": _lines, "metavar": "N,N"},
+    ),
+    "names": ("the columns' names, if the file has none", _LIST),
+    "value_labels": (
+        "SPSS or Stata columns to read by their labels, as ordered categories, or 'all'",
+        {"type": _items, "metavar": "A,B"},
+    ),
+}
 MODEL_HELP = "a file in lavaan's syntax, or the syntax itself in quotes"
-DATA_HELP = "a CSV file whose first line names the columns"
+DATA_HELP = "a .csv or other text file, .xlsx, .sav, .dta or .parquet; - for standard input"
+_STATUSES = "exit status: 0 done, 1 input refused, 2 wrong usage, 3 not converged"
 
 
-def add_fit_options(parser: argparse.ArgumentParser) -> None:
-    """Add `--growth` and the options of `mlsem.sem`, with `-` for `_`."""
-    group = parser.add_argument_group("model and estimation")
-    group.add_argument("--growth", action="store_true", help="use the defaults of a growth model")
-    for name, (text, details) in _OPTIONS.items():
-        group.add_argument(f"--{name.replace('_', '-')}", help=text, **details)
+def add_command(
+    commands: Commands, name: str, summary: str, operands: str, *examples: str
+) -> argparse.ArgumentParser:
+    """Add a subcommand, whose help has a one-line usage and ends with examples."""
+    lines = [f"  mlsem {name} {example}".rstrip() for example in examples]
+    return commands.add_parser(
+        name,
+        help=summary,
+        usage=" ".join(filter(None, ("mlsem", name, operands, "[options]"))),
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="\n".join(["examples:", *lines, "", _STATUSES]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def _add(
+    group: Any, options: dict[str, tuple[str, dict[str, Any]]], without: Iterable[str]
+) -> None:
+    for name, (text, details) in options.items():
+        if name not in without:
+            group.add_argument(f"--{name.replace('_', '-')}", help=text, **details)
+
+
+def add_fit_options(parser: argparse.ArgumentParser, without: Sequence[str] = ()) -> None:
+    """Add `--growth` and the options of `mlsem.sem`, with `-` for `_`, but for those `without`."""
+    growth = {"growth": ("use the defaults of a growth model", {"action": "store_true"})}
+    _add(parser.add_argument_group("model and estimation"), growth | _OPTIONS, without)
+
+
+def add_file_options(parser: argparse.ArgumentParser, matrix: bool = True) -> None:
+    """Add the options of `mlsem.read_data` and, if DATA may be a `matrix`, `--sample-nobs`."""
+    group = parser.add_argument_group("reading DATA")
+    _add(group, _FILE_OPTIONS, ())
+    if matrix:
+        text = "DATA is a covariance matrix of N cases: a square or a lower triangle"
+        group.add_argument("--sample-nobs", type=count, metavar="N", help=text)
+
+
+def given(arguments: argparse.Namespace, *options: str) -> dict[str, Any]:
+    """Return those of the options that the user gave, as keyword arguments."""
+    return {name: x for name in options if (x := getattr(arguments, name, None)) is not None}
 
 
 def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return the options that the user gave, as keyword arguments."""
-    return {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
+    """Return the options of the fit that the user gave."""
+    return given(arguments, *_OPTIONS)
 
 
 def read_model(argument: str) -> Spec:
@@ -83,6 +158,38 @@ def read_model(argument: str) -> Spec:
         raise SemError(f"In '{argument}': {error}") from None
 
 
+def read_cases(
+    arguments: argparse.Namespace,
+    columns: Sequence[str] | None = None,
+    optional: Iterable[str] = (),
+) -> pd.DataFrame:
+    """Read DATA's `columns`, or all, and check the outputs. The index holds the file's lines."""
+    file = DataFile(arguments.data, columns=columns, **given(arguments, *_FILE_OPTIONS))
+    data = read_table(file, optional)
+    check_outputs(arguments)
+    return data
+
+
+def read_input(arguments: argparse.Namespace, *specs: Spec) -> dict[str, Any]:
+    """Read what the models need of DATA, and return it with the options, as keywords of a fit."""
+    options = fit_options(arguments)
+    if getattr(arguments, "sample_nobs", None):
+        for name in given(arguments, "na", "value_labels"):
+            raise SemError(f"--{name.replace('_', '-')} does not go with --sample-nobs.")
+        matrix = read_matrix(File(arguments.data, **given(arguments, *_FILE_OPTIONS)))
+        check_outputs(arguments)
+        return {"sample_cov": matrix, "sample_nobs": arguments.sample_nobs, **options}
+    columns = [name for spec in specs for name in spec.variables]
+    columns += given(arguments, "group", "cluster", "sampling_weights").values()
+    for listed in given(arguments, "ordered", "value_labels").values():
+        columns += [] if listed is True else listed
+    # The fit warns of a factor or a label that is named like a column, so it must see those too.
+    relations = [relation for spec in specs for relation in spec.relations]
+    optional = [name for spec in specs for name in spec.latent]
+    optional += [label for relation in relations for label in relation.modifiers.get("label", ())]
+    return {"data": read_cases(arguments, columns, optional), **options}
+
+
 def read_data(argument: str) -> pd.DataFrame:
-    """Read a data file."""
-    return read_table(argument)
+    """Read a data file with no options."""
+    return read_table(DataFile(argument))

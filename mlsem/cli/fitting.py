@@ -1,6 +1,8 @@
-"""`mlsem fit`, `mlsem lrt` and `mlsem demo`."""
+"""`mlsem fit` and `mlsem demo`."""
 
 import argparse
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -9,67 +11,118 @@ from mlsem.cli.arguments import (
     DATA_HELP,
     MODEL_HELP,
     Commands,
+    add_command,
+    add_file_options,
     add_fit_options,
-    fit_options,
-    read_data,
+    count,
+    read_input,
     read_model,
 )
+from mlsem.cli.output import NOT_CONVERGED as NOT_CONVERGED
+from mlsem.cli.output import Output, add_output_options, check_outputs, emit
 
 _DEMO = """\
 visual  =~ x1 + x2 + x3
 textual =~ x4 + x5 + x6
 speed   =~ x7 + x8 + x9
 """
-NOT_CONVERGED = 3
+_FRAMES = ("estimates", "fit_measures", "standardized", "rsquare", "residuals", "modindices")
 
 
 def register(commands: Commands) -> None:
     """Add the subcommands."""
-    parser = commands.add_parser("demo", help="fit and test the Holzinger-Swineford model")
-    parser.set_defaults(run=_demo)
+    summary = "fit and test the Holzinger-Swineford model"
+    parser = add_command(commands, "demo", summary, "", "", "--report demo.html")
+    add_output_options(parser, _FRAMES, diagram=True)
+    parser.set_defaults(run=_demo, ci=False, rsquare=False, modindices=None)
 
-    parser = commands.add_parser("fit", help="fit a model and print its summary")
+    parser = add_command(
+        commands,
+        "fit",
+        "fit a model and print its summary",
+        "MODEL DATA",
+        "model.lav survey.sav --estimator MLR --missing fiml --report fit.html",
+        "'f =~ x1 + x2 + x3' data.csv --na -99 --format csv > estimates.csv",
+        "model.lav covariances.txt --sample-nobs 932 --diagram model.pdf --standardized",
+    )
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("data", metavar="DATA", help=DATA_HELP)
-    parser.add_argument("--ci", action="store_true", help="show 95%% intervals")
-    parser.add_argument("--rsquare", action="store_true", help="show R-squared")
-    parser.add_argument("--modindices", type=int, metavar="N", help="show the N largest indices")
     add_fit_options(parser)
+    add_file_options(parser)
+    add = add_output_options(parser, _FRAMES, diagram=True).add_argument
+    add("--ci", action="store_true", help="show 95%% intervals")
+    add("--rsquare", action="store_true", help="show R-squared")
+    add("--modindices", type=count, metavar="N", help="show the N largest modification indices")
     parser.set_defaults(run=_fit)
 
-    parser = commands.add_parser("lrt", help="test nested models against each other")
-    parser.add_argument("models", metavar="MODEL", nargs="+", help=MODEL_HELP)
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
-    parser.add_argument("--no-check-nesting", action="store_true", help="skip the check of nesting")
-    add_fit_options(parser)
-    parser.set_defaults(run=_lrt)
+
+def fitted(spec: mlsem.Spec, arguments: argparse.Namespace, keywords: dict[str, Any]) -> mlsem.Fit:
+    """Fit a model to what `read_input` gave."""
+    return (mlsem.growth if arguments.growth else mlsem.sem)(spec, **keywords)
 
 
-def _fitted(spec: mlsem.Spec, data: pd.DataFrame, arguments: argparse.Namespace) -> mlsem.Fit:
-    return (mlsem.growth if arguments.growth else mlsem.sem)(spec, data, **fit_options(arguments))
-
-
-def _demo(_: argparse.Namespace) -> None:
+def _demo(arguments: argparse.Namespace) -> int:
+    check_outputs(arguments)
     data = mlsem.datasets.holzinger()
     fit = mlsem.cfa(_DEMO, data)
-    print("Three abilities of 301 children (Holzinger and Swineford 1939):", _DEMO, sep="\n\n")
-    print(fit.summary(), "Are the three abilities uncorrelated?", sep="\n\n", end="\n\n")
-    print(mlsem.lrt(correlated=fit, orthogonal=mlsem.cfa(_DEMO, data, orthogonal=True)))
+
+    def text() -> str:
+        test = mlsem.lrt(correlated=fit, orthogonal=mlsem.cfa(_DEMO, data, orthogonal=True))
+        opening = "Three abilities of 301 children (Holzinger and Swineford 1939):"
+        question = "Are the three abilities uncorrelated?"
+        return "\n\n".join([opening, _DEMO.rstrip(), fit.summary(), question, repr(test)])
+
+    return emit(arguments, replace(_output(fit, arguments), text=text))
 
 
 def _fit(arguments: argparse.Namespace) -> int:
-    fit = _fitted(read_model(arguments.model), read_data(arguments.data), arguments)
-    print(fit.summary(ci=arguments.ci, rsquare=arguments.rsquare))
-    if arguments.modindices and fit.converged:
-        largest = fit.modindices().head(arguments.modindices)
-        print("\nModification Indices:\n", largest.round(3).to_string(index=False), sep="\n")
-    return 0 if fit.converged else NOT_CONVERGED
+    spec = read_model(arguments.model)
+    extras = [name for name in ("rsquare", "modindices") if getattr(arguments, name)]
+    if arguments.format == "json":
+        arguments.show = (arguments.show or arguments.usual_frames) + extras
+    elif arguments.format != "text" and (unshown := {*extras} - {*(arguments.show or ())}):
+        name = min(unshown)
+        raise mlsem.SemError(f"--{name} is for text and json. For csv, use --show {name}.")
+    return emit(arguments, _output(fitted(spec, arguments, read_input(arguments, spec)), arguments))
 
 
-def _lrt(arguments: argparse.Namespace) -> None:
-    specs, data = [read_model(model) for model in arguments.models], read_data(arguments.data)
-    fits = {}
-    for i, (name, spec) in enumerate(zip(arguments.models, specs, strict=True), 1):
-        is_file = name != spec.text and arguments.models.count(name) == 1
-        fits[name if is_file else f"Model {i}"] = _fitted(spec, data, arguments)
-    print(mlsem.lrt(fits, check_nesting=not arguments.no_check_nesting))
+def _output(fit: mlsem.Fit, arguments: argparse.Namespace) -> Output:
+    def largest() -> pd.DataFrame:
+        return fit.modindices().iloc[: arguments.modindices]
+
+    def text() -> str:
+        summary = fit.summary(ci=arguments.ci, rsquare=arguments.rsquare)
+        if not (arguments.modindices and fit.converged):
+            return summary
+        return f"{summary}\n\nModification Indices:\n\n{largest().round(3).to_string(index=False)}"
+
+    return Output(
+        text=text,
+        frames={
+            "estimates": fit.estimates,
+            "fit_measures": fit.fit_measures,
+            "standardized": fit.standardized,
+            "rsquare": lambda: _long(fit.rsquare(), ["variable"], "rsquare"),
+            "residuals": lambda: _residuals(fit),
+            "modindices": largest,
+        },
+        tables=lambda: [
+            fit.measures_table(),
+            fit.estimates_table(standardized=arguments.standardized, ci=arguments.ci or None),
+        ],
+        report=fit.report,
+        warnings=fit.warnings,
+        converged=fit.converged,
+        facts={"admissible": fit.admissible, "nobs": fit.nobs},
+        drawn=fit,
+    )
+
+
+def _long(values: pd.Series, levels: list[str], name: str) -> pd.DataFrame:
+    """Turn a Series's index into columns, of which the first may be the group."""
+    return values.rename_axis(["group", *levels][-values.index.nlevels :]).reset_index(name=name)
+
+
+def _residuals(fit: mlsem.Fit) -> pd.DataFrame:
+    raw, cor = (fit.residuals(kind).stack(future_stack=True) for kind in ("raw", "cor"))
+    return _long(raw, ["lhs", "rhs"], "raw").assign(cor=cor.to_numpy())

@@ -5,19 +5,41 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 
 import mlsem
-from mlsem.cli import efa, fitting
+from mlsem.cli import comparing, efa, fitting
 
-REFUSED, INTERRUPTED = 1, 130
+REFUSED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    """A parser that guesses at no abbreviation, and reports a mistake on one line."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(WRONG_USAGE, f"mlsem: error: {message}. See '{self.prog} --help'.\n")
+
+
+def _joined(words: Sequence[str]) -> Iterator[str]:
+    """Attach the codes to `--na`, or argparse would take `-99,-98` for an option."""
+    rest = iter(words)
+    for word in rest:
+        yield f"--na={codes}" if word == "--na" and (codes := next(rest, None)) else word
 
 
 def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="mlsem", description=mlsem.__doc__)
+    epilog = "Start with 'mlsem demo'. 'mlsem COMMAND --help' has options and examples."
+    parser: argparse.ArgumentParser = _Parser(
+        prog="mlsem", description=mlsem.__doc__, epilog=epilog
+    )
     parser.add_argument("--version", action="version", version=f"mlsem {mlsem.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     fitting.register(commands)
+    comparing.register(commands)
     efa.register(commands)
     if not (words and words[0] in commands.choices):  # only then is the search worth its time
         from importlib.metadata import entry_points
@@ -33,7 +55,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    words = sys.argv[1:] if argv is None else argv
+    words = list(_joined(sys.argv[1:] if argv is None else argv))
+    os.environ["MPLBACKEND"] = "agg"  # figures go to files, so no window system is needed
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe may lack a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser(words).parse_args(words)

@@ -1,61 +1,128 @@
-"""Read the user's files."""
+"""Read the user's files, and remember them so that no output replaces one."""
 
-import csv
-import warnings
-from collections.abc import Iterator
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mlsem.errors import SemError
+from mlsem.data.reading import typed
+from mlsem.data.reading.cells import from_text
+from mlsem.data.reading.matrix import matrix_of
+from mlsem.data.reading.options import DataFile, File, option
+from mlsem.data.reading.rows import sheet_rows, text_rows
+from mlsem.data.reading.table import table_of
+from mlsem.errors import SemError, SemWarning
+from mlsem.options import several
 
-_SEPARATORS = ",;\t|"
+_LAYOUT = ("decimal", "header_line", "drop_lines", "names")
+_OPTIONS = {
+    "text": ("sep", "encoding", *_LAYOUT),
+    "Excel": ("sheet", *_LAYOUT),
+    "SPSS": ("encoding", "value_labels"),
+    "Stata": ("encoding", "value_labels"),
+    "Parquet": (),
+}
+_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm"), "Excel"),
+    **dict.fromkeys((".sav", ".zsav"), "SPSS"),
+    **dict.fromkeys((".parquet", ".pq"), "Parquet"),
+    ".dta": "Stata",
+}
+_UNSUPPORTED = ".xls .xlsb .ods .numbers .rds .rdata .rda .sas7bdat .por .json .zip .gz"
+_ROWS = {"text": text_rows, "Excel": sheet_rows}
+_inputs: set[Path] = set()
+
+
+def is_input(path: Path) -> bool:
+    """Tell whether this process has read that file, under any of its names."""
+    return path.exists() and any(known.exists() and path.samefile(known) for known in _inputs)
 
 
 @contextmanager
-def _reading(path: str | Path) -> Iterator[None]:
+def _reading(path: str | os.PathLike[str], kind: str, advice: str = "") -> Iterator[None]:
     """Turn every way in which reading can fail into one message that names the file."""
+    name = os.fspath(path)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            yield
+        if name != "-":
+            os.stat(name)
+            _inputs.add(Path(name).absolute())
+        yield
+    except (SemError, SemWarning):
+        raise
     except OSError as error:
-        raise SemError(f"Cannot read '{path}': {error.strerror or error}.") from None
-    except UnicodeError:
-        raise SemError(f"'{path}' is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8').") from None
-    except pd.errors.ParserWarning:
-        raise SemError(
-            f"The rows of '{path}' have more fields than its first line has names. The first line "
-            "must name every column, with no title above it."
-        ) from None
-    except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
-        raise SemError(
-            f"Cannot read '{path}' as a table whose first line names the columns: {error}".strip()
-        ) from None
+        raise SemError(f"Cannot read '{name}': {error.strerror or error}.") from None
+    except UnicodeError as error:
+        encoding = str(getattr(error, "encoding", "valid")).upper()
+        raise SemError(f"'{name}' is not {encoding} text. Save it as UTF-8{advice}.") from None
+    except Exception as error:  # each library has exceptions of its own for a damaged file
+        raise SemError(f"Cannot read '{name}' as {kind}: {error}".strip()) from error
 
 
 def read_text(path: str | Path) -> str:
     """Read a model's file."""
-    with _reading(path):
-        return Path(path).read_text(encoding="utf-8-sig")
+    with _reading(path, "text"):
+        return unicodedata.normalize("NFC", Path(path).read_text(encoding="utf-8-sig"))
 
 
-def read_table(path: str | Path) -> pd.DataFrame:
-    """Read delimited text whose first line names the columns."""
-    with _reading(path), open(path, encoding="utf-8-sig") as file:
-        header = next((line for line in file if line.strip()), "")
-        separator = max(
-            _SEPARATORS, key=lambda mark: len(next(csv.reader([header], delimiter=mark)))
-        )
-        options: dict[str, Any] = {"sep": separator if separator in header else r"\s+"}
-        options |= {"index_col": False, "skipinitialspace": True}
-        file.seek(0)
-        # pandas would rename a repeated column, and so hide that the choice is ambiguous.
-        names = pd.read_csv(file, header=None, nrows=1, dtype=str, na_filter=False, **options)
-        file.seek(0)
-        data = pd.read_csv(file, low_memory=False, **options)
-    data.columns = pd.Index(names.iloc[0].str.strip().tolist())
-    data.index += 1  # so that messages count rows from 1
+@contextmanager
+def _opened(file: File) -> Iterator[str]:
+    """Name the file's format, and refuse options that are not for it."""
+    suffix = Path(file.path).suffix.lower()
+    if suffix in _UNSUPPORTED.split():
+        raise SemError(f"{file}: {suffix} files are not supported. Save it as .csv or .xlsx.")
+    kind = _FORMATS.get(suffix, "text")
+    for name in sorted({name for names in _OPTIONS.values() for name in names}):
+        if name not in _OPTIONS[kind] and getattr(file, name, None):
+            raise SemError(f"The option {name} is not for {kind} files, such as {file}.")
+    advice = (
+        f", or name its encoding: {option('encoding', 'cp1252')} for a CSV from Excel on Windows, "
+        "or 'utf-16' for its Unicode Text"
+    )
+    with _reading(file.path, kind, advice):
+        yield kind
+
+
+def read_table(file: DataFile, optional: Iterable[str] = ()) -> pd.DataFrame:
+    """Read `file.columns`, and the `optional` ones that exist; others may come along.
+
+    The index holds the numbers by which the user finds the rows: lines, or cases from 1.
+    """
+    labels: typed.Labels = {}
+    with _opened(file) as kind:
+        if kind in _ROWS:
+            with _ROWS[kind](file) as rows:
+                data = table_of(rows, file, optional)
+        elif kind == "Parquet":
+            data = typed.read_parquet(file, optional)
+        else:
+            reader = "read_sav" if kind == "SPSS" else "read_dta"
+            data, labels = typed.read_labelled(file, optional, reader)
+    for j, name in enumerate(data.columns):
+        if codes := several(file.na.get(name) if isinstance(file.na, Mapping) else file.na):
+            data.isetitem(j, _without(data.iloc[:, j], codes, parsed=kind in _ROWS))
+    typed.apply_labels(data, labels, file)
     return data
+
+
+def _without(column: pd.Series, codes: Iterable[Any], parsed: bool) -> pd.Series:
+    """Blank the missing-value codes. A number matches however it is spelled: -99 or -99.00."""
+    texts = pd.Series([str(code).strip() for code in codes])
+    numbers = pd.to_numeric(texts, errors="coerce").dropna()
+    if column.dtype.kind in "fiu":
+        return column.mask(column.isin([*numbers, *numbers.astype("float32")]))
+    cells = column.astype(object)
+    found = cells.isin(texts) | pd.to_numeric(cells, errors="coerce").isin(numbers)
+    return from_text(column.mask(found)) if parsed and found.any() else column.mask(found)
+
+
+def read_matrix(file: File) -> pd.DataFrame:
+    """Read a covariance matrix from text or a sheet."""
+    with _opened(file) as kind:
+        if kind not in _ROWS:
+            raise SemError(f"A covariance matrix is read from text or .xlsx, not from {file}.")
+        with _ROWS[kind](file) as rows:
+            return matrix_of(rows, file)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mlsem.errors import require
+from mlsem.errors import SemError, require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +17,7 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
     "#CC79A7",
     "#56B4E9",
 )
-GREY = "#7F7F7F"
+GREY, INK, TINT = "#7F7F7F", "#222222", "#E3F0F9"
 DIVERGING = "RdBu_r"
 
 
@@ -37,6 +37,27 @@ def new_figure(
 def axes_or_new(ax: "Axes | None", width: float, height: float) -> "Axes":
     """Return the user's axes, or those of a new figure."""
     return new_figure(width, height)[1][0, 0] if ax is None else ax
+
+
+def panels(
+    ax: "Axes | None", count: int, width: float, height: float
+) -> tuple["Figure", list["Axes"]]:
+    """Return a figure with a panel of this size for each group, or the user's axes for one."""
+    if ax is not None:
+        if count > 1:
+            raise SemError("One ax holds one group. Choose it with group, or leave ax out.")
+        return figure_of(ax), [ax]
+    columns = min(count, 2 if count == 4 else 3)
+    rows = -(-count // columns)
+    figure, axes = new_figure(width * columns, height * rows, rows, columns)
+    for spare in axes.flat[count:]:
+        spare.remove()
+    return figure, list(axes.flat[:count])
+
+
+def figure_of(plot: Any) -> "Figure":
+    """Return the whole figure that holds some axes, or a figure itself."""
+    return plot.figure.figure
 
 
 def plain(text: object) -> str:

@@ -1,7 +1,145 @@
 """A fit's methods: diagrams, plots, tables and the report."""
 
+import inspect
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import pandas as pd
+
+from mlsem.analysis.residuals import KINDS, _compared
+from mlsem.errors import SemError
+from mlsem.linalg import correlation, quiet_numerics
+from mlsem.options import choice
+from mlsem.report import frames, page, summary
+from mlsem.report.output import PathLike, check_output
+from mlsem.report.plots import heat_maps
+from mlsem.report.publishable import Publishable, diagram_blocks
+from mlsem.report.results import chosen_groups, defect, parameter_name
+from mlsem.report.tables.apa import frame_table
 from mlsem.result.base import FitBase
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-class PublishingMethods(FitBase):
+    from mlsem.result.fit import Fit
+
+_LARGEST = 15  # modification indices in the report
+_KIND_TITLES = {"raw": "covariances", "cor": "correlations"}
+_LEAST_RESIDUAL = {"raw": 0.0, "cor": 0.1}  # so that small residuals look small; else 2 for z
+
+
+class PublishingMethods(Publishable, FitBase):
     """Diagrams, plots, tables and the report."""
+
+    def heatmap(
+        self,
+        matrix: str = "residual",
+        kind: str = "cor",
+        *,
+        group: Any = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw a matrix as a heat map, and return the figure.
+
+        Parameters
+        ----------
+        matrix : {"residual", "sample", "implied"}
+            Residuals are sample less implied values.
+        kind : {"cor", "cov", "normalized", "standardized"}
+            Correlations or covariances; the last two are the residuals' z values.
+        group : optional
+            The one group to show. By default each has a panel, all on one scale.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw.
+        """
+        matrix = choice("matrix", matrix, ("residual", "sample", "implied"))
+        kind = choice("kind", kind, ("cov", *KINDS)).replace("cov", "raw")
+        if matrix != "residual" and kind not in _KIND_TITLES:
+            raise SemError(f"Only residuals can be {kind}. Choose kind='cor' or 'cov'.")
+        labels, stacked = self.fitted.table.groups, self._matrices(matrix, kind)
+        shown = {x: stacked if x is None else stacked.loc[x] for x in chosen_groups(labels, group)}
+        title = f"{matrix} {_KIND_TITLES[kind]}" if kind in _KIND_TITLES else f"{kind} residuals"
+        caution = f"The model {flaw}\n" if (flaw := defect(self)) else ""
+        least = _LEAST_RESIDUAL.get(kind, 2.0) if matrix == "residual" else float(kind == "cor")
+        return heat_maps(shown, caution + title.capitalize(), least, ax)
+
+    @quiet_numerics()
+    def _matrices(self, matrix: str, kind: str) -> pd.DataFrame:
+        """Return the very matrices whose difference `residuals` gives."""
+        residuals, fitted = cast("Fit", self).residuals(kind), self.fitted
+        if matrix == "residual":
+            return residuals
+        which = 1 if matrix == "sample" else 2
+        covs = [_compared(fitted.model, g, x)[which] for g, x in enumerate(fitted.implied)]
+        names = residuals.columns.tolist()
+        parts = [frames.square(correlation(x) if kind == "cor" else x, names) for x in covs]
+        return frames.by_group(fitted.table.groups, parts)
+
+    def report(self, path: PathLike, title: str = "Structural equation model") -> Path:
+        """Write one self-contained HTML page of the model, its fit, diagram and estimates.
+
+        It also has the warnings, residuals, modification indices, versions and seed.
+        """
+        check_output(path, page.SUFFIXES)
+        return page.write_page(path, title, report_sections(cast("Fit", self)))
+
+
+def report_sections(fit: "Fit") -> dict[str, list[page.Block]]:
+    """Return the sections of a fit's report, by heading."""
+    settings, labels = fit.fitted.model.settings, fit.fitted.table.groups
+    method = [*summary.heading(fit.fitted), *summary.errors_heading(fit.fitted)]
+    residuals: list[page.Block] = []
+    for label in labels:
+        residuals += page.plotted("Residual correlations", partial(fit.heatmap, group=label))
+    return {
+        "Model": [
+            page.Code(inspect.cleandoc(fit.spec.text)),
+            stated_options(fit),
+            page.Code("\n".join(method)),
+        ],
+        "Warnings": page.warning_blocks(fit.warnings),
+        "Fit": [fit.measures_table()],
+        "Diagram": diagram_blocks(fit),
+        "Estimates": [fit.estimates_table(ci=True, digits=3), *_explained(fit)],
+        "Residuals": residuals,
+        "Modification indices": page.attempted(partial(_modifications, fit)),
+        "Versions and seed": page.provenance(settings.seed),
+    }
+
+
+def stated_options(fit: "Fit") -> str:
+    """State the options that change the model or its rows, which its text does not show."""
+    settings = fit.fitted.model.settings
+    names = "growth meanstructure std_lv orthogonal effect_coding group group_equal group_partial"
+    names += " missing ordered ranks cluster sampling_weights"
+    values = {"estimator": settings.estimator.name}
+    values |= {name: getattr(settings, name) for name in names.split()}
+    shown = [f"{name}={value!r}" for name, value in values.items() if value]
+    if settings.estimator.se == "bootstrap":
+        shown.append(f"bootstrap={settings.bootstrap}")
+    if fit.spec.roles.covariates:
+        shown.append(f"fixed_x={settings.fixed_x}")
+    return f"Options: {', '.join(shown)}."
+
+
+def _explained(fit: "Fit") -> list[page.Block]:
+    rsquare = fit.rsquare()
+    if rsquare.empty:
+        return []
+    levels = ["Group", "Variable"][-rsquare.index.nlevels :]
+    return [frame_table(rsquare.rename_axis(levels).reset_index(name="R²"), "Explained Variance")]
+
+
+def _modifications(fit: "Fit") -> list[page.Block]:
+    largest = fit.modindices().head(_LARGEST)
+    if largest.empty:
+        return ["No parameter can be added."]
+    keys = largest[["lhs", "op", "rhs"]].itertuples(index=False)
+    names = [parameter_name(*key) + " (intercept)" * (key[1] == "~1") for key in keys]
+    headings = {"group": "Group", "mi": "MI", "epc": "EPC", "sepc_all": "Std. EPC"}
+    frame = largest.filter(list(headings)).rename(columns=headings)
+    frame.insert(0, "Parameter", names)
+    note = "MI = expected drop in the unscaled χ²; EPC = expected parameter change."
+    return [frame_table(frame, "Largest Modification Indices", note)]

@@ -1,0 +1,1 @@
+"""The formats of data files. `mlsem.data.files` chooses among them."""

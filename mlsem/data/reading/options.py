@@ -1,0 +1,99 @@
+"""The options that settle how a file is read, declared once."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from mlsem.data.columns import require_columns
+from mlsem.errors import SemError
+from mlsem.options import several, whole_number
+
+
+@dataclass(frozen=True)
+class File:
+    """A file, and how it is laid out.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file. Its extension names the format; any that is not known is read as text.
+    sep : str, optional
+        The character between the fields of a text file, or "tab" or "space". Found by default.
+    decimal : {".", ","}, optional
+        The decimal mark; the other mark may then group thousands. Found by default.
+    encoding : str, optional
+        The encoding of a text, SPSS or Stata file, such as "cp1252". Text is UTF-8 by default.
+    sheet : str, optional
+        The sheet's name, in a workbook that has several.
+    header_line : int, optional
+        The line that names the columns, counting from 1. Found by default.
+    drop_lines : int or sequence of int
+        The numbers of lines to leave out, such as a row of units or of totals.
+    names : sequence of str, optional
+        The columns' names, for a file that has none or to replace those on `header_line`.
+    """
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+    drop_lines: int | Iterable[int] = ()
+    names: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            raise SemError(f"path must be a file's name, not a {type(self.path).__name__}.")
+        if self.decimal not in (None, ".", ","):
+            raise SemError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep)
+        if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
+            raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
+        if self.header_line is not None:
+            whole_number("header_line", self.header_line, 1)
+        lines = frozenset(whole_number("drop_lines", n, 1) for n in several(self.drop_lines))
+        vars(self).update(sep=sep, drop_lines=lines, names=list(several(self.names)) or None)
+
+    def __str__(self) -> str:
+        return f"'{os.fspath(self.path)}'"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataFile(File):
+    """A file with a row for each case.
+
+    Parameters
+    ----------
+    columns : sequence of str, optional
+        The columns to read. The others take no memory.
+    na : value, sequence or dict, optional
+        Codes for missing values, such as -99, or a dict of them by column. Blanks, `NA`, `N/A`,
+        `NaN`, `NULL` and `.` are missing in any case, as are SPSS's and Stata's own codes.
+    value_labels : bool or sequence of str
+        SPSS or Stata columns to read as ordered categories, named by their value labels and in
+        the order of their codes. True takes all that have labels.
+    """
+
+    columns: Sequence[str] | None = None
+    na: float | str | Sequence[float | str] | Mapping[str, Any] | None = None
+    value_labels: bool | str | Sequence[str] = False
+
+    def chosen(self, available: Sequence[str], optional: Iterable[str]) -> list[int]:
+        """Return the places of the columns to read, with those `optional` ones that exist."""
+        if isinstance(self.na, Mapping):
+            require_columns(available, list(self.na), f"{self}, for na")
+        if self.columns is None:
+            return list(range(len(available)))
+        required = list(dict.fromkeys(several(self.columns)))
+        require_columns(available, required, str(self))
+        wanted = {*required, *optional}
+        return [j for j, name in enumerate(available) if name in wanted]
+
+
+def option(name: str, value: object) -> str:
+    """Spell an option for a message, as both Python and the commands take it."""
+    typed = ",".join(map(str, several(value)))
+    return f"{name}={value!r} (--{name.replace('_', '-')} {typed})"

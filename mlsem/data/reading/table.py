@@ -1,0 +1,142 @@
+"""Find the table among a file's rows: its names, its cases, and what does not belong."""
+
+import itertools
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mlsem.data.reading.cells import MISSING, is_number, parse_cells, tidy
+from mlsem.data.reading.options import DataFile, option
+from mlsem.data.reading.rows import HEAD, Row, Rows
+from mlsem.errors import SemError, listing, warn
+
+_SUMMARY = re.compile(
+    r"((grand )?totals?|sum|mean|average|median|sd|summe|gesamt|mittelwert|moyenne):?", re.I
+)
+_MISJUDGED = (
+    " If the layout was misjudged, set sep, header_line or names (--sep, --header-line, --names). "
+    "A covariance matrix is read by read_cov (--sample-nobs)."
+)
+
+
+def table_of(source: Rows, file: DataFile, optional: Iterable[str]) -> pd.DataFrame:
+    """Read the chosen columns. The index holds the rows' line numbers."""
+    head = list(itertools.islice(source.rows, HEAD))
+    if not head:
+        raise SemError(f"{file} is empty" + (" from header_line on." if file.header_line else "."))
+    head += itertools.islice(source.rows, len(head[-1][1]))  # so that it holds a whole matrix
+    width = Counter(len(fields) for _, fields in reversed(head)).most_common(1)[0][0]
+    names, head = _header(head, width, file)
+    names = _aligned(names, head, width, source.quoted)
+    places = file.chosen(names, optional)
+    if len(names) - len(head) in (0, 1):  # only whole can a covariance matrix be recognised
+        places = list(range(len(names)))
+    rows = _checked(itertools.chain(head, source.rows), len(names), head, file)
+    picked = ((line, map(fields.__getitem__, places)) for line, fields in rows)
+    data = parse_cells(picked, [names[j] for j in places], file, source.separator)
+    _doubt_last_row(data, file)
+    if "" in data:  # spreadsheets add empty columns
+        data = data.loc[:, (data.columns != "") | data.notna().any().to_numpy()]
+    return data
+
+
+def _filled(fields: Sequence[str]) -> list[str]:
+    return [cell for cell in map(str.strip, fields) if cell]
+
+
+def _header(head: list[Row], width: int, file: DataFile) -> tuple[list[str], list[Row]]:
+    """Return the names, and the rows below them. Rows above them are titles."""
+    if file.names is not None:
+        return [tidy(str(name)) for name in file.names], head[file.header_line is not None :]
+    at = 0
+    if file.header_line is None:
+        counts = [len(_filled(fields)) for _, fields in head]
+        wide = [i for i, count in enumerate(counts) if 2 * count > max(counts)]
+        # Of the rows before the first with numbers, prefer one that has a name for each field.
+        textual = itertools.takewhile(lambda i: not any(map(is_number, head[i][1])), wide)
+        at = next((i for i in textual if len(head[i][1]) == width), wide[0])
+    (line, fields), below = head[at], head[at + 1 :]
+    if file.header_line is None and 2 * sum(map(is_number, fields)) > len(_filled(fields)):
+        raise SemError(
+            f"Line {line} of {file} has numbers ({listing(_filled(fields), 4)}) where the columns' "
+            f"names should be. Give them, as with {option('names', ['x1', 'x2'])}; or if these "
+            f"are the names, set {option('header_line', line)}."
+        )
+    if second := _further_headers(below):
+        raise SemError(
+            f"{file} has more than one row of text above its numbers: line {line} "
+            f"({listing(_filled(fields), 3)}) and line {second[0]} "
+            f"({listing(_filled(below[0][1]), 3)}). If the names are on line {line}, set "
+            f"{option('drop_lines', second)}; if on line {second[-1]}, "
+            f"{option('header_line', second[-1])}."
+        )
+    return [tidy(name) for name in fields], below
+
+
+def _further_headers(rows: Sequence[Row]) -> list[int]:
+    """List the leading rows with no number, and with text in columns that go on as numbers."""
+    textual = list(itertools.takewhile(lambda row: not any(map(is_number, row[1])), rows[:5]))
+    rest = [fields for _, fields in rows[len(textual) : len(textual) + 20]]
+    columns = itertools.zip_longest(*rest, fillvalue="")
+    numeric = [2 * sum(map(is_number, column)) > len(rest) for column in columns]
+    return [
+        line
+        for line, fields in textual
+        if sum(x and cell.strip() not in MISSING for x, cell in zip(numeric, fields, strict=False))
+        > 1
+    ]
+
+
+def _aligned(names: list[str], head: Sequence[Row], width: int, quoted: bool) -> list[str]:
+    """Allow for a separator that ends only the header or only the rows, and for R's row names."""
+    if len(names) > width and not any(names[width:]):
+        return names[:width]
+    if len(names) == width - 1:
+        if not any(fields[-1].strip() for _, fields in head):
+            return [*names, ""]
+        if quoted and len({fields[0] for _, fields in head}) == len(head):
+            return ["", *names]
+    return names
+
+
+def _checked(rows: Iterable[Row], width: int, head: Sequence[Row], file: DataFile) -> Iterator[Row]:
+    """Refuse a row whose cells may have slipped, and a closing row of totals."""
+    last: deque[Row] = deque(maxlen=4)
+    for row in rows:
+        line, fields = row
+        if len(fields) != width:
+            remedy = f"Correct it, or leave it out with {option('drop_lines', [line])}."
+            if row is head[0]:
+                remedy += _MISJUDGED
+            raise SemError(
+                f"Line {line} of {file} ({listing(fields, 3)[:60]}) has {len(fields)} field(s) for "
+                f"{width} names, so its values cannot be matched to their columns. {remedy}"
+            )
+        last.append(row)
+        yield row
+    usual = {cell.strip() for row in head if row not in last for cell in row[1]}
+    labels = {line: _filled(fields)[0] for line, fields in last}
+    if found := {n: x for n, x in labels.items() if _SUMMARY.fullmatch(x) and x not in usual}:
+        raise SemError(
+            f"Line {listing(found)} of {file} ({listing(found.values())}) looks like a summary, "
+            f"not a case. Leave it out with {option('drop_lines', list(found))}."
+        )
+
+
+def _doubt_last_row(data: pd.DataFrame, file: DataFile) -> None:
+    """Warn of totals or means that have no label."""
+    columns = [column for _, column in data.items() if column.dtype.kind in "fi"]
+    for what in ("sum", "mean") if len(data) > 10 else ():
+        pairs = [(c.iloc[-1], c.iloc[:-1].agg(what)) for c in columns if c.max() > c.min()]
+        matches = [
+            np.isclose(last, rest, rtol=1e-5) for last, rest in pairs if last and last == last
+        ]
+        if sum(matches) > max(1, len(matches) / 2):
+            line = int(data.index[-1])
+            warn(
+                f"Line {line} of {file} holds the {what} of the rows above it. If it is not a "
+                f"case, the results are wrong: leave it out with {option('drop_lines', [line])}."
+            )

@@ -1,0 +1,179 @@
+"""What a diagram shows, taken from a table of parameters, and its export as DOT."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from mlsem.errors import SemError, suggestion
+from mlsem.options import Options, resolve, whole_number
+from mlsem.report.results import Result, chosen_groups, defect, spread
+from mlsem.report.text import number
+from mlsem.spec.spec import Spec
+from mlsem.spec.table import build_table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content:
+    """What a diagram shows.
+
+    Parameters
+    ----------
+    standardized : bool
+        Show standardized estimates, not raw ones.
+    structural : bool
+        Leave out the indicators, unless they take part in a regression.
+    group : optional
+        The one group to show. By default each has a panel.
+    variances : bool
+        Show variances and residual variances.
+    labels : dict, optional
+        Text to show for variables, by name.
+    digits : int
+        The number of decimals.
+    """
+
+    standardized: bool = False
+    structural: bool = False
+    group: Any = None
+    variances: bool = True
+    labels: Mapping[str, str] | None = None
+    digits: int = 2
+
+
+class Edge(NamedTuple):
+    """A loading (`=~`), regression (`~`), covariance or variance (`~~`)."""
+
+    source: str
+    target: str
+    op: str
+    text: str
+    fixed: bool
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One group's diagram. `nodes` gives each variable's text."""
+
+    title: str
+    nodes: dict[str, str]
+    latent: frozenset[str]
+    endogenous: frozenset[str]
+    edges: list[Edge]
+    variances: dict[str, Edge]
+
+
+def graphs(model: Spec | Result, content: Content) -> list[Graph]:
+    """Return a graph for each group that is shown."""
+    spec = model if isinstance(model, Spec) else model.spec
+    frame = _written(model, content) if isinstance(model, Spec) else _estimated(model, content)
+    for name in content.labels or ():
+        if name not in (known := spec.observed + spec.latent):
+            raise SemError(f"labels: the model has no variable '{name}'.{suggestion(name, known)}")
+    frame = frame[frame["op"].isin(("=~", "~", "~~", "~1"))]
+    labels = list(dict.fromkeys(frame["group"])) if "group" in frame else [None]
+    caution = f"The model {flaw}" if (flaw := defect(model)) else ""
+    return [
+        _graph(
+            frame if label is None else frame[frame["group"] == label],
+            spec,
+            content,
+            caution if label is None else f"{label}\n{caution}".strip(),
+        )
+        for label in chosen_groups(labels, content.group)
+    ]
+
+
+def _written(spec: Spec, content: Content) -> pd.DataFrame:
+    """Complete a model by the defaults of `sem`, and show its labels and fixed values."""
+    if content.standardized:
+        raise SemError("A model that is not fitted has no standardized estimates.")
+    vectors = [v for r in spec.relations for v in r.modifiers.values() if isinstance(v, tuple)]
+    count = max(map(len, vectors), default=1)
+    groups = (None,) if count == 1 else tuple(f"Group {i + 1}" for i in range(count))
+    relations = spec.relations
+    thresholds = Counter(relation.lhs for relation in relations if relation.op == "|")
+    has_means = any(relation.op == "~1" for relation in relations)
+    settings = resolve(
+        Options(), growth=False, has_means=has_means, grouped=False, ordered=tuple(thresholds)
+    )
+    rows = build_table(spec, replace(settings, n_thresholds=thresholds), groups).rows
+    records = [
+        (r.lhs, r.op, r.rhs, groups[r.group], r.label if r.value is None else f"{r.value:g}")
+        for r in rows
+    ]
+    frame = pd.DataFrame(records, columns=["lhs", "op", "rhs", "group", "text"], dtype=object)
+    return frame.assign(
+        fixed=[r.value is not None for r in rows], zero=[r.value == 0 for r in rows]
+    )
+
+
+def _estimated(result: Result, content: Content) -> pd.DataFrame:
+    digits, frame = whole_number("digits", content.digits, 0), result.estimates()
+    values = result.standardized()["est"] if content.standardized else frame["est"]
+    fixed = spread(frame) == 0
+    # A standardized variance of 1 says nothing.
+    exogenous = (frame["lhs"] == frame["rhs"]) & ~frame["lhs"].isin(result.spec.roles.endogenous)
+    texts = [_number(value, digits, content.standardized) for value in values]
+    frame = frame.assign(text=texts, fixed=fixed, zero=fixed & (frame["est"] == 0))
+    return frame[~exogenous] if content.standardized else frame
+
+
+def _number(value: float, digits: int, standardized: bool) -> str:
+    """Round, but do not let a raw estimate in small units vanish."""
+    vanishes = not standardized and math.isfinite(value) and 0 < abs(value) < 10.0**-digits / 2
+    return (f"{value:.1g}" if vanishes else number(value, digits)).replace("-", "−")
+
+
+def _graph(frame: pd.DataFrame, spec: Spec, content: Content, title: str) -> Graph:
+    names = list(spec.latent + spec.observed)
+    if content.structural:
+        regressions = frame[frame["op"] == "~"]
+        kept = {*spec.latent, *regressions["lhs"], *regressions["rhs"]}
+        names = [name for name in names if name in kept] or names
+    nodes = {name: str((content.labels or {}).get(name, name)) for name in names}
+    edges, variances, roles = [], {}, spec.roles
+    columns = frame.loc[~frame["zero"], ["lhs", "op", "rhs", "text", "fixed"]]
+    for lhs, op, rhs, text, fixed in columns.itertuples(index=False):
+        if lhs not in nodes or (op != "~1" and rhs not in nodes):
+            continue
+        if op == "~1":
+            if lhs in spec.latent and text:
+                nodes[lhs] += f"\n{'intercept' if lhs in roles.endogenous else 'mean'} {text}"
+        elif op == "~~" and lhs in roles.covariates and rhs in roles.covariates:
+            continue  # the sample's moments, which the model does not explain
+        elif lhs != rhs:
+            edges.append(Edge(*((rhs, lhs) if op == "~" else (lhs, rhs)), op, text, fixed))
+        elif content.variances and text:
+            variances[lhs] = Edge(lhs, rhs, op, text, fixed)
+    return Graph(title, nodes, frozenset(spec.latent), roles.endogenous, edges, variances)
+
+
+def dot_text(panels: list[Graph]) -> str:
+    """Write graphs in Graphviz's language, each as a cluster."""
+    lines = ["digraph model {", "  rankdir=LR;", '  fontname="Helvetica";']
+    lines += [f'  {part} [fontname="Helvetica", fontsize=10];' for part in ("node", "edge")]
+    for g, graph in enumerate(panels):
+        lines += [f"  subgraph cluster_{g} {{", f"    label={_quoted(graph.title)}; peripheries=0;"]
+        lines += [f"    {line}" for line in _statements(graph, g)]
+        lines.append("  }")
+    return "\n".join([*lines, "}", ""])
+
+
+def _statements(graph: Graph, g: int) -> Iterator[str]:
+    ids = {name: f"g{g}v{i}" for i, name in enumerate(graph.nodes)}
+    for name, text in graph.nodes.items():
+        shape = "ellipse" if name in graph.latent else "box"
+        yield f"{ids[name]} [label={_quoted(text)}, shape={shape}];"
+    for edge in (*graph.edges, *graph.variances.values()):
+        looks = ", dir=both, constraint=false" * (edge.op == "~~") + ", style=dashed" * edge.fixed
+        yield f"{ids[edge.source]} -> {ids[edge.target]} [label={_quoted(edge.text)}{looks}];"
+
+
+def _quoted(text: str) -> str:
+    """Quote a label, in which Graphviz would also expand backslashes and HTML entities."""
+    escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"}
+    return f'"{text.translate(str.maketrans(escapes))}"'

@@ -1,0 +1,78 @@
+"""The geometry of a diagram, in inches. A point is a complex number."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+from numpy.typing import NDArray
+
+Points: TypeAlias = NDArray[np.complex128]
+
+NAME_SIZE, NUMBER_SIZE = 10.0, 8.5  # in points
+
+
+@lru_cache(maxsize=4096)
+def half_size(text: str, points: float) -> complex:
+    """Return half the width and height of a text."""
+    font, lines = FontProperties(size=points), text.split("\n")
+    width = max(text_to_path.get_text_width_height_descent(x, font, False)[0] for x in lines)
+    return complex(width, 1.2 * points * len(lines)) / 144
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A box or an ellipse, by its centre and half its width and height."""
+
+    centre: complex
+    half: complex
+    oval: bool = False
+
+    def reach(self, points: Any) -> Any:
+        """Return the points' distances from the centre, in units that make the outline 1."""
+        offset = points - self.centre
+        x, y = np.abs(offset.real) / self.half.real, np.abs(offset.imag) / self.half.imag
+        return np.hypot(x, y) if self.oval else np.maximum(x, y)
+
+    def rim(self, direction: complex) -> complex:
+        """Return the point of the outline in this direction from the centre."""
+        return self.centre + direction / self.reach(self.centre + direction)
+
+
+def within(points: Any, centres: Any, halves: Any) -> Any:
+    """Tell for each point (rows) whether it is in each box (columns)."""
+    offsets = np.asarray(points)[..., None] - centres
+    return (np.abs(offsets.real) < np.real(halves)) & (np.abs(offsets.imag) < np.imag(halves))
+
+
+def curve(start: complex, end: complex, bend: float = 0.0, spacing: float = 0.04) -> Points:
+    """Sample a cubic Bézier curve whose middle lies `bend` to the left of the straight way."""
+    way = end - start
+    side = 1j * way / abs(way) * bend / 0.75
+    t = np.linspace(0, 1, 8 + int((abs(way) + 2 * abs(bend)) / spacing))
+    first, second = start + 0.1 * way + side, end - 0.1 * way + side
+    return (1 - t) ** 3 * start + 3 * t * (1 - t) * ((1 - t) * first + t * second) + t**3 * end
+
+
+def clipped(points: Points, source: Shape, target: Shape) -> Points:
+    """Cut a curve back to the outlines of the shapes that it joins."""
+    for shape in (source, target):
+        reach = shape.reach(points)
+        if i := int(np.argmax(reach >= 1 - 1e-9)):
+            share = (1 - reach[i - 1]) / (reach[i] - reach[i - 1])
+            points = np.append(points[i - 1] + share * (points[i] - points[i - 1]), points[i:])
+        points = points[::-1]
+    return points
+
+
+def crossings(starts: Points, ends: Points, other_starts: Points, other_ends: Points) -> Any:
+    """Tell for each segment (rows) whether it crosses each other one (columns)."""
+
+    def apart(a: Any, b: Any, c: Any, d: Any) -> Any:
+        way = (b - a).conj()
+        return (way * (c - a)).imag * (way * (d - a)).imag < -1e-12
+
+    a, b = starts[:, None], ends[:, None]
+    return apart(a, b, other_starts, other_ends) & apart(other_starts, other_ends, a, b)

@@ -1,0 +1,87 @@
+"""Line up the parameters of several models and groups, row by row."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from mlsem.errors import SemError, suggestion
+from mlsem.options import several
+from mlsem.report.results import parameter_name
+from mlsem.syntax.statements import parameter_key
+
+SECTIONS = {
+    "=~": "Factor loadings",
+    "~": "Regressions",
+    "~~": "Covariances",
+    "~1": "Intercepts and means",
+    "|": "Thresholds",
+    "variances": "Variances and residual variances",
+    "~*~": "Scale factors",
+    ":=": "Defined parameters",
+}
+_SUFFIXES = {"~1": " (intercept)", "variances": " (variance)", "~*~": " (scale)"}
+
+
+class Row(NamedTuple):
+    """A parameter: its section, and its name within that."""
+
+    section: str
+    name: str
+
+    @property
+    def full_name(self) -> str:
+        """Its name where there are no sections."""
+        return self.name + _SUFFIXES.get(self.section, "")
+
+
+def aligned(
+    frames: Mapping[str, pd.DataFrame], wanted: str | Sequence[str] | None = None
+) -> tuple[list[Row], dict[tuple[str, Any], pd.DataFrame]]:
+    """Return the rows, and for each model and group a frame of just those rows.
+
+    `present` is false where a model lacks a parameter. `wanted` holds operators, "variances",
+    labels, or parameters as in the syntax. A defined parameter goes with a model's first group.
+    """
+    rows: dict[Any, Row] = {}
+    spellings: dict[str, set[Any]] = {section: set() for section in SECTIONS}
+    records: dict[tuple[str, Any], dict[Any, Any]] = {}
+    for model, frame in frames.items():
+        for record in frame.to_dict("records"):
+            lhs, op, rhs = record["lhs"], record["op"], record["rhs"]
+            key = (lhs, op, rhs) if op == ":=" else parameter_key(lhs, op, rhs)
+            section = "variances" if op == "~~" and lhs == rhs else op
+            name = f"{lhs} := {rhs}" if op == ":=" else parameter_name(lhs, op, rhs)
+            rows.setdefault(key, Row(section, name))
+            written = [f"{lhs}{op}{rhs}", f"{rhs}{op}{lhs}" if op == "~~" else "", record["label"]]
+            for spelling in filter(None, (section, *written)):
+                spellings.setdefault(spelling.replace(" ", ""), set()).add(key)
+            group = (
+                frame["group"].iloc[0] if "group" in frame and op == ":=" else record.get("group")
+            )
+            records.setdefault((model, group), {})[key] = record | {"present": True}
+    chosen = set(rows) if wanted is None else _chosen(several(wanted), spellings)
+    order = list(SECTIONS)
+    keys = sorted(
+        (key for key in rows if key in chosen), key=lambda k: order.index(rows[k].section)
+    )
+    series = {}
+    for name_and_group, by_key in records.items():
+        columns = list(next(iter(by_key.values())))
+        found = [by_key.get(key, {"present": False}) for key in keys]
+        series[name_and_group] = pd.DataFrame(found, columns=columns)
+    return [rows[key] for key in keys], series
+
+
+def _chosen(wanted: Sequence[str], spellings: Mapping[str, set[Any]]) -> set[Any]:
+    chosen = set()
+    for text in map(str, wanted):
+        if (plain := text.replace(" ", "").replace("`", "")) not in spellings:
+            raise SemError(f"There is no parameter '{text}'.{suggestion(plain, spellings)}")
+        chosen |= spellings[plain]
+    if not chosen:
+        raise SemError(
+            f"The model has no parameter of the kinds {', '.join(wanted)}. Choose others with "
+            "parameters, such as '~~'."
+        )
+    return chosen

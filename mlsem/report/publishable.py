@@ -1,0 +1,174 @@
+"""Diagrams, interval plots and tables: the same functions for a fit and for a posterior."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from mlsem.errors import SemError, require
+from mlsem.options import takes
+from mlsem.report import page
+from mlsem.report.diagram.graph import Content, dot_text, graphs
+from mlsem.report.plots import interval_plot
+from mlsem.report.results import Result, named_results
+from mlsem.report.tables import apa
+from mlsem.report.tables.table import Table
+from mlsem.report.text import Text
+from mlsem.spec.spec import Spec
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_IN_REPORT = 60  # variables in its diagram; beyond that it shows the structural part
+
+
+@dataclass(frozen=True)
+class _Export(Content):
+    """A model to export.
+
+    Parameters
+    ----------
+    model : Fit, Posterior, Spec or str
+        A model that is not fitted shows its labels and fixed values.
+    """
+
+    model: Any
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, str):
+            vars(self)["model"] = Spec(self.model)
+        if not isinstance(self.model, Spec | Result):
+            kind = type(self.model).__name__
+            raise SemError(f"A diagram needs a model, a fit or a posterior, not a {kind}.")
+
+
+@dataclass(frozen=True)
+class _Drawing(_Export):
+    """A model to draw.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure of the diagram's own size.
+    """
+
+    _: KW_ONLY
+    ax: "Axes | None" = None
+
+
+@takes(_Drawing)
+def diagram(request: _Drawing) -> "Figure":
+    """Draw a path diagram, and return its figure. Fixed parameters are dashed."""
+    require("matplotlib", "plot", "Plotting")
+    from mlsem.report.diagram.drawing import draw
+
+    return draw(graphs(request.model, request), request.ax)
+
+
+@takes(_Export)
+def to_dot(request: _Export) -> str:
+    """Return a path diagram in Graphviz's DOT language, which suits graphs of any size."""
+    return Text(dot_text(graphs(request.model, request)))
+
+
+def plot_estimates(
+    *models: Any,
+    parameters: str | Sequence[str] | None = None,
+    standardized: bool = False,
+    level: float = 0.95,
+    ax: "Axes | None" = None,
+    **named: Any,
+) -> "Figure":
+    """Plot the estimates and intervals of one or several models, and return the figure.
+
+    Parameters
+    ----------
+    *models, **named : Fit or Posterior
+        The models. A keyword, or a key in a dict, names one in the legend.
+    parameters : str or sequence of str, optional
+        Operators such as "~", "variances", labels, or parameters such as "y ~ x". By default,
+        loadings, regressions and defined parameters.
+    standardized : bool
+        Plot the standardized solution.
+    level : float
+        The intervals' level.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    """
+    return interval_plot(named_results(models, named), parameters, standardized, level, ax)
+
+
+def estimates_table(
+    *models: Any,
+    parameters: str | Sequence[str] | None = None,
+    standardized: bool = False,
+    ci: bool | None = None,
+    level: float = 0.95,
+    digits: int = 2,
+    **named: Any,
+) -> Table:
+    """Tabulate estimates in APA style, with columns for each model and group.
+
+    Parameters
+    ----------
+    *models, **named : Fit or Posterior
+        The models. A keyword, or a key in a dict, names one in the heading.
+    parameters : str or sequence of str, optional
+        Operators such as "~", "variances", labels, or parameters such as "y ~ x". By default all.
+    standardized : bool
+        Show the standardized solution, with its own errors and intervals.
+    ci : bool, optional
+        Show confidence intervals. By default only for a single model with no groups.
+    level : float
+        The intervals' level.
+    digits : int
+        The number of decimals.
+    """
+    results = named_results(models, named)
+    return apa.estimates_table(results, parameters, standardized, ci, level, digits)
+
+
+def measures_table(
+    *models: Any, measures: str | Sequence[str] | None = None, **named: Any
+) -> Table:
+    """Tabulate fit measures in APA style, with a column for each model.
+
+    Parameters
+    ----------
+    *models, **named : Fit or Posterior
+        The models. A keyword, or a key in a dict, names one in the heading.
+    measures : sequence of str, optional
+        Names from `fit_measures()`. By default the usual ones, scaled and robust where they apply.
+    """
+    return apa.measures_table(named_results(models, named), measures)
+
+
+def diagram_blocks(result: Result) -> list[page.Block]:
+    """Draw the standardized solution for a report, one picture for each group."""
+    spec, frame = result.spec, result.estimates()
+    structural = len(spec.observed + spec.latent) > _MOST_IN_REPORT
+    part = "structural part" if structural else "model"
+    blocks: list[page.Block] = [
+        f"The {part}, with standardized estimates. Dashes mark fixed parameters."
+    ]
+    for group in frame["group"].dropna().unique() if "group" in frame else [None]:
+        plot = partial(diagram, result, standardized=True, structural=structural, group=group)
+        blocks += page.plotted("Path diagram", plot)
+    return blocks
+
+
+class Publishable:
+    """The functions of this module as methods, for any class that is a `Result`."""
+
+    diagram = diagram
+    to_dot = to_dot
+    plot_estimates = plot_estimates
+    estimates_table = estimates_table
+    measures_table = measures_table
+
+    def _repr_html_(self: Any) -> str:
+        items = "".join(f"<li>{html.escape(message)}</li>" for message in self.warnings)
+        warnings = f"<p><b>Warnings</b></p><ul>{items}</ul>" if items else ""
+        return warnings + measures_table(self).to_html() + estimates_table(self).to_html(False)

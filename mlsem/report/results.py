@@ -1,0 +1,79 @@
+"""What diagrams, tables and the report need of a result, be it a fit or a posterior."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import pandas as pd
+
+from mlsem.data.frame import choose_groups
+from mlsem.errors import SemError
+from mlsem.spec.spec import Spec
+
+NOT_CONVERGED = "did not converge, so its numbers are not estimates"
+IMPROPER = "has an improper solution"
+_ARROWS = {"=~": "{0} → {1}", "~": "{1} → {0}", "~~": "{0} ↔ {1}", "|": "{0} | {1}"}
+
+
+@runtime_checkable
+class Result(Protocol):
+    """A model with estimates. Its frames have `lhs op rhs label est`, and `se` or `sd`."""
+
+    @property
+    def spec(self) -> Spec:
+        """The model."""
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """Every reason not to take the result at face value."""
+
+    def estimates(self, level: float = ...) -> pd.DataFrame:
+        """Return every parameter."""
+
+    def standardized(self, *, level: float = ...) -> pd.DataFrame:
+        """Return the same rows, standardized."""
+
+    def fit_measures(self) -> pd.Series:
+        """Return the measures of fit."""
+
+
+def named_results(results: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Result]:
+    """Name each result: by its keyword or its key in a dict, or else by its position."""
+    found: dict[str, Any] = {}
+    for item in (*results, named):
+        more = item if isinstance(item, Mapping) else {f"Model {len(found) + 1}": item}
+        for name, result in more.items():
+            if not isinstance(result, Result):
+                kind = type(result).__name__
+                raise SemError(f"'{name}' is neither an option nor a fitted model: it is a {kind}.")
+            if str(name) in found:
+                raise SemError(f"Two models are named '{name}'.")
+            found[str(name)] = result
+    if not found:
+        raise SemError("Give at least one fitted model.")
+    return found
+
+
+def defect(result: object) -> str:
+    """Say why a result's numbers must not be published, or nothing."""
+    if not getattr(result, "converged", True):
+        return NOT_CONVERGED
+    return "" if getattr(result, "admissible", True) else IMPROPER
+
+
+def spread(frame: pd.DataFrame) -> pd.Series:
+    """Return the standard errors or the posterior SDs. Zero marks a fixed parameter."""
+    return frame["se" if "se" in frame else "sd"]
+
+
+def parameter_name(lhs: str, op: str, rhs: str) -> str:
+    """Name a parameter as a paper would: `visual → x1`, `x1 ↔ x2`, or a variance by its owner."""
+    return lhs if op == "~~" and lhs == rhs else _ARROWS.get(op, "{0}").format(lhs, rhs)
+
+
+def chosen_groups(labels: Sequence[Any], group: Any) -> list[Any]:
+    """Return all groups, or the one that is asked for; `[None]` stands for no groups."""
+    if group is None:
+        return list(labels)
+    if labels[0] is None:
+        raise SemError(f"There is no group {group!r}: the model was fitted without groups.")
+    return [labels[i] for i in choose_groups(labels, [group], "the model")]

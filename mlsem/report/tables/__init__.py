@@ -1,0 +1,1 @@
+"""Tables for papers: `apa` decides what they say, and `table` writes them."""

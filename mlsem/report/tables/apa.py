@@ -1,0 +1,236 @@
+"""Tables of estimates, fit and tests, worded and rounded by the APA's manual (7th edition)."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from mlsem.errors import SemError, listing
+from mlsem.options import several, whole_number
+from mlsem.report.parameters import SECTIONS, aligned
+from mlsem.report.results import Result, defect, spread
+from mlsem.report.tables.table import Cell, Table
+from mlsem.report.text import number
+
+_MEASURES = {
+    "ntotal": "N",
+    "npar": "Parameters",
+    "chisq": "χ²",
+    "df": "df",
+    "pvalue": "p",
+    "cfi": "CFI",
+    "tli": "TLI",
+    "rmsea": "RMSEA",
+    "rmsea_ci_lower": "RMSEA 90% CI LL",
+    "rmsea_ci_upper": "RMSEA 90% CI UL",
+    "srmr": "SRMR",
+    "aic": "AIC",
+    "bic": "BIC",
+    "ppp": "PPP",
+    "brmsea": "BRMSEA",
+    "bcfi": "BCFI",
+    "btli": "BTLI",
+    "dic": "DIC",
+    "waic": "WAIC",
+    "looic": "LOOIC",
+    "marginal_loglik": "Marginal log-likelihood",
+}
+_COUNTS = ("ntotal", "npar", "df", "baseline_df")
+_STATISTICS = ("chisq", "aic", "bic", "dic", "waic", "looic", "logl", "marginal", "baseline_chisq")
+_INDICES = ("cfi", "tli", "rmsea", "srmr", "ppp", "bcfi", "btli", "brmsea")
+_EMPTY = Cell("")
+
+
+def cell(value: float, digits: int, leading_zero: bool = True) -> Cell:
+    """Round a number. One that cannot exceed 1 is written with no zero before the point."""
+    if math.isnan(value):
+        return Cell("—")
+    text = number(float(value), digits).replace("-", "−")
+    if not leading_zero and abs(value) < 1:
+        text = text.replace("0.", ".", 1)
+    return Cell(text, value)
+
+
+def p_cell(value: float) -> Cell:
+    """Write a p-value exactly, down to .001."""
+    return Cell("< .001", value) if value < 0.001 else cell(value, 3, leading_zero=False)
+
+
+def _measure_cell(name: str, value: float) -> Cell:
+    if "pvalue" in name:
+        return p_cell(value)
+    digits = 0 if name.startswith(_COUNTS) else 2 if name.startswith(_STATISTICS) else 3
+    return cell(value, digits, not name.startswith(_INDICES))
+
+
+def _measure_label(name: str) -> str:
+    base, _, version = name.rpartition("_")
+    if version in ("scaled", "robust"):
+        return f"{_measure_label(base)} ({version})"
+    return f"Δ{_measure_label(base)}" if version == "diff" else _MEASURES.get(name, name)
+
+
+def _cautions(results: Mapping[str, Result]) -> Iterator[str]:
+    for name, result in results.items():
+        if flaw := defect(result):
+            yield f"{name if len(results) > 1 else 'The model'} {flaw}."
+
+
+def _usual(measures: pd.Series) -> list[str]:
+    """List the measures to report: where the test is scaled, only the corrected versions."""
+    names = []
+    for name in _MEASURES:
+        scaled = name != "df" and f"{name}_scaled" in measures
+        names += [f"{name}_scaled" if scaled else name, f"{name}_robust"]
+    return [name for name in names if name in measures]
+
+
+def measures_table(results: Mapping[str, Result], measures: str | Sequence[str] | None) -> Table:
+    """Put fit measures in rows and models in columns."""
+    values = {model: result.fit_measures() for model, result in results.items()}
+    if measures is None:
+        values = {model: series[_usual(series)] for model, series in values.items()}
+        order = [name + end for end in ("", "_scaled", "_robust") for name in _MEASURES]
+        order.sort(key=_place)
+        names = [name for name in order if any(name in series for series in values.values())]
+    else:
+        names = [str(name).lower().replace(".", "_") for name in several(measures)]
+        known = {name: None for series in values.values() for name in series.index}
+        if unknown := [name for name in names if name not in known]:
+            raise SemError(f"There is no measure '{unknown[0]}'. There are: {listing(known, 99)}.")
+    rows = [
+        [Cell(_measure_label(name))]
+        + [_measure_cell(name, x[name]) if name in x else _EMPTY for x in values.values()]
+        for name in names
+    ]
+    notes = ["CI = confidence interval; LL = lower limit; UL = upper limit."]
+    notes *= any("_ci_" in name for name in names)
+    models = ["Value"] if list(results) == ["Model 1"] else results
+    headings = [("", "Measure"), *(("", model) for model in models)]
+    return Table("Model Fit", headings, rows, " ".join([*notes, *_cautions(results)]))
+
+
+def _place(name: str) -> tuple[int, bool]:
+    """Keep a measure's versions together, and each RMSEA with its own interval."""
+    base = name.removesuffix("_scaled").removesuffix("_robust")
+    return list(_MEASURES).index(base.partition("_ci_")[0]), name.endswith("_robust")
+
+
+def tests_table(tests: pd.DataFrame) -> Table:
+    """Put the rows of `lrt`, or of any table of measures by model, in columns."""
+    scaled = "Scaled" in tests.attrs.get("title", "")
+    labels = {name: _measure_label(name) for name in tests.columns}
+    if "chisq_diff" in tests:
+        labels["chisq_diff"] += " (scaled)" * scaled
+        labels["pvalue"] = "p of Δχ²"
+        if "cfi" not in " ".join(tests.columns):
+            labels["rmsea"] = "RMSEA of Δχ²"
+    rows = [
+        [Cell(labels[name])] + [_EMPTY if pd.isna(x) else _measure_cell(name, x) for x in column]
+        for name, column in tests.select_dtypes("number").items()
+        if column.notna().any()
+    ]
+    notes = ["Each model is tested against the one to its left."] * ("chisq_diff" in tests)
+    for note in tests.attrs.get("notes", ()):
+        notes.append(note.replace("chisq_diff", "Δχ²").replace("chisq", "χ²"))
+    headings = [("", "Measure"), *(("", str(model)) for model in tests.index)]
+    return Table(tests.attrs.get("title", "Model Fit"), headings, rows, " ".join(notes))
+
+
+def estimates_table(
+    results: Mapping[str, Result],
+    parameters: str | Sequence[str] | None,
+    standardized: bool,
+    ci: bool | None,
+    level: float,
+    digits: int,
+) -> Table:
+    """Put parameters in rows, under a spanner for each model and group."""
+    digits = whole_number("digits", digits, 0)
+    frames = {}
+    for model, result in results.items():
+        frame = (result.standardized if standardized else result.estimates)(level=level)
+        if not standardized and "std_all" not in frame:
+            frame["std_all"] = result.standardized()["est"]
+        frames[model] = frame
+    parameter_rows, series = aligned(frames, parameters)
+    ci = len(series) == 1 if ci is None else ci
+    headings, columns = [("", "Parameter")], []
+    for (model, group), frame in series.items():
+        spanner = ", ".join([model] * (len(results) > 1) + [str(group)] * (group is not None))
+        for heading, cells in _columns(frame, standardized, ci, level, digits).items():
+            headings.append((spanner, heading))
+            columns.append(cells)
+    rows: list[list[Cell]] = []
+    for i, row in enumerate(parameter_rows):
+        if not i or row.section != parameter_rows[i - 1].section:
+            rows.append([Cell(SECTIONS[row.section])])
+        rows.append([Cell(row.name), *(column[i] for column in columns)])
+    notes = [*_legend(frames, standardized, ci), *_cautions(results)]
+    title = "Standardized Estimates" if standardized else "Parameter Estimates"
+    return Table(title, headings, rows, " ".join(notes))
+
+
+def _columns(
+    frame: pd.DataFrame, standardized: bool, ci: bool, level: float, digits: int
+) -> dict[str, list[Cell]]:
+    errors, bayesian = spread(frame), "se" not in frame
+    # In small units a row gets more decimals, so that it does not read 0.00 (0.00).
+    sizes = errors.where(errors > 1e-12 * frame["est"].abs(), frame["est"].abs())
+    places = [
+        min(-math.floor(math.log10(size)), 12) if 0 < size < 10.0**-digits / 2 else digits
+        for size in sizes
+    ]
+
+    def cells(name: str, of_free: bool = True) -> list[Cell]:
+        shown = frame["present"] & ((errors != 0) | (not of_free))
+        rows: Any = zip(frame[name], shown, places, strict=True)
+        return [
+            _EMPTY
+            if not show
+            else p_cell(value)
+            if name == "pvalue"
+            else cell(value, digits if name == "std_all" else own)
+            for value, show, own in rows
+        ]
+
+    columns = {"M" if bayesian else "Estimate": cells("est", of_free=False)}
+    columns["SD" if bayesian else "SE"] = cells("sd" if bayesian else "se")
+    if ci or bayesian:
+        interval = f"{100 * level:g}% {'CrI' if bayesian else 'CI'}"
+        columns |= {f"{interval} LL": cells("ci_lower"), f"{interval} UL": cells("ci_upper")}
+    if not bayesian:
+        columns["p"] = cells("pvalue")
+    if not standardized:
+        columns["Std."] = cells("std_all", of_free=False)
+    return columns
+
+
+def _legend(frames: Mapping[str, pd.DataFrame], standardized: bool, ci: bool) -> Iterator[str]:
+    kinds = {"se" in frame for frame in frames.values()}
+    terms = ["M and SD = posterior mean and standard deviation", "CrI = credible interval"]
+    terms *= False in kinds
+    terms += ["CI = confidence interval"] * (ci and True in kinds)
+    terms += ["LL = lower limit", "UL = upper limit"] * bool(terms)
+    terms += ["Std. = completely standardized estimate"] * (not standardized)
+    if terms:
+        yield "; ".join(terms) + "."
+    if any((spread(frame) == 0).any() for frame in frames.values()):
+        yield f"A value with no {'SE' if True in kinds else 'SD'} is fixed."
+
+
+def frame_table(frame: pd.DataFrame, title: str, note: str = "", digits: int = 3) -> Table:
+    """Round any DataFrame. Its index is not shown, and "p" heads p-values."""
+    rows = [
+        [
+            Cell("" if value is None else str(value))
+            if not isinstance(value, float)
+            else p_cell(value)
+            if name in ("p", "Adjusted p")
+            else cell(value, digits)
+            for name, value in zip(frame.columns, record, strict=True)
+        ]
+        for record in frame.itertuples(index=False)
+    ]
+    return Table(title, [("", str(name)) for name in frame.columns], rows, note)
