@@ -10,17 +10,35 @@ SUITES = {
     "textbook": "core",
     "large": "core",
     "overheads": "core",
+    "real": "real_data",
+    "real_large": "real_data",
+    "bootstrap": "real_data",
+    "ordinal": "ordinal",
+    "posterior": "posterior",
+    "scales": "scales",
+    "questions": "questions",
+    "files": "files",
+}
+STUDIES = {
+    "agreement": "agreement",
+    "hard": "agreement",
+    "coverage": "coverage",
+    "rank_coverage": "coverage",
+    "signs": "signs",
+    "calibration": "calibration",
 }
 
 
 def main(names: list[str]) -> None:
-    """Run the named suites, or all."""
-    if unknown := set(names) - SUITES.keys():
-        sys.exit(f"Unknown suite {', '.join(unknown)}. Choose from: {', '.join(SUITES)}.")
-    print("| Work | mlsem, ms | Peer | Peer, ms | Ratio | Check |\n|---|--:|---|--:|--:|---|")
+    """Run the named suites and studies, or all the timing suites."""
+    modules = SUITES | STUDIES
+    if unknown := set(names) - modules.keys():
+        sys.exit(f"Unknown suite {', '.join(unknown)}. Choose from: {', '.join(modules)}.")
+    if not names or SUITES.keys() & names:
+        print("| Work | mlsem, ms | Peer | Peer, ms | Ratio | Check |\n|---|--:|---|--:|--:|---|")
     with threadpool_limits(1):
         for name in names or SUITES:
-            getattr(importlib.import_module(f"benchmarks.{SUITES[name]}"), name)()
+            getattr(importlib.import_module(f"benchmarks.{modules[name]}"), name)()
 
 
 if __name__ == "__main__":

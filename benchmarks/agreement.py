@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import mlsem
-from benchmarks.lavaan import Job, disagreements, run_lavaan
+from benchmarks.lavaan import EXPLAINED, Job, disagreements, run_lavaan
 from benchmarks.models import with_gaps
 
 OPTIONS: list[dict[str, Any]] = [
@@ -34,7 +34,6 @@ HARD: dict[str, dict[str, Any]] = {
     "wild units": {"units": 4},
     "gross misfit": {"misfit": 0.5},
 }
-EXPLAINED = ("gfi", "scaling_factor_h0", "rfi")  # in docs/differences.md
 
 
 def random_job(

@@ -1,8 +1,10 @@
 """Maximum likelihood on complete data."""
 
 import os
+import re
 import statistics
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -28,14 +30,15 @@ def textbook_jobs() -> list[Job]:
     ]
 
 
-def beside_semopy(job: Job, ours: float) -> None:
+def beside_semopy(job: Job) -> None:
     """Time semopy's fit, estimates and statistics, and compare χ²."""
     import semopy
 
+    # Both get the model that semopy can read, and only the rows and columns that it needs.
     used = job.data[list(job.fit().spec.observed)].dropna()
-    text = "\n".join(line for line in job.model.splitlines() if ":=" not in line)
-    if job.model == models.LIFE_SEM:  # semopy takes one name on the left
-        text = text.replace("SE_Academic + SE_Social ~", "SE_Academic, SE_Social ~")
+    job = replace(job, model=re.sub(r".*:=.*|\w+\*", "", job.model), data=used)
+    text = job.model.replace("SE_Academic + SE_Social ~", "SE_Academic, SE_Social ~")
+    ours = seconds(partial(whole_call, job))
 
     def work() -> float:
         model = semopy.Model(text)
@@ -56,9 +59,9 @@ def beside_semopy(job: Job, ours: float) -> None:
 def textbook() -> None:
     """Time small models."""
     for job in textbook_jobs():
-        ours = beside_lavaan(job)
+        beside_lavaan(job)
         if job.function != "growth":  # semopy has no growth model
-            beside_semopy(job, ours)
+            beside_semopy(job)
 
 
 def large() -> None:

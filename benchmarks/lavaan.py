@@ -15,6 +15,7 @@ import pandas as pd
 
 import mlsem
 
+EXPLAINED = ("gfi", "rfi", "scaling_factor_h0")  # in docs/differences.md
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -43,7 +44,7 @@ class Job:
         )
 
 
-def run_r(script: str, request: Any) -> Any:
+def run_r(script: str, request: Any, patience: float | None = None) -> Any:
     """Pass JSON through an R script of this folder. Set RSCRIPT if Rscript is not on the path."""
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "request.json"), Path(folder, "answer.json")
@@ -54,12 +55,22 @@ def run_r(script: str, request: Any) -> Any:
             source,
             target,
         ]
-        subprocess.run(command, check=True, env=os.environ | ONE_THREAD, stdout=subprocess.DEVNULL)  # type: ignore[arg-type]
+        subprocess.run(
+            command,
+            check=True,
+            env=os.environ | ONE_THREAD,
+            stdout=subprocess.DEVNULL,
+            timeout=patience,
+        )  # type: ignore[arg-type]
         return json.loads(target.read_text())
 
 
 def run_lavaan(
-    jobs: Sequence[Job], reports: Sequence[str], repeats: int = 1, **flags: bool
+    jobs: Sequence[Job],
+    reports: Sequence[str],
+    repeats: int = 1,
+    patience: float | None = None,
+    **flags: bool,
 ) -> list[dict[str, Any]]:
     """Fit each job with lavaan, and return the named `reports` of lavaan.R."""
     with tempfile.TemporaryDirectory() as folder:
@@ -69,7 +80,7 @@ def run_lavaan(
             request.append(
                 job.described() | {"data": path, "reports": reports, "repeats": repeats} | flags
             )
-        return run_r("lavaan.R", request)
+        return run_r("lavaan.R", request, patience)
 
 
 def _differs(what: str, ours: Any, theirs: Any, tolerance: Any) -> Iterator[str]:

@@ -12,8 +12,9 @@ from typing import Any
 
 import pandas as pd
 
-from benchmarks.lavaan import Job, disagreements, run_lavaan
+from benchmarks.lavaan import EXPLAINED, Job, disagreements, run_lavaan
 
+PATIENCE = float(os.environ.get("MLSEM_PATIENCE", "60"))  # seconds for one lavaan job
 SHARED_DATA = Path(os.environ.get("MLSEM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -81,18 +82,19 @@ def whole_call(job: Job) -> None:
     fit.fit_measures()
 
 
-def beside_lavaan(job: Job, repeats: int = 21, memory: bool = False) -> float:
-    """Time the whole call in both programs, check that they agree, and return our time."""
-    answer = run_lavaan([job], ("estimates", "printed_measures"), repeats)[0]
+def beside_lavaan(job: Job, repeats: int = 21, memory: bool = False) -> None:
+    """Time the whole call in both programs, and check that they agree."""
+    try:
+        answer = run_lavaan([job], ("estimates", "printed_measures"), repeats, PATIENCE + 5)[0]
+    except subprocess.TimeoutExpired:
+        theirs, remarks = PATIENCE, ["lavaan was stopped, so the ratio is a lower bound"]
+    else:
+        theirs, differences = (
+            statistics.median(answer["seconds"][repeats > 1 :]),
+            disagreements(job, job.fit(), answer),
+        )
+        remarks = [line for line in differences if not line.startswith(EXPLAINED)][:2] or ["agree"]
     ours = seconds(lambda: whole_call(job))
-    remarks = list(disagreements(job, job.fit(), answer))[:2] or ["agree"]
     if memory:
         remarks.append(f"{megabytes(lambda: whole_call(job)):.0f} MB")
-    report(
-        job.name,
-        ours,
-        "lavaan",
-        statistics.median(answer["seconds"][repeats > 1 :]),
-        "; ".join(remarks),
-    )
-    return ours
+    report(job.name, ours, "lavaan", theirs, "; ".join(remarks))

@@ -56,9 +56,9 @@ def augmented(cov: Array) -> Array:
     return moments
 
 
-def chunks(count: int, width: int) -> Iterator[slice]:
+def chunks(count: int, width: int, least: int = 32) -> Iterator[slice]:
     """Split `count` rows into runs, so that a run of rows this wide stays a few megabytes."""
-    step = max(32, _CHUNK // max(width, 1))
+    step = max(least, _CHUNK // max(width, 1))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
@@ -80,10 +80,16 @@ def _inverse_root(matrix: Array) -> Array:
     return factor * np.nan if failed else lapack.dtrtri(factor, 1, 0, 1)[0]
 
 
+def inverse_root_and_logdet(matrices: Array) -> tuple[Array, Array]:
+    """Return the triangular `R` with `R'R = M^-1`, and `log|M|`; NaN if not positive definite."""
+    roots = _each(_inverse_root, 2, matrices) if matrices.size else matrices
+    return roots, -2 * np.log(diagonal(roots)).sum(-1)
+
+
 def inverse_and_logdet(matrices: Array) -> tuple[Array, Array]:
     """Invert symmetric matrices; both results are NaN where one is not positive definite."""
-    roots = _each(_inverse_root, 2, matrices) if matrices.size else matrices
-    return roots.mT @ roots, -2 * np.log(diagonal(roots)).sum(-1)
+    roots, logdets = inverse_root_and_logdet(matrices)
+    return roots.mT @ roots, logdets
 
 
 def _inverse(matrix: Array) -> Array:

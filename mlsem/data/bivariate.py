@@ -5,7 +5,7 @@ also returns the sums of that score times the scores in the margins' estimates.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,9 @@ from scipy import special
 from mlsem.data.margins import FAR, Continuous, Ordinal, between, density
 from mlsem.linalg import Array, Indices
 
-_LEAST_PROBABILITY = 1e-15  # differences of the distribution function are noise below this
+_LEAST_PROBABILITY = 1e-14  # differences of the distribution function are noise below this
+_RULES = [np.polynomial.legendre.leggauss(count) for count in (2, 4, 8)]
+_PANEL, _ALMOST_ONE = 0.6, 1 - 1e-15
 
 
 class Settled(NamedTuple):
@@ -25,53 +27,76 @@ class Settled(NamedTuple):
     with_second: Sequence[Array]
 
 
+class _Corners:
+    """The bivariate normal density at points `(h, k)`, and its integral over the correlation.
+
+    That integral is the change of the distribution function (Plackett 1954). It is taken over
+    Fisher's z, in which the integrand stays smooth however near the correlation is to ±1.
+    """
+
+    def __init__(self, h: Array, k: Array) -> None:
+        self._products, self._squares = h * k, (h * h + k * k) / 2
+
+    def density(self, rho: Array, which: Any = ..., weight: Any = 1.0) -> Array:
+        result = self._products[which] * rho
+        result -= self._squares[which]
+        result *= 1 / (1 - rho * rho)
+        np.exp(np.maximum(result, -300, out=result), out=result)  # underflow is slow
+        result *= weight / (2 * np.pi * np.sqrt(1 - rho * rho))
+        return result
+
+    def change(self, start: Array, end: Array, which: Any = ...) -> Array:
+        start, length = np.arctanh(start), np.arctanh(end) - np.arctanh(start)
+        longest = np.abs(length).max(initial=0)
+        nodes, weights = _RULES[int(longest > 0.003) + int(longest > 0.1)]
+        panels, total = 1 + int(longest / _PANEL), np.zeros(())
+        for panel in range(panels):
+            for node, weight in zip(nodes, weights, strict=True):
+                rho = np.tanh(start + length * (panel + (1 + node) / 2) / panels)
+                total = total + self.density(rho, which, (1 - rho * rho) * weight)
+        return total * (length / (2 * panels))
+
+
 def joint_probability(h: Array, k: Array, rho: Array) -> Array:
-    """Return `P(X < h, Y < k)`, by Owen's (1956) formula."""
-    h, k, rho = np.broadcast_arrays(h, k, rho)
-    result = special.ndtr(np.minimum(h, k))  # right wherever an edge is infinite
-    inner = (np.abs(h) < FAR / 2) & (np.abs(k) < FAR / 2)
-    h, k = (np.where(edge[inner] == 0, 1e-30, edge[inner]) for edge in (h, k))
-    rho = rho[inner]
-    root = np.sqrt(1 - rho * rho)
-    result[inner] = (
-        (special.ndtr(h) + special.ndtr(k) - (h * k < 0)) / 2
-        - special.owens_t(h, (k / h - rho) / root)
-        - special.owens_t(k, (h / k - rho) / root)
-    )
-    return result
+    """Return `P(X < h, Y < k)` for standard normal variables."""
+    h, k, rho = np.broadcast_arrays(np.clip(h, -FAR, FAR), np.clip(k, -FAR, FAR), rho)
+    rho = np.clip(rho, -_ALMOST_ONE, _ALMOST_ONE)
+    return special.ndtr(h) * special.ndtr(k) + _Corners(h, k).change(0 * rho, rho)
 
 
 def _cells(corners: Array) -> Array:
-    return np.diff(np.diff(corners, axis=-1), axis=-2)
+    rows = corners[1:] - corners[:-1]
+    return rows[:, 1:] - rows[:, :-1]
 
 
 class Polychoric:
     """Pairs of ordinal variables, as counts in rectangles.
 
     Without covariates a pair has one table of them. With covariates each case has its own edges,
-    and so a table of one cell. The axes are pair, table, and the two variables.
+    and so a table of one cell. The axes are the two variables, the pair and the table.
     """
 
     def __init__(
         self, firsts: Sequence[Ordinal], seconds: Sequence[Ordinal], by_case: bool
     ) -> None:
         self._pairs, self._by_case = list(zip(firsts, seconds, strict=True)), by_case
-        self._size = size = (
-            1 if by_case else max(len(m.thresholds) for m in (*firsts, *seconds)) + 1
-        )
-        self._h = np.array([self._edges(margin) for margin in firsts])[..., :, None]
-        self._k = np.array([self._edges(margin) for margin in seconds])[..., None, :]
-        self._codes = {id(m): np.where(m.present, m.codes, size) for m in (*firsts, *seconds)}
+        margins = {id(margin): margin for margin in (*firsts, *seconds)}
+        self._size = size = 1 if by_case else 1 + max(len(m.thresholds) for m in margins.values())
+        edges = {key: self._edges(margin) for key, margin in margins.items()}
+        h, k = (np.stack([edges[id(margin)] for margin in side], 1) for side in (firsts, seconds))
+        self._h, self._k = h[:, None], k[None]
+        self._codes = {key: np.where(m.present, m.codes, size) for key, m in margins.items()}
         if by_case:
-            self.counts = np.array([a.present & b.present for a, b in self._pairs], float)[
-                ..., None, None
-            ]
+            self._counts = np.array([[[a.present & b.present for a, b in self._pairs]]], float)
         else:
             tables = [
-                np.bincount(self._cell(a, b), minlength=(size + 1) ** 2) for a, b in self._pairs
+                np.bincount(self._cell(*pair), minlength=(size + 1) ** 2) for pair in self._pairs
             ]
-            self.counts = np.array(tables, float).reshape(-1, 1, size + 1, size + 1)[..., :-1, :-1]
-        self._fitted = self.counts.copy()
+            self._counts = np.array(tables, float).T.reshape(size + 1, size + 1, -1, 1)[:-1, :-1]
+        self.overlap, self._fitted = self._counts.sum((0, 1, 3)), self._counts.copy()
+        # The cells' probabilities follow each pair's correlation as it moves, from zero.
+        self._corners, self._rho = _Corners(self._h, self._k), np.zeros((len(firsts), 1))
+        self._probabilities = between(h[:-1], h[1:])[:, None] * between(k[:-1], k[1:])
 
     def _cell(self, first: Ordinal, second: Ordinal, rows: slice = slice(None)) -> Indices:
         """Find each case's cell, in a table with one more row and column for missing values."""
@@ -79,66 +104,72 @@ class Polychoric:
 
     def _edges(self, margin: Ordinal) -> Array:
         if self._by_case:
-            return margin.edges
+            return margin.edges.T
         padding = [FAR] * (self._size - len(margin.thresholds))
-        return np.array([[-FAR, *margin.thresholds, *padding]])
+        return np.array([-FAR, *margin.thresholds, *padding])[:, None]
 
     def fill_empty_cells(self) -> list[int]:
         """Move half a case into the empty cell of each 2×2 table, keeping its margins."""
         filled = []
         for i, (first, second) in enumerate(() if self._by_case else self._pairs):
-            table = self._fitted[i, 0, :2, :2]
+            table = self._fitted[:2, :2, i, 0]
             if len(first.thresholds) == len(second.thresholds) == 1 and (table == 0).sum() == 1:
                 checker = np.array([[0.5, -0.5], [-0.5, 0.5]])
                 table += checker if 0 in table.diagonal() else -checker
                 filled.append(i)
         return filled
 
-    def _at(self, rho: Array, which: Indices | slice) -> tuple[Array, Array]:
-        h, k, rho = self._h[which], self._k[which], rho[:, None, None, None]
-        probabilities = np.maximum(_cells(joint_probability(h, k, rho)), _LEAST_PROBABILITY)
-        root = np.sqrt(1 - rho * rho)
-        return probabilities, _cells(
-            density(h) * density((k - rho * h) / root) / root
-        ) / probabilities
+    def _move(self, rho: Array, which: Indices | slice) -> tuple[Array, Array]:
+        """Return the cells' probabilities and scores at new correlations."""
+        which, rho = slice(None) if len(rho) == len(self._rho) else which, rho[:, None]
+        at = np.s_[:, :, which]
+        self._probabilities[at] += _cells(self._corners.change(self._rho[which], rho, at))
+        self._rho[which] = rho
+        probabilities = np.maximum(self._probabilities[at], _LEAST_PROBABILITY)
+        return probabilities, _cells(self._corners.density(rho, at)) / probabilities
 
     def scores(self, rho: Array, which: Indices) -> tuple[Array, Array]:
         """Return the sums of the scores and of their squares."""
-        probabilities, scores = self._at(rho, which)
-        weighted = self._fitted[which] * scores
+        (probabilities, scores), counts = self._move(rho, which), self._fitted[:, :, which]
+        weighted = counts * scores
         # A case in a cell that this correlation rules out pulls it back towards zero.
-        ruled_out = (self._fitted[which] * (probabilities <= _LEAST_PROBABILITY)).sum((1, 2, 3))
+        ruled_out = (counts * (probabilities <= _LEAST_PROBABILITY)).sum((0, 1, 3))
         pull = ruled_out * rho / (1 - rho * rho) ** 2
-        return weighted.sum((1, 2, 3)) - pull, (weighted * scores).sum((1, 2, 3))
+        return weighted.sum((0, 1, 3)) - pull, (weighted * scores).sum((0, 1, 3))
 
     def settle(self, rho: Array) -> Settled:
         """Evaluate at the final correlations."""
-        probabilities, scores = self._at(rho, slice(None))
-        weights, rho = self.counts * scores / probabilities, rho[:, None, None, None]
-        shared = []
-        for side, (h, k, w) in enumerate(
-            ((self._h, self._k, weights), (self._k.mT, self._h.mT, weights.mT))
-        ):
-            along = np.diff(density(h) * special.ndtr((k - rho * h) / np.sqrt(1 - rho * rho)))
-            by_edge = -(np.diff(w, axis=-2, prepend=0, append=0) * along).sum(-1)
-            shared.append(
-                [self._chain(pair[side], x) for pair, x in zip(self._pairs, by_edge, strict=True)]
+        probabilities, scores = self._move(rho, slice(None))
+        sides, rho, shared = (
+            (self._h, self._k, self._counts * scores / probabilities),
+            rho[:, None],
+            [],
+        )
+        for side in range(2):
+            h, k, weights = sides
+            along = density(h) * np.diff(
+                special.ndtr((k - rho * h) / np.sqrt(1 - rho * rho)), axis=1
             )
-        tables = np.pad(scores[:, 0], ((0, 0), (0, 1), (0, 1))).reshape(len(scores), -1)
+            by_edge = -(np.diff(weights, axis=0, prepend=0, append=0) * along).sum(1)
+            shared.append(
+                [self._chain(pair[side], by_edge[:, i]) for i, pair in enumerate(self._pairs)]
+            )
+            sides = k.swapaxes(0, 1), h.swapaxes(0, 1), weights.swapaxes(0, 1)
+        tables = np.zeros((len(rho), self._size + 1, self._size + 1))
+        tables[:, :-1, :-1] = scores[..., 0].transpose(2, 0, 1)
+        pairs = list(zip(tables, self._pairs, strict=True))
 
         def of_cases(rows: slice) -> Array:
             if self._by_case:
-                return (scores[:, rows] * self.counts[:, rows])[..., 0, 0]
-            return np.array(
-                [t[self._cell(*pair, rows)] for t, pair in zip(tables, self._pairs, strict=True)]
-            )
+                return scores[0, 0, :, rows] * self._counts[0, 0, :, rows]
+            return np.array([table.take(self._cell(*pair, rows)) for table, pair in pairs])
 
-        return Settled(of_cases, (self.counts * scores**2).sum((1, 2, 3)), *shared)
+        return Settled(of_cases, (self._counts * scores**2).sum((0, 1, 3)), *shared)
 
     def _chain(self, margin: Ordinal, by_edge: Array) -> Array:
         if self._by_case:
-            return np.tensordot(by_edge, margin.edge_slopes)
-        return by_edge[0, 1 : 1 + len(margin.thresholds)]
+            return by_edge.T.ravel() @ margin.edge_slopes.reshape(by_edge.size, -1)
+        return by_edge[1 : 1 + len(margin.thresholds), 0]
 
 
 class Polyserial:
@@ -148,16 +179,17 @@ class Polyserial:
         self._firsts, self._seconds = firsts, seconds
         self._z = np.array([margin.z for margin in firsts])
         self._edges = np.array([margin.edges for margin in seconds]).transpose(2, 0, 1)
-        self.counts = np.array(
+        self._present = np.array(
             [a.present & b.present for a, b in zip(firsts, seconds, strict=True)]
         )
+        self.overlap = self._present.sum(1)
 
     def _at(self, rho: Array, which: Indices | slice) -> tuple[Array, Array]:
         """Return the derivatives in each edge and in the correlation."""
         z, edges, rho = self._z[which], self._edges[:, which], rho[:, None]
         root = np.sqrt(1 - rho * rho)
         limits = (edges - rho * z) / root
-        pulls = density(limits) * (self.counts[which] / between(*limits) / root)
+        pulls = density(limits) * (self._present[which] / between(*limits) / root)
         pulls[0] *= -1
         return pulls, (pulls * (rho * edges - z)).sum(0) / root**2
 
@@ -185,15 +217,16 @@ class Pearson:
     def __init__(self, firsts: Sequence[Continuous], seconds: Sequence[Continuous]) -> None:
         self._margins = firsts, seconds
         self._z = np.array([[margin.z for margin in side] for side in self._margins])
-        self.counts = np.array(
+        self._present = np.array(
             [a.present & b.present for a, b in zip(firsts, seconds, strict=True)]
         )
+        self.overlap = self._present.sum(1)
 
     def _at(self, rho: Array, which: Indices | slice) -> tuple[Array, Array]:
         """Return the derivatives in each `z` and in the correlation."""
         z, rho = self._z[:, which], rho[:, None]
         pulls = (rho * z[::-1] - z) / (1 - rho * rho)
-        return pulls, self.counts[which] * (rho / (1 - rho * rho) + pulls[0] * pulls[1])
+        return pulls, self._present[which] * (rho / (1 - rho * rho) + pulls[0] * pulls[1])
 
     def scores(self, rho: Array, which: Indices) -> tuple[Array, Array]:
         """Return the sums of the scores and of their squares."""

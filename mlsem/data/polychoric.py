@@ -53,7 +53,7 @@ def latent_statistics(
     runs: list[tuple[Indices, Settled]] = []
     filled = []
     for which, pairs in _batches(margins, first, second, bool(x.size)):
-        if len(never := which[~pairs.counts.reshape(len(which), -1).any(1)]):
+        if len(never := which[pairs.overlap == 0]):
             raise SemError(
                 f"These pairs are never observed together{in_group(label)}, so they have no "
                 f"correlation: {listing(pair_names[never])}. Leave one of each out."
@@ -125,7 +125,7 @@ def _batches(
     kinds, n = is_ordinal[first] + is_ordinal[second], len(margins[0].present)
     for kind in range(3):
         members = (kinds == kind).nonzero()[0]
-        for run in chunks(len(members), 4 * n if by_case or kind < 2 else 256):
+        for run in chunks(len(members), 64 * n if by_case or kind < 2 else 256, least=1):
             which = members[run]
             sides = [margins[i] for i in first[which]], [margins[j] for j in second[which]]
             yield (

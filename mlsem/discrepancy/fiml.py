@@ -52,7 +52,7 @@ class FimlPoint(NormalPoint):
 
     def __init__(self, fiml: "Fiml", implied: Array) -> None:
         self.n, self._fiml, self._implied = fiml.patterns.n, fiml, implied
-        self.precision, self.logdet = inverse_and_logdet(implied)
+        self._invert(implied)
         self._one_precision = self.precision.reshape(implied.shape[-2:])
         self._completion = fiml.patterns.given(self._one_precision)
         deviance = self._completion.deviance(self._one_precision, self.logdet.item())

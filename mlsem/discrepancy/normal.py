@@ -8,7 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from mlsem.linalg import Array, Members, augmented, inverse_and_logdet, select
+from mlsem.linalg import (
+    Array,
+    Members,
+    augmented,
+    diagonal,
+    inverse_and_logdet,
+    inverse_root_and_logdet,
+    select,
+)
 from mlsem.structure.directions import Directions
 
 LOG_2PI = float(np.log(2 * np.pi))
@@ -19,12 +27,18 @@ class NormalPoint:
 
     def __init__(self, n: float, sample: Array, implied: Array, saturated: Array | float) -> None:
         self.n, self.sample = n, sample
-        self.precision, self.logdet = inverse_and_logdet(implied)
+        self._invert(implied)
         self.value = n / 2 * (self.logdet + (self.precision * sample).sum((-2, -1)) - saturated)
+
+    def _invert(self, implied: Array) -> None:
+        self._root, self.logdet = inverse_root_and_logdet(implied)
+        self.precision = self._root.mT @ self._root
 
     @cached_property
     def _sandwich(self) -> Array:
-        return self.precision @ self.sample @ self.precision
+        """`W S W`, by way of the whitened `S`: a direct product would square the rounding error."""
+        root = self._root
+        return root.mT @ (root @ self.sample @ root.mT) @ root
 
     def slope(self) -> Array:
         """Return the derivative in `Σ`."""
@@ -56,7 +70,8 @@ class Normal:
 
     def __init__(self, n: float, cov: Array) -> None:
         self.n, self.moments = n, augmented(cov)
-        self.logdet = inverse_and_logdet(cov)[1]
+        precision, self.logdet = inverse_and_logdet(cov)
+        self.inflation = float(np.fmax.reduce(diagonal(precision) * diagonal(cov), axis=None))
         self._saturated = np.asarray(self.logdet + self.moments.shape[-1])
 
     def at(self, implied: Array, members: Members = None) -> NormalPoint:

@@ -111,7 +111,7 @@ def descend(
         start = elimination.expand(start[:, elimination.independent])
     if not constraints.restricted:
         search = Search(objective, elimination, model.magnitude, start[0])
-        descent = minimize(search, start, most_iterations, near)
+        descent = minimize(search, start, most_iterations, near, model.noise)
         descent.position[:] = objective.settled(descent.position, start[0])
         return descent, np.zeros((len(start), 0), bool)
 
@@ -135,7 +135,7 @@ def descend(
             multipliers,
             stiffness,
         )
-        descent = minimize(penalized, position, most_iterations, near or round_ > 0)
+        descent = minimize(penalized, position, most_iterations, near or round_ > 0, model.noise)
         position, iterations = descent.position, iterations + descent.iterations
         end = _PenalizedPoint(penalized, position, None)
         satisfied = (np.abs(end.margins * end.binding) <= _SATISFIED * sizes).all(-1)

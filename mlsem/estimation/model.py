@@ -79,6 +79,12 @@ class Model:
             return self.n
         return self.n * float(np.exp(2 * np.log(self.covs[0].diagonal()).mean()))
 
+    @property
+    def noise(self) -> float:
+        """The rounding error in the objective per case, which grows as columns near dependence."""
+        normal = (term.discrepancy for term in self.terms if isinstance(term.discrepancy, Normal))
+        return 1e-15 * max((discrepancy.inflation for discrepancy in normal), default=0.0)
+
     @cached_property
     def fixed(self) -> Array:
         """The value of every row that is fixed or a moment of the covariates; NaN for the rest."""

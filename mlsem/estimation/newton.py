@@ -61,8 +61,15 @@ class Descent:
     iterations: Indices
 
 
-def minimize(landscape: Landscape, start: Array, most_iterations: int, near: bool) -> Descent:
-    """Descend from each row of `start`. A member leaves the batch once it has finished."""
+def minimize(
+    landscape: Landscape, start: Array, most_iterations: int, near: bool, noise: float = 0.0
+) -> Descent:
+    """Descend from each row of `start`. A member leaves the batch once it has finished.
+
+    `noise` is the rounding error in a value, per case, if that is more than usual.
+    """
+    converged = max(_CONVERGED, 100 * noise**2)
+    nearly = max(_NEARLY, 100 * converged)
     size, n = len(start), landscape.n
     result = Descent(start.copy(), np.zeros(size, bool), np.zeros(size, np.intp))
     members, position = np.arange(size), start
@@ -75,25 +82,25 @@ def minimize(landscape: Landscape, start: Array, most_iterations: int, near: boo
             curvature = local.information() if scoring else local.hessian()
         step, damping = _step(local, curvature, gradient, damping, scoring)
         decrement = np.vecdot(gradient, step) / n
-        change, finished = landscape.displacement(step), decrement < _NEARLY
+        change, finished = landscape.displacement(step), decrement < nearly
         safe = False
         if _count(finished):
             # At worst the decrement goes on shrinking by the ratio of the last two. Scoring
             # cannot tell a saddle from a minimum, so it never has the last word.
-            finished &= (decrement**2 <= _CONVERGED * previous) | (decrement < _CONVERGED)
+            finished &= (decrement**2 <= converged * previous) | (decrement < converged)
             finished &= not scoring
             # A long step of no effect runs along a flat direction, which may curve away.
-            short = np.vecdot(step * step, diagonal(curvature)) < 1e3 * _NEARLY * n
+            short = np.vecdot(step * step, diagonal(curvature)) < 1e3 * nearly * n
             safe = _count(finished & short) == len(members)
         if safe:
             position, length = position - change, finished.astype(float)
         else:
             position, local, length = _search(
-                landscape, members, position, local, change, decrement
+                landscape, members, position, local, change, decrement, max(noise, _ROUNDING)
             )
             finished |= (length == 0) & (not scoring)
         if iteration == most_iterations or _count(finished):
-            settled = (decrement < _NEARLY) & (damping <= _FLAT_DAMPING)  # else at a saddle
+            settled = (decrement < nearly) & (damping <= _FLAT_DAMPING)  # else at a saddle
             result.position[members], result.iterations[members] = position, iteration
             result.converged[members] = finished & settled
             if _count(finished) == len(members):
@@ -141,11 +148,12 @@ def _search(
     local: Local,
     change: Array,
     decrement: Array,
+    noise: float,
 ) -> tuple[Array, Local, Array]:
     """Shorten each step until it goes downhill; its length is zero if it never does."""
     length, moved = np.ones(len(members)), position - change
     trial = landscape.at(moved, members)
-    downhill = trial.value <= local.value + landscape.n * (_ROUNDING - 1e-4 * decrement)
+    downhill = trial.value <= local.value + landscape.n * (noise - 1e-4 * decrement)
     for attempt in range(_SHORTENINGS + 1):
         if _count(downhill) == len(members):
             break

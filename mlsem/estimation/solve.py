@@ -17,7 +17,8 @@ from mlsem.estimation.starts import Start, starting_values
 _ITERATIONS = 60
 _LAST_ITERATIONS = 400
 _CAUTIONS = 5
-_RANDOM_STARTS = 6
+_RANDOM_STARTS = 16  # for up to 100 parameters, and fewer for more
+_VAGUE = 0.3  # a loading's standard error, in its natural unit
 _BETTER = 1e-9  # per case
 _GROSS_MISFIT = 0.04  # the square of an RMSEA
 
@@ -113,7 +114,10 @@ def _doubtful(solution: Solution) -> bool:
     if chisq < _BETTER * model.magnitude:
         return False
     misfit = (chisq - df) * len(model.terms) > _GROSS_MISFIT * df * model.magnitude
-    return misfit or not solution.proper
+    errors = np.sqrt(solution.inverse.matrix.diagonal() * model.magnitude / model.n)
+    is_loading = model.layout.is_loading[model.table.first_rows % model.table.rows_per_group]
+    vague = (errors / solution.units)[is_loading].max(initial=0) > _VAGUE
+    return misfit or vague or not solution.proper
 
 
 def _has_imaginary_factor(solution: Solution) -> bool:
@@ -132,7 +136,7 @@ def _other_starts(model: Model, first: Start) -> Iterator[Start]:
         yield rescaled
     yield starting_values(model, caution=1)
     rng = np.random.default_rng(0)
-    for _ in range(_RANDOM_STARTS):
+    for _ in range(min(_RANDOM_STARTS, 1 + 100 * _RANDOM_STARTS // (1 + model.table.n_free))):
         start = starting_values(model, caution=1, rng=rng)
         yield replace(
             start, free=start.free + 0.02 * start.units * rng.normal(size=len(start.free))

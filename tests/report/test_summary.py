@@ -52,7 +52,7 @@ def test_tiny_units_do_not_print_as_zero():
 def test_tables_are_labelled_and_numeric():
     table = FIT.estimates()
     assert " ".join(table) == "lhs op rhs label est se z pvalue ci_lower ci_upper std_lv std_all"
-    assert (table.dtypes[4:] == float).all()
+    assert list(table.select_dtypes(float)) == list(table)[4:]
     assert FIT.vcov().loc["f =~ x2", "f =~ x2"] == pytest.approx(table.se[1] ** 2)
     np.testing.assert_allclose(FIT.implied() + FIT.residuals(), DATA[ITEMS].cov(ddof=0))
     assert FIT.implied("cor", latent=True).loc["f", "g"] == pytest.approx(0.4585, abs=1e-4)

@@ -146,7 +146,8 @@ def test_a_spec_is_immutable_and_hashable():
     assert {Spec(M)} == {Spec(M)}
 
 
-WORDS = "f x1 x2 a NA c start lower exp 1 0 .5 =~ ~ ~~ ~*~ | := == < > * + - / ^ ( ) , ; ? : ` ' #".split()
+WORDS = ["f", "x1", "a", "NA", "c", "start", "exp", ".5", "=~", "~~", "~*~", ":=", "=="]
+WORDS += "10~|<>*+-/^(),;?:`'#"
 
 
 @seeded
