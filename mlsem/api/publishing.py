@@ -6,6 +6,7 @@ import pandas as pd
 
 from mlsem.api.comparing import lrt
 from mlsem.data.files import read_matrix, read_table
+from mlsem.data.reading.cells import widened
 from mlsem.data.reading.options import DataFile, File
 from mlsem.options import several, takes
 from mlsem.report.comparison import TestTable
@@ -40,7 +41,7 @@ def read_data(file: DataFile) -> pd.DataFrame:
     The separator, the decimal mark and the line of names are found. Where the file could be read
     in two ways, a `SemError` names the option that settles it.
     """
-    data = read_table(file).reset_index(drop=True)
+    data = widened(read_table(file)).reset_index(drop=True)
     return data if file.columns is None else data[list(dict.fromkeys(several(file.columns)))]
 
 

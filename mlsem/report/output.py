@@ -19,7 +19,7 @@ PICTURES = (".png", ".pdf", ".svg", ".eps", ".tif", ".tiff", ".jpg")
 
 def check_output(path: PathLike, suffixes: Collection[str]) -> Path:
     """Refuse a file that cannot or must not be written, before any work is spent on it."""
-    path = Path(path)
+    path = Path(os.path.expanduser(path))
     if is_input(path):
         raise SemError(f"'{path}' is an input, and is never written over. Choose another name.")
     if path.suffix.lower() not in suffixes:

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import unicodedata
-import warnings
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from mlsem.errors import SemError
 MISSING = frozenset(
     ("", ".", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!")
 )
+_CHUNK = 1_000_000  # cells
 _OTHER = {".": ",", ",": "."}
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _TRUTH = {"true": "1", "false": "0"}
@@ -51,19 +51,38 @@ def parse_cells(
     text = packed.detach().getvalue()
     mark, doubt = (file.decimal, None) if file.decimal else _decimal_mark(text, file)
 
-    def read(**options: Any) -> pd.DataFrame:
+    def read(**options: Any) -> Any:
         options |= {"sep": "\t", "header": None, "skip_blank_lines": False}
         return pd.read_csv(io.BytesIO(text), keep_default_na=False, na_values=MISSING, **options)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again
-        data = read(decimal=mark, float_precision="round_trip")
+    chunks = read(decimal=mark, low_memory=False, chunksize=1 + _CHUNK // len(names))
+    data = pd.concat(map(_narrowed, chunks), ignore_index=True)
     if others := [j for j, dtype in enumerate(data.dtypes) if dtype.kind not in "fiub"]:
         for j, column in read(usecols=others, dtype=str).items():
             data[j] = from_text(column, mark)
     if doubt and (separator == ";" or (separator == "\t" and _has_gap_at_1000(data))):
         raise _ambiguous(doubt, file)
     data.columns, data.index = pd.Index(names), pd.Index(np.asarray(lines))
+    return data
+
+
+def _narrowed(chunk: pd.DataFrame) -> pd.DataFrame:
+    """Hold ratings in small types, losing nothing: in the file they take two bytes, not eight."""
+    whole = {"i": "int8", "f": "float32"}
+    small = {
+        j: whole[column.dtype.kind]
+        for j, column in chunk.items()
+        if column.dtype.kind in whole and not ((column.abs() > 99) | (column % 1 > 0)).any()
+    }
+    return chunk.astype(small)
+
+
+def widened(data: pd.DataFrame) -> pd.DataFrame:
+    """Give numbers their usual types, in which a user's arithmetic does not overflow."""
+    data, usual = data.copy(deep=False), {"int8": "int64", "float32": "float64"}
+    for j, dtype in enumerate(map(str, data.dtypes)):
+        if dtype in usual:
+            data.isetitem(j, data.iloc[:, j].astype(usual[dtype]))
     return data
 
 

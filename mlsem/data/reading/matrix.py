@@ -1,6 +1,5 @@
 """Find a covariance matrix among a file's rows: a square or a triangle, and its names."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,10 +15,10 @@ from mlsem.errors import SemError, listing
 def matrix_of(source: Rows, file: File) -> pd.DataFrame:
     """Return the whole matrix. Names may be above it, beside it, both, or in `file.names`."""
     rows = [(line, [tidy(cell) for cell in fields]) for line, fields in source.rows]
-    above = rows[:1] if file.header_line else list(itertools.takewhile(_is_text, rows))
+    above = rows[:1] if file.header_line else _above(rows)
     rows = rows[len(above) :]
     if not rows:
-        raise SemError(f"{file} has no numbers.")
+        raise SemError(f"{file} has no matrix: no line holds numbers alone, or a name and numbers.")
     size, beside = len(rows), None
     if not any(is_number(fields[0]) or fields[0] in MISSING for _, fields in rows):
         beside = [fields[0] for _, fields in rows]
@@ -36,10 +35,16 @@ def matrix_of(source: Rows, file: File) -> pd.DataFrame:
     return pd.DataFrame(_mirrored(values, rows, file), index=names, columns=names)
 
 
-def _is_text(row: Row) -> bool:
-    """Tell a title or the names, of which a word may be a number, from the matrix's first row."""
-    cells = [cell for cell in row[1] if cell not in MISSING]
-    return not cells or not is_number(cells[-1]) or not all(map(is_number, cells[1:]))
+def _above(rows: list[Row]) -> list[Row]:
+    """Return the titles and the line of names: what precedes the matrix's first row."""
+    before: list[str] = []
+    for i, (_, fields) in enumerate(rows):
+        cells = [cell for cell in fields if cell not in MISSING]
+        numbers = cells and is_number(cells[-1]) and all(map(is_number, cells[1:]))
+        if numbers or all(row[1][0] in before for row in rows[i : i + 2]):  # named above
+            return rows[:i]
+        before = cells
+    return rows
 
 
 def _names(above: list[str], beside: list[str] | None, size: int, file: File) -> list[str]:

@@ -55,6 +55,7 @@ class File:
         if self.header_line is not None:
             whole_number("header_line", self.header_line, 1)
         lines = frozenset(whole_number("drop_lines", n, 1) for n in several(self.drop_lines))
+        vars(self)["path"] = os.path.expanduser(self.path)
         vars(self).update(sep=sep, drop_lines=lines, names=list(several(self.names)) or None)
 
     def __str__(self) -> str:

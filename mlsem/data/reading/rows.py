@@ -3,13 +3,13 @@
 import csv
 import itertools
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
+from mlsem.data.reading.cells import is_number
 from mlsem.data.reading.options import File, option
 from mlsem.errors import SemError, listing, require
 
@@ -77,11 +77,12 @@ def _swallows_rows(fields: Sequence[str], separator: str) -> bool:
 
 def _regularity(lines: Sequence[str], separator: str) -> int:
     """Count the rows that are as wide as the one before or, in a triangle, one field wider."""
-    widths = [len(row) for row in _fields(lines, separator) if "".join(row).strip()]
-    if not widths or sorted(widths)[len(widths) // 2] < 2:
+    rows = [row for row in _fields(lines, separator) if "".join(row).strip()]
+    if not rows or sorted(map(len, rows))[len(rows) // 2] < 2:
         return 0
-    steps = Counter(after - before for before, after in itertools.pairwise(widths) if after > 1)
-    return 1 + max(steps[0], steps[1])
+    steps = [(len(row) - len(above), row) for above, row in itertools.pairwise(rows) if row[1:]]
+    level = sum(step == 0 for step, _ in steps)
+    return 1 + max(level, sum(step == 1 and all(map(is_number, row[1:])) for step, row in steps))
 
 
 def _kept(rows: Iterable[Row], file: File) -> Iterator[Row]:
@@ -95,12 +96,14 @@ def _kept(rows: Iterable[Row], file: File) -> Iterator[Row]:
 
 @contextmanager
 def sheet_rows(file: File) -> Iterator[Rows]:
-    """Take a workbook's one sheet, or the one that is named."""
+    """Take the sheet that is named, or else the only one that holds numbers."""
     require("openpyxl", "files", "Reading a workbook")
     with pd.ExcelFile(file.path, engine="openpyxl") as book:
         names = [str(name) for name in book.sheet_names]
         if file.sheet is None:
-            used = [name for name in names if book.parse(name, header=None, nrows=HEAD).size]
+            heads = {name: _cells(book, name, HEAD) for name in names}
+            used = [x for x in names if any(is_number(cell) for row in heads[x] for cell in row)]
+            used = used or [name for name in names if heads[name]]
             if len(used) > 1:
                 raise SemError(
                     f"{file} has several sheets: {listing(used)}. Choose one, as with "
@@ -109,7 +112,11 @@ def sheet_rows(file: File) -> Iterator[Rows]:
             names = used or names
         elif file.sheet not in names:
             raise SemError(f"{file} has no sheet {file.sheet!r}. It has: {listing(names)}.")
-        cells = book.parse(file.sheet or names[0], header=None, dtype=object, na_filter=False)
+        rows = _cells(book, file.sheet or names[0])
+    yield Rows(_kept(enumerate(rows, 1), file), None)
+
+
+def _cells(book: pd.ExcelFile, sheet: str, most: int | None = None) -> list[list[str]]:
+    cells = pd.read_excel(book, sheet, header=None, nrows=most, dtype=object, na_filter=False)
     # pandas gives NaN for a formula's error, which is no more a missing value here than in a CSV.
-    rows = cells.where(cells.notna(), "#ERROR!").to_numpy().tolist()
-    yield Rows(_kept(enumerate((list(map(str, row)) for row in rows), 1), file), None)
+    return [list(map(str, row)) for row in cells.where(cells.notna(), "#ERROR!").to_numpy()]

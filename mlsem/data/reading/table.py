@@ -53,11 +53,7 @@ def _header(head: list[Row], width: int, file: DataFile) -> tuple[list[str], lis
         return [tidy(str(name)) for name in file.names], head[file.header_line is not None :]
     at = 0
     if file.header_line is None:
-        counts = [len(_filled(fields)) for _, fields in head]
-        wide = [i for i, count in enumerate(counts) if 2 * count > max(counts)]
-        # Of the rows before the first with numbers, prefer one that has a name for each field.
-        textual = itertools.takewhile(lambda i: not any(map(is_number, head[i][1])), wide)
-        at = next((i for i in textual if len(head[i][1]) == width), wide[0])
+        at = _header_place([fields for _, fields in head], width)
     (line, fields), below = head[at], head[at + 1 :]
     if file.header_line is None and 2 * sum(map(is_number, fields)) > len(_filled(fields)):
         raise SemError(
@@ -74,6 +70,16 @@ def _header(head: list[Row], width: int, file: DataFile) -> tuple[list[str], lis
             f"{option('header_line', second[-1])}."
         )
     return [tidy(name) for name in fields], below
+
+
+def _header_place(rows: Sequence[Sequence[str]], width: int) -> int:
+    """Find the first row that fills most of the table's width: if it can be, one of mere text."""
+    counts = [len(_filled(fields)) for fields in rows]
+    fitting = [i for i, fields in enumerate(rows) if abs(len(fields) - width) <= 1]
+    most = max(counts[i] for i in fitting)
+    wide = [i for i, count in enumerate(counts) if 2 * count > most]
+    first = next(i for i in wide if i in fitting)
+    return wide[0] if any(map(is_number, rows[first])) else first
 
 
 def _further_headers(rows: Sequence[Row]) -> list[int]:
@@ -104,7 +110,7 @@ def _aligned(names: list[str], head: Sequence[Row], width: int, quoted: bool) ->
 
 def _checked(rows: Iterable[Row], width: int, head: Sequence[Row], file: DataFile) -> Iterator[Row]:
     """Refuse a row whose cells may have slipped, and a closing row of totals."""
-    last: deque[Row] = deque(maxlen=4)
+    last: deque[Row] = deque(maxlen=8)
     for row in rows:
         line, fields = row
         if len(fields) != width:
@@ -117,9 +123,10 @@ def _checked(rows: Iterable[Row], width: int, head: Sequence[Row], file: DataFil
             )
         last.append(row)
         yield row
-    usual = {cell.strip() for row in head if row not in last for cell in row[1]}
+    # A label that recurs is a value of its column.
+    uses = Counter(x for fields in dict([*head, *last]).values() for x in set(_filled(fields)))
     labels = {line: _filled(fields)[0] for line, fields in last}
-    if found := {n: x for n, x in labels.items() if _SUMMARY.fullmatch(x) and x not in usual}:
+    if found := {n: x for n, x in labels.items() if _SUMMARY.fullmatch(x) and uses[x] == 1}:
         raise SemError(
             f"Line {listing(found)} of {file} ({listing(found.values())}) looks like a summary, "
             f"not a case. Leave it out with {option('drop_lines', list(found))}."

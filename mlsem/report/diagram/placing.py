@@ -177,7 +177,7 @@ def _columns(
 
 
 class _Search:
-    """Choose heights by descent on a cost: overlaps, then crossings, then the paths' slopes."""
+    """Choose heights by descent on a cost: overlaps, crossings, slopes, and the text's order."""
 
     def __init__(
         self, graph: Graph, x: dict[str, float], halves: dict[str, complex], pitch: float
@@ -186,6 +186,7 @@ class _Search:
         self.at = {name: i for i, name in enumerate(graph.nodes)}
         self.x = np.array([x[name] for name in graph.nodes])
         self.height = np.array([halves[name].imag for name in graph.nodes])
+        self.claim = self.height + 0.05  # more for a free variable that shows its variance
         self.room = 2 * self.height.max() + 0.6  # for a variable, with its variance
         ends = np.array([[self.at[e.source], self.at[e.target]] for e in graph.edges], np.intp)
         self.sources, self.targets = ends.reshape(-1, 2).T
@@ -196,6 +197,9 @@ class _Search:
         """Return each variable's height."""
         bound = {name for block in blocks for name in block.owners + block.items}
         free = [i for name, i in self.at.items() if name not in bound]
+        self.claim[
+            [i for name, i in self.at.items() if name in self.graph.variances and i in free]
+        ] += 0.2
         y = self._settled(blocks, free)
         cost, improved = self._cost(y), True
         while improved:
@@ -228,7 +232,7 @@ class _Search:
             members = [i for i in free if self.x[i] == x]
             wishes = np.array([self._wish(i, y, placed) for i in members])
             y[members] = wishes
-            if (-np.diff(np.sort(wishes)[::-1]) < 2 * self.height[members].max() + 0.1).any():
+            if (-np.diff(np.sort(wishes)[::-1]) < 2 * self.claim[members].max()).any():
                 ranked = np.array(members)[np.argsort(-wishes, kind="stable")]
                 y[ranked] = wishes.mean() + _spaced(len(members), self.room)
             placed[members] = True
@@ -257,8 +261,8 @@ class _Search:
             yield blocks, moved
 
     def _cost(self, y: np.ndarray) -> float:
-        gaps = np.abs(y[:, None] - y) - self.height[:, None] - self.height
-        stacked = np.count_nonzero((self.x[:, None] == self.x) & (gaps < 0.1))
+        gaps = np.abs(y[:, None] - y) - self.claim[:, None] - self.claim
+        stacked = np.count_nonzero((self.x[:, None] == self.x) & (gaps < 0))
         points = self.x + 1j * y
         a, b = points[self.sources[self.straight]], points[self.targets[self.straight]]
         share = (self.x - a.real[:, None]) / (b - a).real[:, None]
@@ -266,7 +270,14 @@ class _Search:
         struck = np.count_nonzero((share > 0.01) & (share < 0.99) & (miss < self.height + 0.25))
         rises = y[self.sources] - y[self.targets]
         slopes = (rises[self.straight] ** 2).sum() + 0.3 * np.abs(rises[~self.straight]).sum()
-        return 500 * stacked + 8 * struck + 0.5 * crossings(a, b, a, b).sum() + 0.4 * slopes
+        disorder = np.count_nonzero(np.triu((self.x[:, None] == self.x) & (y[:, None] < y)))
+        return (
+            0.1 * disorder
+            + 500 * stacked
+            + 8 * struck
+            + 0.5 * crossings(a, b, a, b).sum()
+            + 0.4 * slopes
+        )
 
 
 def _spaced(count: int, gap: float) -> np.ndarray:

@@ -141,7 +141,7 @@ def _route(scene: Scene, edge: Edge, ways: Iterator[tuple[float, Points]]) -> Ar
         if edge.op == "~~":  # its middle must be clear, for its number, and so must the others'
             gaps = [(arc - middle, points - arc[len(arc) // 2]) for arc in arcs]
             cost += 10 * sum(np.abs(np.concatenate(gap)).min() < 0.19 for gap in gaps)
-            cost += sum(np.abs(path - middle).min() < 0.3 for path in paths)
+            cost += sum(np.abs(path - middle).min() < 0.45 for path in paths)
             coarse = points[np.linspace(0, len(points) - 1, 9).astype(int)]
             cost += 2 * crossings(coarse[:-1], coarse[1:], starts, ends).sum()
         if cost < least:

@@ -89,6 +89,7 @@ def _usual(measures: pd.Series) -> list[str]:
 def measures_table(results: Mapping[str, Result], measures: str | Sequence[str] | None) -> Table:
     """Put fit measures in rows and models in columns."""
     values = {model: result.fit_measures() for model, result in results.items()}
+    everything = list(values.values())
     if measures is None:
         values = {model: series[_usual(series)] for model, series in values.items()}
         order = [name + end for end in ("", "_scaled", "_robust") for name in _MEASURES]
@@ -106,6 +107,10 @@ def measures_table(results: Mapping[str, Result], measures: str | Sequence[str] 
     ]
     notes = ["CI = confidence interval; LL = lower limit; UL = upper limit."]
     notes *= any("_ci_" in name for name in names)
+    samples = {frozenset(result.spec.observed) for result in results.values()}
+    sizes = {series["ntotal"] for series in everything if "ntotal" in series}
+    if len(samples) > 1 or len(sizes) > 1:
+        notes.append("The models' data differ, so their information criteria cannot be compared.")
     models = ["Value"] if list(results) == ["Model 1"] else results
     headings = [("", "Measure"), *(("", model) for model in models)]
     return Table("Model Fit", headings, rows, " ".join([*notes, *_cautions(results)]))

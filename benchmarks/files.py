@@ -1,0 +1,63 @@
+"""The command from file to page: its start, the report, and the memory for a 1 GB file."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import mlsem
+from benchmarks.timing import process_seconds, report
+
+_HOLZINGER = "visual =~ x1 + x2 + x3; textual =~ x4 + x5 + x6; speed =~ x7 + x8 + x9"
+_IMPORTS = "import pandas, scipy.linalg"
+_GIGABYTE, _COLUMNS, _USED = 10**9, 200, 20
+
+
+def files() -> None:
+    """Time `mlsem fit` as a whole process, and measure its peak memory on a large file."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        mlsem.datasets.holzinger().to_csv(folder / "small.csv", index=False)
+        fit = ["-m", "mlsem", "fit", _HOLZINGER, str(folder / "small.csv")]
+        ours, imports = process_seconds(fit, ["-c", _IMPORTS], repeats=7)
+        remark = f"{ours / imports:.2f} times the imports; target 1.5"
+        report("`mlsem fit`, small CSV", ours, f"`{_IMPORTS}`", imports, remark)
+        (page,) = process_seconds([*fit, "--report", str(folder / "fit.html")], repeats=3)
+        report("`mlsem fit --report`", page, "target", 3.0)
+        _large(folder / "large.csv")
+
+
+def write_large(path: Path, size: int, decimals: int) -> str:
+    """Repeat a block of one-factor data up to `size` bytes, and return the model."""
+    rng = np.random.default_rng(1)
+    values = 4 + rng.normal(size=(2000, 1)) * 0.7 + rng.normal(size=(2000, _COLUMNS)) * 0.7
+    frame = pd.DataFrame(values.clip(1, 7)).add_prefix("v")
+    block = frame.to_csv(index=False, header=False, float_format=f"%.{decimals}f").encode()
+    with path.open("wb") as file:
+        file.write(",".join(frame.columns).encode() + b"\n")
+        for _ in range(-(-size // len(block))):
+            file.write(block)
+    return "f =~ " + " + ".join(frame.columns[:: _COLUMNS // _USED])
+
+
+def _usage(command: list[str]) -> tuple[float, float]:
+    """Return a Python command's CPU seconds and peak megabytes."""
+    process = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6
+
+
+def _large(path: Path, decimals: int = 4) -> None:
+    model = write_large(path, _GIGABYTE, decimals)
+    ours, memory = _usage(["-m", "mlsem", "fit", model, str(path)])
+    columns = f"range(0, {_COLUMNS}, {_COLUMNS // _USED})"
+    theirs, _ = _usage(["-c", f"import pandas; pandas.read_csv({str(path)!r}, usecols={columns})"])
+    work = f"`mlsem fit`, 1 GB CSV, {_USED} of {_COLUMNS} columns"
+    report(work, ours, "`pandas.read_csv` alone", theirs, f"{memory:.0f} MB at most; target 1,000")
