@@ -1,1 +1,85 @@
 """What a package that builds on mlsem, such as `bayes`, may use."""
+
+from mlsem.analysis import standardize
+from mlsem.analysis.scores import conditional_factors
+from mlsem.data.columns import numeric_matrix, require_columns
+from mlsem.data.frame import as_frame, choose_groups
+from mlsem.data.patterns import Patterns
+from mlsem.data.sample import Group
+from mlsem.data.saturated import saturated_moments
+from mlsem.errors import in_group, listing, require, suggestion, warn
+from mlsem.estimation.identification import invert
+from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Objective
+from mlsem.estimation.solve import solve
+from mlsem.estimation.starts import starting_values
+from mlsem.inference.baseline import baseline_df, baseline_solution
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.likelihood import Likelihood
+from mlsem.linalg import (
+    Array,
+    Indices,
+    Mask,
+    augmented,
+    chunks,
+    correlation,
+    diagonal,
+    inverse_and_logdet,
+    quiet_numerics,
+)
+from mlsem.options import choice, several, takes, whole_number
+from mlsem.report import frames, style, text
+from mlsem.request import Request, prepare
+from mlsem.spec.elimination import Elimination, eliminate
+from mlsem.spec.parameter import Parameter
+from mlsem.spec.table import ParameterTable
+from mlsem.structure.implied import Implied
+
+__all__ = [
+    "Array",
+    "Elimination",
+    "Fitted",
+    "Group",
+    "Implied",
+    "Indices",
+    "Likelihood",
+    "Mask",
+    "Model",
+    "Objective",
+    "Parameter",
+    "ParameterTable",
+    "Patterns",
+    "Request",
+    "as_frame",
+    "augmented",
+    "baseline_df",
+    "baseline_solution",
+    "choice",
+    "choose_groups",
+    "chunks",
+    "conditional_factors",
+    "correlation",
+    "diagonal",
+    "eliminate",
+    "frames",
+    "in_group",
+    "inverse_and_logdet",
+    "invert",
+    "listing",
+    "numeric_matrix",
+    "prepare",
+    "quiet_numerics",
+    "require",
+    "require_columns",
+    "saturated_moments",
+    "several",
+    "solve",
+    "standardize",
+    "starting_values",
+    "style",
+    "suggestion",
+    "takes",
+    "text",
+    "warn",
+    "whole_number",
+]

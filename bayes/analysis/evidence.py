@@ -1,0 +1,55 @@
+"""The marginal likelihood, by bridge sampling (Meng and Wong 1996)."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from bayes.draws import Draws
+from bayes.priors.signs import forward_signs
+from bayes.problem import Problem
+from mlsem.engine import Array
+
+_PRIOR_DRAWS, _BATCH, _LEAST_HITS = 20_000, 500, 20
+
+
+def marginal_loglik(draws: Draws) -> float:
+    """Integrate over the side on which every factor faces forward, where the draws are.
+
+    Half of the draws shape a normal proposal, and the other half enter the estimate.
+    """
+    problem, density, rng = draws.problem, draws.density, draws.rng("evidence")
+    u = density.unconstrained(problem.transform.inverse(draws.free))
+    shaping, own = u[: len(u) // 2], u[len(u) // 2 :]
+    if len(shaping) < 2 * u.shape[1] or not np.isfinite(u).all():
+        return np.nan
+    centre, sd = shaping.mean(0), shaping.std(0)
+    root = np.linalg.cholesky(np.atleast_2d(np.corrcoef(shaping.T)))
+    proposed = centre + rng.normal(size=own.shape) @ root.T * sd
+
+    def log_ratios(points: Array) -> Array:
+        z = np.linalg.solve(root, ((points - centre) / sd).T)
+        normal = -(z * z + np.log(2 * np.pi)).sum(0) / 2 - np.log(sd * root.diagonal()).sum()
+        free = problem.transform.at(density.constrained(points))[0]
+        forward = (forward_signs(problem.reflections, free) > 0).all(1)
+        values = np.array([float(density(point)[0]) for point in points])
+        return np.where(forward & np.isfinite(values), values - normal, -np.inf)
+
+    ours, theirs = log_ratios(own), log_ratios(proposed)
+    middle = np.median(ours)
+    level = brentq(
+        lambda c: expit(theirs - c).sum() - expit(c - ours).sum(), middle - 1e4, middle + 1e4
+    )
+    return float(level - _log_prior_mass(problem, rng))
+
+
+def _log_prior_mass(problem: Problem, rng: np.random.Generator) -> float:
+    """Estimate how much of the sites' prior is allowed and faces forward; NaN if hardly any."""
+    if not (problem.reflections or problem.plan.guarded or problem.plan.bounded):
+        return 0.0
+    hits = np.zeros(1 + len(problem.reflections))
+    for _ in range(_PRIOR_DRAWS // _BATCH):
+        x = problem.sites.quantiles(rng.random((_BATCH, len(problem.sites))))
+        free = problem.transform.at(x)[0]
+        hits[0] += np.broadcast_to(problem.allowed(free), _BATCH).sum()
+        hits[1:] += [(free @ each.direction >= 0).sum() for each in problem.reflections]
+    return float(np.log(hits / _PRIOR_DRAWS).sum()) if hits.min() >= _LEAST_HITS else np.nan

@@ -1,0 +1,75 @@
+"""Sample a posterior, or build its PyMC model. PyMC is imported only once the input is sound."""
+
+import warnings
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from bayes.analysis.doubts import doubts
+from bayes.posterior import Posterior
+from bayes.problem import Problem
+from bayes.request import BuildRequest, PosteriorRequest, checked, sampling_options
+from mlsem import SemError
+from mlsem.engine import listing, quiet_numerics, require, takes, warn
+
+
+def _problem(request: PosteriorRequest, growth: bool) -> tuple[Problem, list[str]]:
+    with quiet_numerics():
+        model, notes = checked(request, growth)
+        problem = Problem(model, request.priors, request.prior_only)
+    return problem, notes + problem.notes
+
+
+def _sampling(module: str) -> ModuleType:
+    with warnings.catch_warnings():  # ArviZ 0.23 announces its successor on import
+        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+        return require(f"bayes.sampling.{module}", "bayes", "A posterior")
+
+
+def _fit(request: PosteriorRequest, growth: bool) -> Posterior:
+    problem, notes = _problem(request, growth)
+    seed = problem.model.settings.seed
+    seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
+    sample = _sampling("nuts").sample
+    with quiet_numerics():
+        draws = sample(problem, request, seed)
+        notes += doubts(draws)
+    for note in notes:
+        warn(note)
+    return Posterior(draws, notes)
+
+
+@takes(PosteriorRequest)
+def cfa(request: PosteriorRequest) -> Posterior:
+    """Sample the posterior of a confirmatory factor model.
+
+    The options that choose an estimator, standard errors or a survey design are refused.
+    """
+    return _fit(request, growth=False)
+
+
+@takes(PosteriorRequest)
+def sem(request: PosteriorRequest) -> Posterior:
+    """Sample the posterior of a structural equation model. The defaults are those of `cfa`."""
+    return _fit(request, growth=False)
+
+
+@takes(PosteriorRequest)
+def growth(request: PosteriorRequest) -> Posterior:
+    """Sample the posterior of a latent growth model."""
+    return _fit(request, growth=True)
+
+
+@takes(BuildRequest)
+def build(request: BuildRequest) -> Any:
+    """Return the `pm.Model`, to extend or to sample with `pm.sample`.
+
+    It has a variable for each class of parameters, such as `loading`, labelled by parameter.
+    """
+    if given := sampling_options(request):
+        raise SemError(f"build() does not sample. Pass {listing(given)} to pm.sample instead.")
+    problem, notes = _problem(request, request.growth)
+    for note in notes:
+        warn(note)
+    return _sampling("graph").build_model(problem)

@@ -1,0 +1,182 @@
+"""The MLE and the posterior of one model, side by side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes.analysis import quantities
+from bayes.analysis.causes import explain
+from bayes.matching import matching_rows, require_same_data
+from bayes.posterior import Posterior
+from bayes.priors.signs import forward_signs
+from bayes.report import plots, summary
+from mlsem import Fit, SemError
+from mlsem.engine import (
+    Array,
+    Fitted,
+    Objective,
+    frames,
+    quiet_numerics,
+    several,
+    standardize,
+    suggestion,
+    text,
+)
+
+_ML_MEASURES = ["chisq", "df", "pvalue", "rmsea", "cfi", "tli", "aic", "bic"]
+_PRIOR_DRAWS, _MOST_PANELS = 20_000, 60
+
+
+class Comparison:
+    """What `compare` returns. It prints as its summary.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each parameter: `mle se mle_lower mle_upper`, the posterior's `est sd ci_lower
+        ci_upper`, `diff_se` (est less mle, in SEs), `sd_ratio` (SD over SE), `prior`, and where
+        they disagree, the `cause` and the `evidence` for it.
+    """
+
+    def __init__(self, fit: Fit, posterior: Posterior, standardized: bool, level: float) -> None:
+        self.fit, self.posterior, self.standardized = fit, posterior, standardized
+        record = self._record = posterior.record
+        require_same_data(record.model, fit.fitted.model)
+        table, order = record.problem.table, matching_rows(record.model, fit.fitted.model)
+        places, solution = fit.fitted.table.index[order[table.first_rows]], fit.fitted.solution
+        signs = np.empty(table.n_free)
+        signs[places] = forward_signs(record.problem.reflections, solution.free[places])
+        self._mirrored = bool((signs < 0).any())
+        if self._mirrored:  # an equally good maximum, with the posterior's signs
+            fit = Fit(Fitted(_mirrored(solution, signs)), fit.warnings)
+        self._values = quantities.standardized(record, "all") if standardized else record.values
+        theirs = (fit.standardized(level=level) if standardized else fit.estimates(level)).iloc[
+            order
+        ]
+        names = {"mle": "est", "se": "se", "mle_lower": "ci_lower", "mle_upper": "ci_upper"}
+        columns = {ours: theirs[name].to_numpy() for ours, name in names.items()}
+        columns |= quantities.summarized(self._values, level)
+        errors = np.where(columns["se"] > 0, columns["se"], np.nan)
+        columns["diff_se"] = (columns["est"] - columns["mle"]) / errors
+        columns["sd_ratio"] = columns["sd"] / errors
+        self.table = rows = frames.parameter_frame(table, columns)
+        rows["prior"] = posterior.estimates()["prior"]
+        improper = "the MLE is inadmissible, and the posterior keeps to proper values"
+        improper = "" if fit.admissible else improper if fit.converged else "ML did not converge"
+        mle, vcov = fit.fitted.solution.free[places], fit.vcov().to_numpy()[np.ix_(places, places)]
+        rows["cause"], rows["evidence"] = explain(record, self._values, rows, mle, vcov, improper)
+
+    def fit_measures(self) -> pd.Series:
+        """Return the measures of both, under a first index level of "ML" or "Bayes"."""
+        return pd.concat(
+            {"ML": self.fit.fit_measures(_ML_MEASURES), "Bayes": self.posterior.fit_measures()}
+        )
+
+    def _chosen(self, parameters: str | Sequence[str] | None) -> tuple[list[str], list[int]]:
+        """Find rows by name, label or operator. By default take all that vary."""
+        names, rows = self._record.names, self.table
+        chosen = varying = np.flatnonzero(rows["sd"] > 0).tolist()
+        if parameters is not None:
+            chosen = []
+            aliases = {
+                i: (names[i], names[i].partition(" [")[0], rows["label"][i], rows["op"][i])
+                for i in varying
+            }
+            for name in map(str, several(parameters)):
+                found = [
+                    i
+                    for i in varying
+                    if name.replace(" ", "") in (x.replace(" ", "") for x in aliases[i])
+                ]
+                if not found:
+                    raise SemError(
+                        f"'{name}' is not an estimated parameter.{suggestion(name, names)}"
+                    )
+                chosen += found
+        if not chosen:
+            raise SemError("There is no parameter to plot.")
+        return [names[i] for i in chosen], chosen
+
+    def _prior_values(self) -> Array:
+        record, table = self._record, self._record.problem.table
+        free = record.problem.prior_draws(_PRIOR_DRAWS, record.rng("prior"))
+        if self.standardized:
+            return quantities.standardized(replace(record, free=free), "all")
+        return standardize.with_defined(table, record.model.values(free))
+
+    @quiet_numerics()
+    def plot(self, parameters: str | Sequence[str] | None = None) -> Any:
+        """Plot prior, posterior and MLE on one panel for each parameter. Return the figure.
+
+        `parameters` are names, labels or operators such as "=~". By default all are drawn, or in
+        a large model the 60 that differ most.
+        """
+        names, at = self._chosen(parameters)
+        if parameters is None and len(at) > _MOST_PANELS:
+            at = sorted(self.table["diff_se"][at].abs().fillna(np.inf).nlargest(_MOST_PANELS).index)
+            names = [self._record.names[i] for i in at]
+        return plots.densities(
+            names, self.table.iloc[at], self._values[:, at], self._prior_values()[:, at]
+        )
+
+    def plot_intervals(self, parameters: str | Sequence[str] | None = None, ax: Any = None) -> Any:
+        """Plot each parameter's confidence interval above its credible one. Return the axes."""
+        names, at = self._chosen(parameters)
+        return plots.intervals(names, self.table.iloc[at], ax)
+
+    def summary(self, *, fit_measures: bool = True, digits: int = 3) -> str:
+        """Return the comparison as text."""
+        lines = [
+            "Maximum likelihood beside the posterior" + ", standardized" * self.standardized,
+            "",
+        ]
+        notes = [*self.fit.warnings, *self.posterior.warnings]
+        if self._mirrored:
+            notes.append("The ML solution is shown with factors reversed to match the posterior.")
+        lines += [*summary.heading(self._record), *text.warnings_block(list(dict.fromkeys(notes)))]
+        if fit_measures:
+            if self.fit.converged:
+                lines += summary.measures("Fit of the MLE", self.fit.fit_measures(_ML_MEASURES))
+            lines += summary.measures("Fit of the posterior", self.posterior.fit_measures())
+        headings = {"mle": "MLE", "se": "SE", "mle_lower": "lower", "mle_upper": "upper"}
+        headings |= {"est": "Post.", "sd": "SD", "ci_lower": "lower", "ci_upper": "upper"}
+        headings |= {"diff_se": "Diff/SE", "sd_ratio": "SD/SE"}
+        # An MLE on its bound has no SE, but its row is not a fixed one.
+        shown = self.table.assign(
+            se=self.table["se"].mask((self.table["se"] == 0) & (self.table["sd"] > 0))
+        )
+        lines += summary.parameters(shown, self.posterior.spec, headings, digits)
+        return text.Text(
+            "\n".join([*lines, *summary.reasons(self._record.names, self.table["evidence"])])
+        )
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+
+def _mirrored(solution: Any, signs: Array) -> Any:
+    """Return an ML solution with some parameters negated."""
+    free, model = solution.free * signs, solution.model
+    means = [
+        x.means if model.settings.meanstructure else None for x in model.implied(model.values(free))
+    ]
+    return replace(solution, free=free, objective=Objective(model, means))
+
+
+@quiet_numerics()
+def compare(
+    fit: Fit, posterior: Posterior, standardized: bool = False, level: float = 0.95
+) -> Comparison:
+    """Set the MLE beside the posterior of the same model and data, and say why they differ."""
+    if not (isinstance(fit, Fit) and isinstance(posterior, Posterior)):
+        raise SemError(
+            "compare takes a fit from mlsem and then a posterior from bayes. To rank posteriors, use bayes.fit_table."
+        )
+    if posterior.record.problem.prior_only:
+        raise SemError("These are draws from the prior. Sample without prior_only to compare.")
+    if fit.fitted.model.settings.estimator.discrepancy != "normal":
+        raise SemError("compare needs a fit by maximum likelihood, not by least squares.")
+    return Comparison(fit, posterior, bool(standardized), level)

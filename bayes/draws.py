@@ -1,0 +1,68 @@
+"""The record of a finished run, from which every result is computed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes.analysis.diagnostics import Diagnostics
+from bayes.problem import Problem
+from mlsem.engine import Array, Implied, Model
+
+_CELLS = 2_000_000  # of the matrices that one batch of draws fills
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws, one a row, chain after chain.
+
+    `free` holds θ, and `values` every row of the parameter table and then each `:=` parameter.
+    `density` is the compiled PyMC model, and `stats` are the sampler's, by chain and draw.
+    """
+
+    problem: Problem
+    density: Any
+    seed: int
+    chains: int
+    free: Array
+    values: Array
+    stats: dict[str, Any]
+    diagnostics: Diagnostics
+    tune: int
+
+    def __len__(self) -> int:
+        return len(self.free)
+
+    @property
+    def model(self) -> Model:
+        """The model and its data."""
+        return self.problem.model
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns of `values`."""
+        table = self.problem.table
+        return [
+            *map(table.row_name, range(len(table.rows))),
+            *(x.name for x in table.spec.definitions),
+        ]
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Return a stream of its own for each purpose, so that no result depends on another."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+    def by_chain(self, values: Array) -> Array:
+        """Split the first axis into chains and draws."""
+        return values.reshape(self.chains, -1, *values.shape[1:])
+
+    def thinned(self, count: int) -> Array:
+        """Return `count` evenly spaced draws of θ, with repeats if there are fewer."""
+        return self.free[np.arange(count) * len(self) // count]
+
+    def implied(self, free: Array | None = None) -> Iterator[list[Implied]]:
+        """Yield each group's matrices for one batch of draws after another."""
+        model, free = self.model, self.free if free is None else free
+        step = max(1, _CELLS // (model.layout.size**2 * len(model.table.groups)))
+        for start in range(0, len(free), step):
+            yield model.implied(model.values(free[start : start + step]))

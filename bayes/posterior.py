@@ -1,0 +1,278 @@
+"""The result of sampling. Its tables are built when asked for."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes.analysis import measures, predictive, quantities
+from bayes.analysis.diagnostics import Diagnostics
+from bayes.analysis.scores import factor_scores
+from bayes.draws import Draws
+from bayes.report import plots, summary
+from mlsem import SemError, Spec
+from mlsem.engine import (
+    Array,
+    choice,
+    choose_groups,
+    correlation,
+    frames,
+    listing,
+    quiet_numerics,
+    several,
+    standardize,
+    suggestion,
+    text,
+    whole_number,
+)
+
+_REPLICATES = 1000
+
+
+class Posterior:
+    """A sampled posterior, as `cfa`, `sem` and `growth` return it.
+
+    Attributes
+    ----------
+    warnings : tuple of str
+        Every reason not to take the result at face value.
+    record : Draws
+        The draws as arrays. It is not a public name.
+    """
+
+    def __init__(self, record: Draws, warnings: Sequence[str]) -> None:
+        self.record, self.warnings = record, tuple(warnings)
+        self._table, self._measures = record.problem.table, measures.Measures(record)
+
+    @property
+    def spec(self) -> Spec:
+        """The model."""
+        return self._table.spec
+
+    @property
+    def converged(self) -> bool:
+        """Whether every R-hat is at most 1.01 and every bulk ESS at least 1,000."""
+        return self.record.diagnostics.mixed
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self.record.model.sample.n
+
+    @property
+    def pymc_model(self) -> Any:
+        """The `pm.Model` that was sampled."""
+        return self.record.density.model
+
+    @cached_property
+    def idata(self) -> Any:
+        """The draws for ArviZ, with the sampler's statistics and each case's log-likelihood."""
+        from bayes.report.idata import to_idata
+
+        with quiet_numerics():
+            return to_idata(self.record, self._measures.casewise)
+
+    @quiet_numerics()
+    def draws(self, standardized: bool = False) -> pd.DataFrame:
+        """Return a row for each draw, and a column for each row of `estimates`."""
+        record = self.record
+        values = quantities.standardized(record, "all") if standardized else record.values
+        shape = (range(record.chains), range(len(record) // record.chains))
+        index = pd.MultiIndex.from_product(shape, names=["chain", "draw"])
+        return pd.DataFrame(values, index, record.names, copy=True)
+
+    @quiet_numerics()
+    def prior_draws(self, draws: int = 1000) -> pd.DataFrame:
+        """Return independent draws from the prior, with the columns of `draws`."""
+        record = self.record
+        free = record.problem.prior_draws(whole_number("draws", draws, 1), record.rng("prior"))
+        values = standardize.with_defined(self._table, record.model.values(free))
+        return pd.DataFrame(values, columns=record.names)
+
+    def _frame(self, values: Array, diagnostics: Diagnostics, level: float) -> pd.DataFrame:
+        texts = self.record.problem.plan.texts
+        priors = [texts[i] if i >= 0 else "" for i in self._table.index]
+        columns = {
+            **quantities.summarized(values, level),
+            "r_hat": diagnostics.r_hat.copy(),
+            "ess_bulk": diagnostics.ess_bulk.copy(),
+            "prior": priors + [""] * len(self.spec.definitions),
+        }
+        return frames.parameter_frame(self._table, columns)
+
+    @quiet_numerics()
+    def estimates(self, level: float = 0.95) -> pd.DataFrame:
+        """Return every parameter's mean, SD, equal-tailed interval, diagnostics and prior."""
+        return self._frame(self.record.values, self.record.diagnostics, level)
+
+    @quiet_numerics()
+    def standardized(self, kind: str = "all", level: float = 0.95) -> pd.DataFrame:
+        """Return the same for the solution standardized draw by draw: "all", "lv" or "nox"."""
+        values = quantities.standardized(self.record, kind)
+        return self._frame(values, Diagnostics.of(self.record.by_chain(values)), level)
+
+    @quiet_numerics()
+    def rsquare(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the mean, SD and interval of R² for each variable that the model predicts."""
+        spec = self.spec
+        names = [name for name in spec.observed + spec.latent if name in spec.roles.endogenous]
+        groups = quantities.r_squared(self.record, names)
+        parts = [pd.DataFrame(quantities.summarized(x, level), names) for x in groups]
+        return frames.by_group(self._table.groups, parts)
+
+    @quiet_numerics()
+    def fit_measures(self, names: str | Sequence[str] | None = None) -> pd.Series:
+        """Compute all fit measures, or only those named. WAIC and LOO need the raw data."""
+        if self.record.problem.prior_only:
+            raise SemError("These are draws from the prior, which have no fit to measure.")
+        wanted = list(measures.NAMES) if names is None else [str(x).lower() for x in several(names)]
+        for name in wanted:
+            if name not in measures.NAMES:
+                raise SemError(f"There is no measure '{name}'.{suggestion(name, measures.NAMES)}")
+        return pd.Series({name: getattr(self._measures, name) for name in wanted}, dtype=float)
+
+    @quiet_numerics()
+    def pointwise_loo(self) -> pd.DataFrame:
+        """Return each case's `elpd` and `pareto_k`, by its position in the data."""
+        if (loo := self._measures.loo) is None:
+            raise SemError("LOO needs the raw data, and not too many rows times draws.")
+        groups = self.record.model.sample.groups
+        positions = np.concatenate([g.cases.positions for g in groups if g.cases])
+        columns = {"elpd": loo.elpd_i.values, "pareto_k": loo.pareto_k.values}
+        return pd.DataFrame(columns, positions).sort_index()
+
+    @quiet_numerics()
+    def scores(self, data: pd.DataFrame | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Return each row's factors `f`, with `f_sd`, `f_lower` and `f_upper`, on its index."""
+        return factor_scores(self.record, data, level)
+
+    def _replicates(self, group: int, count: int, prior: bool) -> Array:
+        record, count = self.record, whole_number("draws", count, 1)
+        rng = record.rng(f"predictive {group}")
+        free = (
+            record.problem.prior_draws(count, record.rng("prior"))
+            if prior
+            else record.thinned(count)
+        )
+        rows = np.array(list(predictive.replicates(record.model, group, free, rng)))
+        return rows + record.model.sample.groups[group].mean
+
+    @quiet_numerics()
+    def predictive(self, draws: int = 100, prior: bool = False) -> pd.DataFrame:
+        """Simulate data sets from the posterior or the `prior`, indexed by draw and row.
+
+        The cases are new, but keep the fixed covariates of the rows whose labels they bear.
+        """
+        sample, parts = self.record.model.sample, []
+        for g, group in enumerate(sample.groups):
+            rows = self._replicates(g, draws, prior)
+            known = group.cases is not None and sample.index is not None
+            labels = (
+                sample.index[group.cases.positions].to_flat_index() if known else range(group.n)
+            )  # type: ignore[index, union-attr]
+            index = pd.MultiIndex.from_product([range(len(rows)), labels], names=["draw", "row"])
+            parts.append(pd.DataFrame(np.concatenate(list(rows)), index, list(sample.names)))
+        if sample.labels[0] is None:
+            return parts[0]
+        return pd.concat(parts, keys=list(sample.labels), names=["group"])
+
+    def _residuals(self, group: int, kind: str) -> Array:
+        record, is_raw = self.record, choice("kind", kind, ("raw", "cor")) == "raw"
+        free, rng = record.thinned(_REPLICATES), record.rng(f"residuals {group}")
+        seen, copies = predictive.covariance_checks(record.model, group, free, rng)
+        return seen - copies if is_raw else correlation(seen) - correlation(copies)
+
+    @quiet_numerics()
+    def residuals(self, kind: str = "raw") -> pd.DataFrame:
+        """Return the mean of observed less replicated covariances ("raw") or correlations ("cor")."""
+        labels, names = self._table.groups, self.spec.observed
+        parts = [frames.square(self._residuals(g, kind).mean(0), names) for g in range(len(labels))]
+        return frames.by_group(labels, parts)
+
+    @quiet_numerics()
+    def residual_checks(self, kind: str = "cor", level: float = 0.95) -> pd.DataFrame:
+        """Return those residuals pair by pair, with intervals and predictive p-values."""
+        names, parts = np.array(self.spec.observed), []
+        i, j = np.triu_indices(len(names), int(choice("kind", kind, ("raw", "cor")) == "cor"))
+        for g in range(len(self._table.groups)):
+            values = self._residuals(g, kind)[:, i, j]
+            columns = quantities.summarized(values, level)
+            ppp = np.where(
+                columns["sd"] > 1e-10 * np.abs(values).max(), (values < 0).mean(0), np.nan
+            )
+            parts.append(pd.DataFrame({"lhs": names[i], "rhs": names[j], **columns, "ppp": ppp}))
+        return frames.by_group(self._table.groups, parts)
+
+    def _group(self, label: object) -> int:
+        labels = self._table.groups
+        if label is None and len(labels) > 1:
+            raise SemError(f"Choose a group to plot: {listing(labels)}.")
+        return 0 if label is None else choose_groups(labels, [label], "the posterior")[0]
+
+    @quiet_numerics()
+    def plot_predictive(self, draws: int = 50, prior: bool = False, group: object = None) -> Any:
+        """Plot each item's distribution over those of replicated data. Return the figure."""
+        model, g = self.record.model, self._group(group)
+        own = model.sample.groups[g]
+        if own.cases is None:
+            raise SemError("Predictive checks by item need the raw data, not sample_cov.")
+        items = np.setdiff1d(np.arange(len(own.mean)), model.given - 1)
+        names, seen = [model.sample.names[i] for i in items], own.cases.values + own.mean
+        return plots.predictive_checks(
+            names, seen[:, items], self._replicates(g, draws, prior)[..., items]
+        )
+
+    @quiet_numerics()
+    def plot_residuals(self, group: object = None, ax: Any = None) -> Any:
+        """Plot the predictive residual correlations as a heat map. Return the axes."""
+        residuals = self._residuals(self._group(group), "cor").mean(0)
+        return plots.residual_map(frames.square(residuals, self.spec.observed), ax)
+
+    def plot_scores(
+        self, factor: str | None = None, data: pd.DataFrame | None = None, ax: Any = None
+    ) -> Any:
+        """Plot each person's score on a factor, by default the first. Return the axes."""
+        if factor is not None and factor not in self.spec.latent:
+            raise SemError(f"There is no factor '{factor}'.{suggestion(factor, self.spec.latent)}")
+        return plots.score_intervals(self.scores(data), factor or self.spec.latent[0], ax)
+
+    @quiet_numerics()
+    def summary(
+        self,
+        *,
+        fit_measures: bool = True,
+        standardized: bool = True,
+        rsquare: bool = False,
+        digits: int = 3,
+    ) -> str:
+        """Return the results as text, with any warnings at the top."""
+        lines = [*summary.heading(self.record), *text.warnings_block(self.warnings)]
+        if fit_measures and not self.record.problem.prior_only:
+            lines += summary.measures("Fit", self.fit_measures())
+        frame = self.estimates()
+        headings = {"est": "Estimate", "sd": "Post.SD", "ci_lower": "2.5%", "ci_upper": "97.5%"}
+        if standardized:
+            frame["std_all"] = quantities.standardized(self.record, "all").mean(0)
+            headings["std_all"] = "Std.all"
+        headings |= {"r_hat": "Rhat", "ess_bulk": "ESS", "prior": "Prior"}
+        lines += summary.parameters(frame, self.spec, headings, digits)
+        if rsquare:
+            lines += ["", "R-Square:"]
+            for name, value in self.rsquare()["est"].items():
+                lines.append(
+                    text.line(
+                        f"{name[1]} [{name[0]}]" if isinstance(name, tuple) else str(name), value
+                    )
+                )
+        return text.Text("\n".join(lines))
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{self.nobs} rows",
+            f"{self._measures.npar} parameters",
+            f"{len(self.record)} draws",
+        ]
+        parts += [f"{len(self.warnings)} warning(s)"] if self.warnings else []
+        return f"<Posterior: {', '.join(parts)}; see .summary()>"

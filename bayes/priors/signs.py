@@ -1,0 +1,104 @@
+"""Reflections of factors that leave the likelihood and the constraints as they are.
+
+Reversing some factors negates each entry of the matrices that has exactly one end among them.
+The sets that no fixed value, label, equality or bound forbids are the null space of a system of
+equations modulo 2. Each set of factors is held as the bits of an integer.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlsem.engine import Array, Mask, Model
+
+
+@dataclass(frozen=True, eq=False)
+class Reflection:
+    """The parameters that are `negated` together. θ faces forward if `θ @ direction >= 0`."""
+
+    negated: Mask
+    direction: Array
+
+    def mirrored(self, free: Array) -> Array:
+        """Return the mirror image of θ."""
+        return np.where(self.negated, -free, free)
+
+
+def forward_signs(reflections: list[Reflection], free: Array) -> Array:
+    """Return the signs that turn θ, or each of a batch, to face forward."""
+    signs = np.ones(free.shape)
+    for reflection in reflections:
+        backward = (free * signs) @ reflection.direction < 0
+        signs = np.where(backward[..., None] & reflection.negated, -signs, signs)
+    return signs
+
+
+def find_reflections(model: Model, pinned: Mask, guess: Array, units: Array) -> list[Reflection]:
+    """List the reflections that spare the `pinned` parameters, with `guess` facing forward.
+
+    All of a factor's loadings vote on its sign, since any one of them may be near zero.
+    """
+    table, layout = model.table, model.layout
+    n_factors, first = len(table.spec.latent), table.first_rows
+
+    def bit(group: int, variable: int) -> int:
+        factor = int(variable) - layout.latent.start
+        return 1 << (group * n_factors + factor) if factor >= 0 else 0
+
+    cells = [
+        (g, i, j)
+        for g in range(len(table.groups))
+        for i, j in zip(layout.cells.row, layout.cells.column, strict=True)
+    ]
+    ends = [bit(g, i) ^ bit(g, j) for g, i, j in cells]
+    own = first % table.rows_per_group
+    is_loading, on_observed = layout.is_loading[own], layout.cells.row[own] < layout.latent.start
+    found = []
+    for factors in _null_space(_equations(model, ends, pinned), n_factors * len(table.groups)):
+        negated = np.array([(ends[i] & factors).bit_count() % 2 for i in first], bool)
+        leaving = is_loading & np.array(
+            [bool(bit(cells[i][0], cells[i][2]) & factors) for i in first]
+        )
+        for voters in (negated & leaving & on_observed, negated & leaving, negated):
+            if voters.any():
+                weights = np.where(guess == 0, 1e-6, guess / units) / units
+                found.append(Reflection(negated, voters * weights))
+                break
+    return _lower_first(found)
+
+
+def _lower_first(waiting: list[Reflection]) -> list[Reflection]:
+    """Order reflections so that none disturbs the vote of an earlier one, where that can be."""
+    ordered = []
+    while waiting:
+        calm = (
+            x
+            for x in waiting
+            if not any(x.direction[y.negated].any() for y in waiting if y is not x)
+        )
+        ordered.append(next(calm, waiting[0]))
+        waiting = [x for x in waiting if x is not ordered[-1]]
+    return ordered
+
+
+def _equations(model: Model, ends: list[int], pinned: Mask) -> Iterator[int]:
+    """Yield sets of factors of which an even number must be reversed."""
+    table, constraints = model.table, model.table.constraints
+    first = table.first_rows
+    for position, parameter in enumerate(table.index):
+        if parameter >= 0:
+            yield ends[position] ^ (0 if pinned[parameter] else ends[first[parameter]])
+        elif model.fixed[position] != 0:
+            yield ends[position]
+    for coefficients, constant in zip(constraints.coefficients, constraints.constants, strict=True):
+        rows = first[coefficients != 0]
+        yield from (ends[row] ^ (0 if constant else ends[rows[0]]) for row in rows)
+
+
+def _null_space(equations: Iterator[int], size: int) -> list[int]:
+    basis = [1 << i for i in range(size)]
+    for equation in sorted(set(equations)):
+        if broken := [vector for vector in basis if (vector & equation).bit_count() % 2]:
+            basis = [v ^ broken[0] if v in broken else v for v in basis if v != broken[0]]
+    return basis

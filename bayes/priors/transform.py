@@ -1,0 +1,194 @@
+"""From the sites to θ, and back.
+
+Each step changes some entries of θ in place, over any batch axes, and returns a function that
+takes one gradient back through that change, also in place.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from bayes.priors.sites import Sites
+from mlsem.engine import Array, Elimination, Indices, diagonal, inverse_and_logdet
+
+Pull = Callable[[Array], None]
+
+
+class Step(Protocol):
+    """An invertible change of θ."""
+
+    def apply(self, free: Array) -> Pull:
+        """Make the change."""
+
+    def undo(self, free: Array) -> None:
+        """Reverse the change."""
+
+
+def _cholesky(matrices: Array) -> Array:
+    """Factorise; NaN for a member of the batch that is not positive definite."""
+    definite = np.isfinite(inverse_and_logdet(matrices)[1])[..., None, None]
+    safe = np.where(definite, matrices, np.eye(matrices.shape[-1]))
+    return np.where(definite, np.linalg.cholesky(safe), np.nan)
+
+
+class _Triangle:
+    """The lower triangle of a matrix whose entries have these `places` in θ."""
+
+    def __init__(self, places: Indices, strict: bool) -> None:
+        self.size = len(places)
+        rows, columns = np.tril_indices(self.size, -strict)
+        self.places, self._cells = places[rows, columns], rows * self.size + columns
+
+    def read(self, free: Array) -> Array:
+        matrices = np.zeros((*free.shape[:-1], self.size**2))
+        matrices.T[self._cells] = free.T[self.places]
+        return matrices.reshape(*free.shape[:-1], self.size, self.size)
+
+    def write(self, free: Array, matrices: Array) -> None:
+        free.T[self.places] = matrices.reshape(*free.shape[:-1], -1).T[self._cells]
+
+
+class Vine:
+    """Partial correlations to correlations, by the C-vine of Lewandowski, Kurowicka and Joe.
+
+    The Cholesky factor is `L[i, j] = Z[i, j] · Π_{k<j} sqrt(1 - Z[i, k]²)`, with `Z[i, i] = 1`.
+    """
+
+    def __init__(self, places: Indices) -> None:
+        self._triangle, self._identity = _Triangle(places, strict=True), np.eye(len(places))
+        self._before = np.triu(np.ones(places.shape), 1)  # sums the columns before each one
+
+    def apply(self, free: Array) -> Pull:
+        """Make the change."""
+        partial = self._triangle.read(free)
+        left = 1 - partial * partial
+        lengths = np.exp(np.log(left) @ self._before / 2)
+        root = (partial + self._identity) * lengths
+        self._triangle.write(free, root @ root.mT)
+
+        def pull(gradient: Array) -> None:
+            slope = self._triangle.read(gradient)
+            slope = (slope + slope.T) @ root
+            later = (slope * root) @ self._before.T
+            self._triangle.write(gradient, slope * lengths - partial / left * later)
+
+        return pull
+
+    def undo(self, free: Array) -> None:
+        """Reverse the change."""
+        lower = self._triangle.read(free)
+        root = _cholesky(lower + lower.mT + self._identity)
+        self._triangle.write(free, root / np.sqrt(1 - root**2 @ self._before))
+
+
+class Bartlett:
+    """Bartlett's triangle `A` to an inverse Wishart matrix `C (A A')^-1 C'`, with scale `C C'`."""
+
+    def __init__(self, places: Indices, scale: Array) -> None:
+        self._triangle, self._root = _Triangle(places, strict=False), np.linalg.cholesky(scale)
+
+    def apply(self, free: Array) -> Pull:
+        """Make the change."""
+        triangle = self._triangle.read(free)
+        usable = (diagonal(triangle) > 0).all(-1)[..., None, None]
+        inverse = np.linalg.inv(np.where(usable, triangle, np.nan))
+        root = self._root @ inverse.mT
+        self._triangle.write(free, root @ root.mT)
+
+        def pull(gradient: Array) -> None:
+            slope = self._triangle.read(gradient)
+            self._triangle.write(gradient, -inverse.T @ root.T @ (slope + slope.T) @ root)
+
+        return pull
+
+    def undo(self, free: Array) -> None:
+        """Reverse the change."""
+        lower = self._triangle.read(free)
+        precision = inverse_and_logdet(lower + np.tril(lower, -1).mT)[0]
+        self._triangle.write(free, _cholesky(self._root.T @ precision @ self._root))
+
+
+@dataclass(frozen=True)
+class Equalities:
+    """Fill in the parameters that linear equalities determine."""
+
+    elimination: Elimination
+
+    def apply(self, free: Array) -> Pull:
+        """Make the change."""
+        independent = self.elimination.independent
+        free[...] = self.elimination.expand(free[..., independent])
+
+        def pull(gradient: Array) -> None:
+            gradient[independent] = self.elimination.pull(gradient)
+
+        return pull
+
+    def undo(self, free: Array) -> None:
+        """Leave them: no site reads them."""
+
+
+@dataclass(frozen=True)
+class Covariances:
+    """Correlations to covariances.
+
+    The two rows of `variances` are places in θ, or -1 for a fixed variance; `fixed` is the
+    product of each pair's fixed variances.
+    """
+
+    places: Indices
+    variances: Indices
+    fixed: Array
+
+    def _factors(self, free: Array) -> tuple[Array, Array]:
+        pairs = np.where(self.variances < 0, 1.0, free.take(self.variances, -1))
+        return pairs, np.sqrt(pairs[..., 0, :] * pairs[..., 1, :] * self.fixed)
+
+    def apply(self, free: Array) -> Pull:
+        """Make the change."""
+        pairs, factors = self._factors(free)
+        covariances = free.take(self.places, -1) * factors
+        free.T[self.places] = covariances.T
+
+        def pull(gradient: Array) -> None:
+            slope = gradient[self.places]
+            gradient[self.places] = slope * factors
+            shares = (slope * covariances / 2) / pairs
+            gradient += np.bincount(self.variances.ravel() + 1, shares.ravel(), len(free) + 1)[1:]
+
+        return pull
+
+    def undo(self, free: Array) -> None:
+        """Reverse the change."""
+        free[..., self.places] /= self._factors(free)[1]
+
+
+class Transform:
+    """The map from the sites `x` to the `size` parameters θ."""
+
+    def __init__(self, sites: Sites, steps: Sequence[Step], size: int) -> None:
+        self._sites, self._steps, self._size = sites, steps, size
+        self._exponents, self._factors = sites.powers - 1, sites.slopes * sites.powers
+
+    def at(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """Return θ, and a function that turns a gradient in θ, which it spoils, into one in `x`."""
+        sites, free = self._sites, np.zeros((*x.shape[:-1], self._size))
+        lowered = x**self._exponents
+        free.T[sites.parameters] = (sites.shifts + sites.slopes * lowered * x).T
+        pulls = [step.apply(free) for step in self._steps]
+
+        def pull(gradient: Array) -> Array:
+            for each in reversed(pulls):
+                each(gradient)
+            return gradient[sites.parameters] * self._factors * lowered
+
+        return free, pull
+
+    def inverse(self, free: Array) -> Array:
+        """Return the `x` that gives θ; NaN where none does."""
+        sites, free = self._sites, free.copy()
+        for step in reversed(self._steps):
+            step.undo(free)
+        return ((free[..., sites.parameters] - sites.shifts) / sites.slopes) ** (1 / sites.powers)

@@ -1,0 +1,63 @@
+"""The summaries of a posterior and of a comparison, as text."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from bayes.draws import Draws
+from mlsem import Spec
+from mlsem.engine import text
+
+_MEASURES = {
+    "chisq": "Chi-square",
+    "df": "Degrees of freedom",
+    "pvalue": "P-value (Chi-square)",
+    "ppp": "Posterior predictive p-value (PPP)",
+    "marginal_loglik": "Marginal log-likelihood",
+}
+
+
+def heading(draws: Draws) -> Iterator[str]:
+    """Write how the sampling went, and what it used."""
+    diagnostics, each = draws.diagnostics, len(draws) // draws.chains
+    target = "PRIOR" if draws.problem.prior_only else "posterior"
+    yield from (f"bayes sampled the {target}: {draws.chains} chains of {each:,} draws", "")
+    yield text.line("Number of free parameters", len(draws.problem.sites))
+    for group in draws.model.sample.groups:
+        yield text.line(
+            "Number of observations" + ("" if group.label is None else f" [{group.label}]"), group.n
+        )
+    yield text.line("Seed", draws.seed)
+    yield text.line("Largest R-hat", float(np.fmax.reduce(diagnostics.r_hat)))
+    yield text.line("Smallest bulk ESS", round(diagnostics.least_ess))
+    yield text.line("Divergent transitions", diagnostics.divergences)
+
+
+def measures(title: str, values: pd.Series) -> Iterator[str]:
+    """Write fit measures under a title."""
+    yield from ("", f"{title}:", "")
+    for name, value in values.items():
+        if name not in ("npar", "p_dic", "p_waic", "p_loo", "se_looic"):
+            label = _MEASURES.get(str(name), str(name).upper())
+            yield text.line(label, int(value) if name == "df" else value)
+
+
+def parameters(
+    frame: pd.DataFrame, spec: Spec, headings: Mapping[str, str], digits: int
+) -> Iterator[str]:
+    """Write parameters by section, with ESS as a whole number."""
+    if "ess_bulk" in frame:
+        frame = frame.assign(ess_bulk=[f"{x:.0f}" for x in frame["ess_bulk"]])
+    yield from text.parameter_sections(frame, spec, headings, digits)
+
+
+def reasons(names: list[str], evidence: pd.Series) -> Iterator[str]:
+    """Write why the rows that disagree do so."""
+    found = [f"{name}: {why}." for name, why in zip(names, evidence, strict=True) if why]
+    yield from (
+        ("", "Where they disagree:", "") if found else ("", "The two agree on every parameter.")
+    )
+    for line in found:
+        yield textwrap.fill(line, 88, initial_indent="  - ", subsequent_indent="    ")

@@ -1,0 +1,120 @@
+"""The options of a posterior, declared once, and their checks."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mlsem import SemError
+from mlsem.engine import Model, Request, listing, prepare, whole_number
+
+_SHARED = (
+    *("model", "data", "sample_cov", "sample_mean", "sample_nobs", "missing", "seed"),
+    *("meanstructure", "std_lv", "orthogonal", "effect_coding", "fixed_x"),
+    *("group", "group_label", "group_equal", "group_partial"),
+)
+_HARMLESS = {"estimator": "ml", "likelihood": "normal"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PosteriorRequest(Request):
+    """A model, its data, its priors and how to sample.
+
+    Parameters
+    ----------
+    priors : "blavaan" or dict, optional
+        Priors by class of parameter, such as `{"loading": "normal(1, 0.5)"}`. A class that is
+        left out gets weakly informative priors in the units of the data.
+    prior_only : bool
+        Leave the likelihood out, to see what the priors imply.
+    chains : int
+        The number of chains.
+    draws : int, optional
+        The draws in each chain. By default, as many as the diagnostics call for, up to 16,000.
+    tune : int, optional
+        The tuning steps of each chain; by default 100, and more if the diagnostics fail.
+    target_accept : float, optional
+        The acceptance rate to tune for; by default 0.8, and more if the diagnostics fail.
+    initvals : sequence of dict, optional
+        For each chain, values to start from, by label or by name, as in `{"f =~ x1": 3}`.
+    progress : bool, optional
+        Show a progress bar. By default, only on a terminal.
+    """
+
+    priors: str | Mapping[str, str] | None = None
+    prior_only: bool = False
+    chains: int = 4
+    draws: int | None = None
+    tune: int | None = None
+    target_accept: float | None = None
+    initvals: Sequence[Mapping[str, float]] | None = None
+    progress: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildRequest(PosteriorRequest):
+    """A request for the PyMC model alone.
+
+    Parameters
+    ----------
+    growth : bool
+        Use the defaults of a growth model.
+    """
+
+    growth: bool = False
+
+
+def sampling_options(request: PosteriorRequest) -> list[str]:
+    """Name the options of the sampler that are set."""
+    names = ("chains", "draws", "tune", "target_accept", "initvals", "progress")
+    return [name for name in names if getattr(request, name) != getattr(PosteriorRequest, name)]
+
+
+def ml_only(options: Mapping[str, object]) -> list[str]:
+    """Name those of these options that are set, and have no meaning for a posterior."""
+    return [
+        field.name
+        for field in dataclasses.fields(Request)
+        if field.name not in _SHARED
+        and (value := options.get(field.name, field.default)) is not field.default
+        and str(value).lower() not in (str(field.default).lower(), _HARMLESS.get(field.name))
+    ]
+
+
+def checked(request: PosteriorRequest, growth: bool) -> tuple[Model, list[str]]:
+    """Refuse what a posterior cannot do, and return the model with the warnings on its input."""
+    if refused := ml_only(vars(request)):
+        raise SemError(
+            f"bayes does not support {listing(refused)}: a posterior rests on the normal "
+            "likelihood of independent rows, and has no estimator or standard errors to choose. "
+            "Leave that out, or fit the model with mlsem."
+        )
+    _check_sampling(request)
+    model, notes = prepare(request, growth)
+    if model.settings.estimator.discrepancy != "normal":
+        raise SemError(
+            "bayes does not support ordinal variables, such as ordered categorical columns. Fit "
+            "the model with mlsem, or convert the columns to numbers to treat them as continuous."
+        )
+    if general := model.table.constraints.general:
+        raise SemError(
+            f"bayes does not support the constraint '{general[0]}'. It takes linear equalities and "
+            "bounds on single parameters. Define the quantity with ':=' and look at its draws."
+        )
+    return model, notes
+
+
+def _check_sampling(request: PosteriorRequest) -> None:
+    for name, least in (("draws", 10), ("tune", 20)):
+        if getattr(request, name) is not None:
+            whole_number(name, getattr(request, name), least)
+    chains = whole_number("chains", request.chains, 2)
+    rate = request.target_accept
+    if rate is not None and not (isinstance(rate, float) and 0 < rate < 1):
+        raise SemError(f"target_accept must lie between 0 and 1, not {rate!r}.")
+    for name in ("prior_only", "progress"):
+        if getattr(request, name) not in (None, True, False):
+            raise SemError(f"{name} must be True or False, not {getattr(request, name)!r}.")
+    starts = request.initvals
+    listed = isinstance(starts, Sequence) and all(isinstance(x, Mapping) for x in starts)
+    if starts is not None and not (listed and len(starts) == chains):
+        raise SemError(f"initvals must be a list of {chains} dicts, one for each chain.")

@@ -1,0 +1,1 @@
+"""The PyMC model, and draws from it. Importing anything here imports PyMC."""

@@ -1,0 +1,131 @@
+"""The PyMC model: one vector for each family of priors, and mlsem's likelihood as an `Op`.
+
+The priors' arguments enter as shared variables. The compiled code then depends only on which
+families a model uses, and a new model finds it in the cache.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+from pytensor.graph.basic import Apply
+
+from bayes.priors.families import FAMILIES
+from bayes.priors.signs import forward_signs
+from bayes.problem import Problem
+from bayes.sampling.compat import Differentiable
+
+_KNEE = 0.1  # in natural units
+
+
+class _OfSites(Differentiable):
+    """A function of the sites that `Problem` computes."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+class LogLikelihood(_OfSites):
+    """The log-likelihood and its gradient, from one pass."""
+
+    def make_node(self, x: Any) -> Any:
+        """Declare the types."""
+        return Apply(self, [pt.as_tensor(x)], [pt.dscalar(), pt.dvector()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        """Compute."""
+        with np.errstate(all="ignore"):
+            value, outputs[1][0] = self.problem.log_likelihood(inputs[0])
+        outputs[0][0] = np.asarray(value)
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        """Differentiate."""
+        return [cotangents[0] * outputs[1]]
+
+
+class Parameters(_OfSites):
+    """The free parameters as they are reported."""
+
+    def make_node(self, x: Any) -> Any:
+        """Declare the types."""
+        return Apply(self, [pt.as_tensor(x)], [pt.dvector()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        """Compute."""
+        with np.errstate(all="ignore"):
+            outputs[0][0] = self.problem.parameters(inputs[0])
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
+        """Differentiate."""
+        return [_PulledBack(self.problem)(inputs[0], cotangents[0])]
+
+
+class _PulledBack(_OfSites):
+    def make_node(self, x: Any, gradient: Any) -> Any:
+        return Apply(self, [pt.as_tensor(x), pt.as_tensor(gradient)], [pt.dvector()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        with np.errstate(all="ignore"):
+            free, pull = self.problem.transform.at(inputs[0])
+            outputs[0][0] = pull(inputs[1] * forward_signs(self.problem.reflections, free))
+
+
+class Softplus(Transform):  # type: ignore[misc]
+    """Positive values on a scale that is logarithmic below `knee` and linear above.
+
+    The posterior of an SD that may be near zero has, on the log scale, a long tail on one side
+    and a cliff on the other, which no one step size suits.
+    """
+
+    name, ndim_supp = "softplus", 0
+
+    def __init__(self, knee: Any) -> None:
+        self.knee = knee
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        """Map to the real line."""
+        return value / self.knee + pt.log1mexp(-value / self.knee)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        """Map from the real line."""
+        return self.knee * pt.softplus(value)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        """Return the log of the slope of `backward`."""
+        return np.log(self.knee) - pt.softplus(-value)
+
+
+def _add_prior(problem: Problem, name: str, span: slice) -> Any:
+    sites = problem.sites
+    prior = sites.each[span.start].prior
+    family = FAMILIES[prior.family]
+    columns = (pytensor.shared(column.copy()) for column in sites.arguments(span).T)
+    arguments = dict(zip(family.arguments, columns, strict=True))
+    options = {"dims": f"{name}_of", "initval": problem.starts[-1][span]}
+    if name == prior.family:
+        if prior.support == (0, np.inf):
+            options["default_transform"] = Softplus(_KNEE * sites.units[span])
+        return getattr(pm, family.pymc)(name, **arguments, **options)
+    lower, upper = (
+        pytensor.shared(ends[span].copy()) if np.isfinite(ends[span.start]) else None
+        for ends in (sites.lower, sites.upper)
+    )
+    return pm.Truncated(name, getattr(pm, family.pymc).dist(**arguments), lower, upper, **options)
+
+
+def build_model(problem: Problem) -> Any:
+    """Return the `pm.Model`, with a deterministic variable for each class of parameters."""
+    names, sites = np.array(problem.table.free_names()), problem.sites
+    variables = problem.variables()
+    labelled = {name: sites.parameters[span] for name, span in sites.variables.items()} | variables
+    coords = {f"{name}_of": names[places].tolist() for name, places in labelled.items()}
+    with pm.Model(coords=coords, check_bounds=False, model=None) as model:
+        x = pt.concatenate([_add_prior(problem, *each) for each in sites.variables.items()])
+        pm.Potential("likelihood", LogLikelihood(problem)(x)[0])
+        free = Parameters(problem)(x)
+        for name, places in variables.items():
+            pm.Deterministic(name, free[places], dims=f"{name}_of")
+    return model
