@@ -29,7 +29,7 @@ def _holds(table: pd.DataFrame, truth: Array) -> Array:
 
 def _print(title: str, hits: Mapping[str, list[Array]], columns: list[str]) -> None:
     shares = {name: 100 * np.mean(rows, axis=0) for name, rows in hits.items()}
-    print(title, pd.DataFrame(shares, index=columns).T.round(1), sep="\n", flush=True)
+    print(title, pd.DataFrame(shares, index=columns).T.round(1).to_string(), sep="\n", flush=True)
 
 
 def coverage(replications: int = 500, n: int = 300) -> None:
@@ -67,7 +67,7 @@ def _rank_data(rng: np.random.Generator, n: int, kind: str) -> pd.DataFrame:
 
 
 def rank_coverage(replications: int = 2000, n: int = 300) -> None:
-    """Compare `ranks=True` with plain ML on ranked columns. The truth is a fit to 2 million rows."""
+    """Compare `ranks=True` with plain ML on ranked columns. The truth is from 2 million rows."""
     warnings.simplefilter("ignore", mlsem.SemWarning)
     rows, columns = (
         [1, 6],

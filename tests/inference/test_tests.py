@@ -20,7 +20,7 @@ def test_one_model_is_tested_against_the_saturated_one():
 def test_models_are_sorted_and_named():
     table = mlsem.lrt(none=ORTHOGONAL, cross=mlsem.cfa(f"{M}; f =~ x9", DATA), plain=FIT)
     assert table.index.tolist() == ["cross", "plain", "none"]
-    assert table.columns.tolist() == "df aic bic chisq chisq_diff df_diff pvalue rmsea".split()
+    assert " ".join(table) == "df aic bic chisq chisq_diff df_diff pvalue rmsea"
     assert table.chisq_diff.tolist()[1:] == pytest.approx([32.923, 68.222], abs=1e-3)
 
 

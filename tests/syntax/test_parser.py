@@ -156,7 +156,7 @@ WORDS += "10~|<>*+-/^(),;?:`'#"
 )
 def test_any_text_gives_a_spec_or_a_refusal(text):
     with contextlib.suppress(SemError):
-        assert "x9" in Spec(f"y ~ x9\n{text}").observed or "x9" in text
+        assert Spec(f"y ~ x9;{text}").relations[0][:3] == ("y", "~", "x9")
 
 
 @seeded
