@@ -56,12 +56,16 @@ def thresholds_of(implied: Implied) -> dict[int, Array]:
     return {int(i) - 1: implied.values[rows[layout.cells.row[rows] == i]] for i in layout.ordinal}
 
 
-def measurement_of(implied: Implied, roles: Roles, mean: Array) -> Measurement:
-    """Describe a fitted group, whose observed variables have this `mean`."""
+def measurement_of(implied: Implied, roles: Roles, sample_mean: Array | None) -> Measurement:
+    """Describe a fitted group. A model without means takes the `sample_mean`."""
     observed, latent, cov = implied.layout.observed, implied.layout.latent, implied.cov
-    levels = tuple(_levels(implied, roles))
-    moments = cov[observed, observed], cov[observed, latent], implied.means[latent]
-    return Measurement(mean, *moments, cov[latent, latent], levels, thresholds_of(implied))
+    mean, factor_mean = implied.observed_mean, implied.means[latent]
+    if sample_mean is not None:  # the factors' intercepts are zero, but not their predictors' means
+        among = implied.layout.identity[latent, latent] - implied.paths[latent, latent]
+        mean = sample_mean
+        factor_mean = inverse(among) @ implied.paths[latent, observed] @ mean
+    moments = cov[observed, observed], cov[observed, latent], factor_mean, cov[latent, latent]
+    return Measurement(mean, *moments, tuple(_levels(implied, roles)), thresholds_of(implied))
 
 
 def orders(roles: Roles) -> Iterator[list[str]]:

@@ -56,7 +56,7 @@ def _generalised_inverse(information: Array, scales: Array) -> tuple[Array, Arra
 
 
 def _least_squares(model: Measurement, level: Level, values: Array) -> Scores:
-    """Return `(G' Σ^-1 G)^-1 G' Σ^-1 (x - μ)`, which unlike the form with `Θ` allows zeros there."""
+    """Return `(G' Σ^-1 G)^-1 G' Σ^-1 (x - μ)`, which allows residual variances of zero."""
     whole, k, scales = level.information, len(level.factors), np.sqrt(level.variances)
     # With these targets complete rows need no second product; others are mapped back by `whole`.
     targets = level.effects @ _generalised_inverse(whole, scales)[0]

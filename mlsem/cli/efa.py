@@ -2,19 +2,30 @@
 
 import argparse
 import warnings
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
 import mlsem
-from mlsem.cli.arguments import DATA_HELP, Commands, names, read_data
-from mlsem.cli.fitting import NOT_CONVERGED
-from mlsem.errors import SemError, listing, require, warn
+from mlsem.cli.arguments import (
+    DATA_HELP,
+    Commands,
+    add_command,
+    add_file_options,
+    given,
+    names,
+    read_cases,
+)
+from mlsem.cli.output import NOT_CONVERGED
+from mlsem.errors import SemError, listing, warn
 from mlsem.exploratory.choices import ROTATIONS
 from mlsem.exploratory.extraction import most_factors
 from mlsem.exploratory.factoring import SALIENT
 from mlsem.report.efa import table_lines
+from mlsem.report.output import save_figure, write_whole
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _EXTRACTION = ("method", "estimator")
 _ROTATION = ("rotation", "normalize", "orthogonal", "epsilon", "gamma", "power", "starts", "seed")
@@ -22,7 +33,14 @@ _ROTATION = ("rotation", "normalize", "orthogonal", "epsilon", "gamma", "power",
 
 def register(commands: Commands) -> None:
     """Add `mlsem efa`."""
-    parser = commands.add_parser("efa", help="choose a number of factors, extract and rotate them")
+    parser = add_command(
+        commands,
+        "efa",
+        "choose a number of factors, extract and rotate them",
+        "DATA",
+        "items.csv",
+        "items.csv -n 3 --rotation oblimin --se --syntax",
+    )
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("data", metavar="DATA", help=DATA_HELP)
     add("-n", "--n-factors", "--factors", type=int, metavar="N", help="default: parallel analysis")
@@ -48,11 +66,8 @@ def register(commands: Commands) -> None:
     add("--scores", metavar="FILE", help="write regression scores as CSV, a line for each row")
     add("--plot", metavar="FILE", help="save the plot of the loadings")
     add("--scree", metavar="FILE", help="save the scree plot of the parallel analysis")
-    parser.set_defaults(run=_efa)
-
-
-def _given(arguments: argparse.Namespace, *options: str) -> dict[str, Any]:
-    return {name: value for name in options if (value := getattr(arguments, name)) is not None}
+    add_file_options(parser, matrix=False)
+    parser.set_defaults(run=_efa, format="text", show=None)
 
 
 def _items(data: pd.DataFrame) -> list[str]:
@@ -67,21 +82,14 @@ def _items(data: pd.DataFrame) -> list[str]:
     return items
 
 
-def _save(path: str, write: Callable[[str], object]) -> None:
-    try:
-        write(path)
-    except (OSError, ValueError) as error:
-        raise SemError(f"Cannot write '{path}': {error}") from None
-
-
 def _count(items: dict[str, Any], arguments: argparse.Namespace) -> int:
     """Print the evidence on the number of factors, and return what parallel analysis suggests."""
     with warnings.catch_warnings():  # the parallel analysis's summary has the data's warnings
         warnings.simplefilter("ignore", mlsem.SemWarning)
-        parallel = mlsem.parallel_analysis(**items, **_given(arguments, "seed"))
+        parallel = mlsem.parallel_analysis(**items, **given(arguments, "seed"))
         test = mlsem.bartlett_test(**items)
         most = max(1, min(parallel.n_factors + 2, most_factors(len(items["items"]))))
-        table = mlsem.efa_table(**items, max_factors=most, **_given(arguments, *_EXTRACTION))
+        table = mlsem.efa_table(**items, max_factors=most, **given(arguments, *_EXTRACTION))
         try:
             adequacy = f"{mlsem.kmo(**items).overall:.3f}"
         except SemError as error:
@@ -93,26 +101,24 @@ def _count(items: dict[str, Any], arguments: argparse.Namespace) -> int:
     print("", parallel.summary(), "", "Fit by number of factors:", "", sep="\n")
     print(*table_lines(table), "", sep="\n")
     if arguments.scree:
-        _save(arguments.scree, parallel.plot().figure.savefig)  # type: ignore[union-attr]
+        save_figure(cast("Figure", parallel.plot().figure), arguments.scree)
     return min(parallel.n_factors, most)
 
 
 def _efa(arguments: argparse.Namespace) -> int:
-    data, n_factors = read_data(arguments.data), arguments.n_factors
-    if arguments.plot or arguments.scree:
-        require("matplotlib", "plot", "Plotting").use("agg")
+    data, n_factors = read_cases(arguments, arguments.items), arguments.n_factors
     items = {"data": data, "items": arguments.items or _items(data)}
-    items |= _given(arguments, "ordered", "missing")
+    items |= given(arguments, "ordered", "missing")
     if n_factors is None or arguments.scree:
         suggested = _count(items, arguments)
         if n_factors is None and not (n_factors := suggested):
             raise SemError("Parallel analysis finds no factor. To extract some anyway, give -n.")
-    result = mlsem.efa(n_factors=n_factors, **items, **_given(arguments, *_EXTRACTION, *_ROTATION))
+    result = mlsem.efa(n_factors=n_factors, **items, **given(arguments, *_EXTRACTION, *_ROTATION))
     print(result.summary(cutoff=arguments.cutoff, sort=arguments.sort, se=arguments.se))
     if arguments.syntax:
         print("\nConfirmatory Model:\n", result.to_syntax(arguments.cutoff), sep="\n")
     if arguments.scores:
-        _save(arguments.scores, result.scores().rename_axis("row").to_csv)
+        write_whole(arguments.scores, result.scores().to_csv(index_label="row"), (".csv",))
     if arguments.plot:
-        _save(arguments.plot, result.plot(cutoff=arguments.cutoff).figure.savefig)  # type: ignore[union-attr]
+        save_figure(cast("Figure", result.plot(cutoff=arguments.cutoff).figure), arguments.plot)
     return 0 if result.converged else NOT_CONVERGED

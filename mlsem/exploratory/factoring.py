@@ -117,8 +117,8 @@ class Factoring:
             found = listing(f"{names[i]} ({uniquenesses[i]:.3g})" for i in improper)
             yield (
                 f"Heywood case with {self.n_factors} factor(s): the uniqueness of {found} is on "
-                "its bound of zero or below it, so the solution is improper. That points to too many "
-                "factors, a factor with too few items, or too few rows."
+                "its bound of zero or below it, so the solution is improper. That points to too "
+                "many factors, a factor with too few items, or too few rows."
             )
 
 

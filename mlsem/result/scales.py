@@ -41,7 +41,7 @@ class ScaleMethods(FitBase, ScoreMethods):
             measurement_of(
                 implied,
                 self.spec.roles,
-                implied.observed_mean if model.settings.meanstructure else group.mean,
+                None if model.settings.meanstructure else group.mean,
             )
             for implied, group in zip(self.fitted.implied, model.sample.groups, strict=True)
         ]

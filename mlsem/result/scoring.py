@@ -169,6 +169,6 @@ def _new_rows(model: Model, data: pd.DataFrame | None, group: str | None) -> New
     group = group or settings.group
     if group is None and sample.labels != (None,):
         raise SemError("The model has groups. Name their column in the data with group.")
-    return NewRows(
-        data if data.columns.inferred_type == "string" else data.rename(columns=str), sample, group
-    )
+    if data.columns.inferred_type != "string":
+        data = data.rename(columns=str)
+    return NewRows(sample.design.completed(data) if sample.design else data, sample, group)
