@@ -8,7 +8,9 @@ import pandas as pd
 
 from mlsem.data.frame import as_frame, sample_from_frame
 from mlsem.data.ordinal import ordinal_columns
+from mlsem.data.sample import Sample
 from mlsem.data.statistics import is_by_group, sample_from_statistics
+from mlsem.data.terms import categorical_predictors, sample_with_terms
 from mlsem.errors import SemError, listing
 from mlsem.estimation.model import Model
 from mlsem.options import Options, Settings, resolve, several
@@ -45,10 +47,13 @@ class Request(Options):
 def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     """Check everything, and return the model with the warnings that its input calls for."""
     spec = request.model if isinstance(request.model, Spec) else Spec(request.model)
+    spec = spec.written or spec  # a fit's terms are coded anew for other data
     grouped = request.group is not None or is_by_group(request.sample_cov)
     has_intercepts = any(relation.op == "~1" for relation in spec.relations)
     data = None if request.data is None else as_frame(request.data)
-    ordinal, notes = _ordinal_outcomes(spec, data, request)
+    declared = several(request.ordered)
+    categorical = [] if data is None else categorical_predictors(spec, data, declared)
+    ordinal, notes = _ordinal_outcomes(spec, data, request, categorical)
     has_means = has_intercepts or request.sample_mean is not None
     settings = resolve(
         request, growth=growth, has_means=has_means, grouped=grouped, ordered=ordinal
@@ -56,7 +61,7 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     if has_intercepts and not settings.meanstructure:
         raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
     if data is None:
-        _check_statistics_suffice(request, settings)
+        _check_statistics_suffice(request, settings, spec)
         if request.meanstructure is None and request.sample_mean is None and grouped:
             unmeant = replace(request, meanstructure=has_intercepts)
             settings = resolve(unmeant, growth=growth, has_means=has_means, grouped=grouped)
@@ -68,7 +73,11 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
         for name in ("sample_cov", "sample_mean", "sample_nobs"):
             if getattr(request, name) is not None:
                 raise SemError(f"Give either data or {name}, not both.")
-        sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+        if spec.terms or categorical:
+            spec, sample = sample_with_terms(spec, data, settings, categorical)
+            settings = _with_terms_free(settings, spec, sample)
+        else:
+            sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
         columns = data.columns.tolist()
     if ordinal:
         counts = {name: len(categories) - 1 for name, categories in sample.categories.items()}
@@ -83,8 +92,20 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     return Model.of(table, sample, settings), notes
 
 
+def _with_terms_free(settings: Settings, spec: Spec, sample: Sample) -> Settings:
+    """Exempt from `group_equal` the regressions that only account for a term of an outcome."""
+    computed = sample.design.columns if sample.design and settings.group_equal else {}
+    names = [name for name in computed if name in spec.roles.endogenous]
+    exempt = [f"`{name}` ~~ `{name}`" for name in names]
+    exempt += [
+        f"`{lhs}` ~ `{rhs}`" for lhs, op, rhs, _, _ in spec.relations if lhs in names and op == "~"
+    ]
+    exempt += [f"`{name}` ~ 1" for name in names if settings.meanstructure]
+    return replace(settings, group_partial=(*settings.group_partial, *exempt))
+
+
 def _ordinal_outcomes(
-    spec: Spec, data: pd.DataFrame | None, options: Options
+    spec: Spec, data: pd.DataFrame | None, options: Options, categorical: Sequence[str]
 ) -> tuple[tuple[str, ...], list[str]]:
     """Find the outcomes that are declared ordinal, and warn of covariates that are."""
     with_thresholds = {relation.lhs for relation in spec.relations if relation.op == "|"}
@@ -100,16 +121,21 @@ def _ordinal_outcomes(
     found = {*ordinal_columns(data, options.ordered, spec.observed, covariates), *with_thresholds}
     notes = [
         f"The covariate '{name}' is ordinal, but enters the model as a number. If its steps may "
-        "differ in size, use dummy variables."
+        f"differ in size, use dummy variables: C({name})."
         for name in covariates
-        if name in found and data[name].nunique() > 2
+        if name in found and name not in categorical and data[name].nunique() > 2
     ]
     return tuple(x for x in spec.observed if x in found and x not in covariates), notes
 
 
-def _check_statistics_suffice(request: Request, settings: Settings) -> None:
+def _check_statistics_suffice(request: Request, settings: Settings, spec: Spec) -> None:
     if request.sample_cov is None:
         raise SemError("There are no data. Give a DataFrame, or sample_cov and sample_nobs.")
+    for name in spec.terms:
+        raise SemError(
+            f"The term {name} needs the raw data, not sample_cov. If the matrix has a row for it, "
+            f"name that row in backticks: `{name}`."
+        )
     estimator = settings.estimator
     needs_rows = {
         "group (give sample_cov as a dict by group instead)": settings.group,

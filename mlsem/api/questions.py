@@ -1,3 +1,5 @@
 """Effects, predictions and contrasts."""
 
-__all__: list[str] = []
+from mlsem.analysis.predictions import grid
+
+__all__ = ["grid"]

@@ -1,5 +1,6 @@
 """Take numbers from a DataFrame's columns, and name whatever is not one."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ from mlsem.errors import SemError, listing, suggestion
 from mlsem.linalg import Array
 
 _LARGEST = 1e70  # fourth powers must not overflow
+# Also as spreadsheets write them: "1,5", "12 %", "$3".
+_NUMBER = re.compile(r"\s*[-+−]?[$€£]?\s*[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?\s*[%€]?\s*")
 _CODES = frozenset(
     sign * float(digits)
     for sign in (1, -1)
@@ -41,6 +44,12 @@ def row_name(index: pd.Index, position: Any) -> str:
     return f"row {index[position]}" + ("" if index.is_unique else f" (position {position})")
 
 
+def is_text(column: pd.Series) -> bool:
+    """Tell whether a column holds text and no number: a stray word among numbers does not count."""
+    cells = [x for x in column.dropna().unique() if not isinstance(x, str) or x.strip()]
+    return bool(cells) and all(isinstance(x, str) and not _NUMBER.fullmatch(x) for x in cells)
+
+
 def numbers(column: pd.Series) -> Array:
     """Return a column as floats, with NaN where it is missing."""
     cells = column.values
@@ -54,6 +63,12 @@ def numbers(column: pd.Series) -> Array:
     for position in np.flatnonzero(np.isnan(values) & objects.notna().to_numpy()):
         cell = objects.iloc[position]
         if not isinstance(cell, str) or cell.strip():
+            if is_text(column):
+                raise SemError(
+                    f"Column '{column.name}' holds text ({listing(objects.dropna().unique(), 4)}), "
+                    "where numbers should be. Text can be a predictor, but not an outcome or an "
+                    "indicator; for those, use numbers or an ordered pandas categorical."
+                )
             raise SemError(
                 f"Column '{column.name}' has the text {cell!r} in "
                 f"{row_name(column.index, position)}, where a number should be. Correct it, or "

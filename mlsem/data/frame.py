@@ -1,6 +1,7 @@
 """From a DataFrame to a sample: choose the rows, split the groups and take their moments."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -38,12 +39,24 @@ def sample_from_frame(
 ) -> Sample:
     """Check the columns `names`, and reduce them to a sample."""
     by_group, categories, notes = select_cases(data, names, settings, covariates)
-    reduction, groups = Reduction(tuple(names), categories, tuple(covariates), settings.ranks), []
+    sample = sample_from_cases(by_group, names, categories, covariates, settings.ranks)
+    return replace(sample, index=data.index, notes=(*notes, *sample.notes))
+
+
+def sample_from_cases(
+    by_group: Mapping[Any, Cases],
+    names: Sequence[str],
+    categories: Categories,
+    covariates: Sequence[str],
+    ranks: bool,
+) -> Sample:
+    """Reduce each group's rows, which are centred in place."""
+    reduction, groups, notes = Reduction(tuple(names), categories, tuple(covariates), ranks), [], []
     for label, cases in by_group.items():
         group, doubts = reduction.group(label, cases)
         groups.append(group)
         notes += doubts
-    return Sample(tuple(names), tuple(groups), data.index, tuple(notes), categories=categories)
+    return Sample(tuple(names), tuple(groups), notes=tuple(notes), categories=categories)
 
 
 def select_cases(

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mlsem.data.arrangement import Statistics
+from mlsem.data.codings import Design
 from mlsem.data.ranks import rank_influence
 from mlsem.linalg import Array, Indices, submatrix
 
@@ -65,7 +66,8 @@ class Group:
 class Sample:
     """The groups, over the variables `names`. `index` is the input's, dropped rows included.
 
-    `categories` lists each ordinal variable's values, in the order of their codes.
+    `categories` lists each ordinal variable's values, in the order of their codes. `design` has
+    the knots and levels behind the columns of regression terms.
     """
 
     names: tuple[str, ...]
@@ -74,6 +76,7 @@ class Sample:
     notes: tuple[str, ...] = ()
     is_correlation: bool = False
     categories: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    design: Design | None = None
 
     @property
     def n(self) -> int:

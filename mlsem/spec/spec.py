@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from mlsem import limits
 from mlsem.errors import SemError
 from mlsem.spec.roles import Roles, find_roles
-from mlsem.syntax.parser import merge_modifiers, parse
+from mlsem.syntax.parser import merge_modifiers, parse_with_terms
 from mlsem.syntax.source import Source
 from mlsem.syntax.statements import Constraint, Definition, Key, Relation, parameter_key
+from mlsem.syntax.terms import Term
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +33,8 @@ class Spec:
     definitions: tuple[Definition, ...] = field(init=False, compare=False)
     constraints: tuple[Constraint, ...] = field(init=False, compare=False)
     roles: Roles = field(init=False, compare=False)
+    terms: dict[str, Term] = field(init=False, compare=False)
+    written: "Spec | None" = field(init=False, compare=False, default=None)
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
@@ -40,13 +43,14 @@ class Spec:
                 "The model comes first and the data second."
             )
         source = Source.cleaned(self.text)
-        statements = parse(source)
+        statements, terms = parse_with_terms(source)
         written = [s for s in statements if isinstance(s, Relation)]
         phantoms = [r.lhs for r in written if r.op == "=~" and not r.rhs]
         relations = _merged([r for r in written if r.op != "=~" or r.rhs], source)
         roles = find_roles(relations, phantoms)
         if not roles.observed:
             raise SemError("The model has no observed variable. Write, say, 'f =~ x1 + x2 + x3'.")
+        _check_terms(terms, relations, roles, source)
         count = len(roles.observed) + len(roles.latent)
         limits.check_limit(count, limits.VARIABLES, "variables in the model")
         vars(self).update(
@@ -55,12 +59,21 @@ class Spec:
             definitions=tuple(s for s in statements if isinstance(s, Definition)),
             constraints=tuple(s for s in statements if isinstance(s, Constraint)),
             roles=roles,
+            terms=terms,
         )
 
     @property
     def observed(self) -> tuple[str, ...]:
-        """The variables that the data must hold."""
+        """The observed variables. A term is one of them; in a fit's `spec`, each column is."""
         return self.roles.observed
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that the data must hold: the observed variables, or those behind a term."""
+        spec = self.written or self
+        plain = [name for name in spec.observed if name not in spec.terms]
+        behind = [part.variable for term in spec.terms.values() for part in term.parts]
+        return tuple(dict.fromkeys(plain + behind))
 
     @property
     def latent(self) -> tuple[str, ...]:
@@ -73,17 +86,38 @@ class Spec:
         predicted = [name for name in self.observed if with_slopes and name not in covariates]
         slopes = tuple(Relation(y, "~", x, {}, 0) for y in predicted for x in covariates)
         roles = Roles(self.observed, (), {}, covariates, (), (), frozenset(predicted))
-        baseline = copy.copy(self)
-        vars(baseline).update(
-            text="", relations=slopes, definitions=(), constraints=(), roles=roles
-        )
+        baseline = self.rewritten(slopes, roles)
+        vars(baseline).update(text="", definitions=(), constraints=(), written=None)
         return baseline
+
+    def rewritten(self, relations: tuple[Relation, ...], roles: Roles) -> "Spec":
+        """Return this model with other relations, free of terms. It keeps this one as `written`."""
+        spec = copy.copy(self)
+        vars(spec).update(relations=relations, roles=roles, terms={}, written=self)
+        return spec
 
     def __str__(self) -> str:
         return self.text
 
     def __repr__(self) -> str:
         return f"Spec({self.text!r})"
+
+
+def _check_terms(
+    terms: dict[str, Term], relations: tuple[Relation, ...], roles: Roles, source: Source
+) -> None:
+    for name, term in terms.items():
+        for factor in (part.variable for part in term.parts if part.variable in roles.latent):
+            raise source.error(
+                term.position,
+                f"'{name}' involves the latent variable '{factor}'. Products, categories and "
+                "splines can be made only of observed variables. Use a scale score, or compare "
+                "groups.",
+            )
+        predicts = any(r.op == "~" and r.rhs == name for r in relations)
+        if name in roles.endogenous or not predicts:
+            message = f"'{name}' is a term, which can only be a predictor, on the right of '~'."
+            raise source.error(term.position, f"{message} Otherwise, add it as a column.")
 
 
 def _merged(relations: list[Relation], source: Source) -> tuple[Relation, ...]:

@@ -10,6 +10,7 @@ from mlsem.errors import suggestion
 from mlsem.syntax.evaluation import evaluate
 from mlsem.syntax.expressions import Call, Expression, names_in, parse_expression, parse_factor
 from mlsem.syntax.functions import FUNCTIONS
+from mlsem.syntax.terms import at_coding
 from mlsem.syntax.tokens import NAMES, Tokens
 
 Modifiers = dict[str, tuple[Any, ...]]
@@ -24,7 +25,8 @@ def at_modifier(tokens: Tokens) -> bool:
     token, following = tokens.next, tokens.peek(1)
     if token.kind in ("-", "(", "string") or following.kind in ("*", "?", "/", "^"):
         return True
-    return token.kind == "name" and following.kind == "(" and not following.starts_line
+    is_call = token.kind == "name" and following.kind == "(" and not following.starts_line
+    return is_call and not at_coding(tokens)
 
 
 def parse_modifier(tokens: Tokens) -> Modifiers:
@@ -43,7 +45,11 @@ def parse_modifier(tokens: Tokens) -> Modifiers:
         raise tokens.source.error(token.position, f"lavaan's {token.text}() is not supported.")
     else:
         hint = suggestion(token.text, (*_NUMERIC, *_TEXTUAL))
-        raise tokens.source.error(token.position, f"There is no modifier {token.text}().{hint}")
+        raise tokens.source.error(
+            token.position,
+            f"There is no modifier {token.text}().{hint} The terms are a:b, C(x) and bs(x, df=5); "
+            "add any other as a column.",
+        )
     if modifiers.keys() == {"fixed"} and tokens.accept("?"):
         return {"start": modifiers["fixed"]}
     if not tokens.accept("*"):

@@ -11,7 +11,8 @@ from mlsem.syntax.expressions import Name, difference, parse_expression
 from mlsem.syntax.modifiers import Modifiers, at_modifier, parse_modifier
 from mlsem.syntax.source import Source
 from mlsem.syntax.statements import Constraint, Definition, Relation, Statement
-from mlsem.syntax.tokens import NAMES, Tokens
+from mlsem.syntax.terms import Term, parse_variable
+from mlsem.syntax.tokens import Tokens
 
 _RELATIONS = ("=~", "~", "~~", "|", "~*~")
 _COMPARISONS = {"==": "==", "<": "<", "<=": "<", ">": ">", ">=": ">"}
@@ -25,7 +26,12 @@ _BLOCKS = {
 
 
 def parse(source: Source) -> list[Statement]:
-    """Parse a whole model."""
+    """Parse a whole model. A regression term stands in its relations by name."""
+    return parse_with_terms(source)[0]
+
+
+def parse_with_terms(source: Source) -> tuple[list[Statement], dict[str, Term]]:
+    """Parse a whole model, and say what its regression terms are made of."""
     tokens = Tokens(source)
     statements: list[Statement] = []
     while tokens.next.kind != "end":
@@ -35,7 +41,7 @@ def parse(source: Source) -> list[Statement]:
         limits.check_limit(len(statements), limits.TABLE_ROWS, "parameters in the model's text")
         if not (tokens.next.starts_line or tokens.next.kind == ";"):
             raise tokens.unexpected("the end of the statement")
-    return statements
+    return statements, {str(term): term for term in tokens.terms.values()}
 
 
 def merge_modifiers(
@@ -112,15 +118,7 @@ def _left_name(tokens: Tokens) -> str:
         position = tokens.next.position
         parse_modifier(tokens)
         raise tokens.source.error(position, "A modifier belongs on the right of the operator.")
-    return _name(tokens)
-
-
-def _name(tokens: Tokens) -> str:
-    if tokens.next.kind in NAMES:
-        return tokens.take().text
-    if tokens.next.kind == "number" and tokens.peek(1).kind == "name":
-        tokens.take()  # so that the error shows the name in backticks
-    raise tokens.unexpected("a variable's name")
+    return parse_variable(tokens)
 
 
 def _term(tokens: Tokens, op: str) -> tuple[str, str, Modifiers, int]:
@@ -136,9 +134,4 @@ def _term(tokens: Tokens, op: str) -> tuple[str, str, Modifiers, int]:
             raise tokens.unexpected("a variable (fix a value with 0.5*x, an intercept with 0.5*1)")
         tokens.take()
         return "~1" if op == "~" else op, "", modifiers, token.position
-    name = _name(tokens)
-    if tokens.next.kind == ":":
-        raise tokens.source.error(
-            tokens.next.position, "Products are not supported: add the product as a column."
-        )
-    return op, name, modifiers, token.position
+    return op, parse_variable(tokens), modifiers, token.position

@@ -1,7 +1,7 @@
 """Split model text into tokens, and step through them."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mlsem.errors import SemError
 from mlsem.syntax.source import Source
@@ -70,10 +70,11 @@ def _tokenize(source: Source) -> list[Token]:
 
 
 class Tokens:
-    """A cursor over the tokens of a source."""
+    """A cursor over the tokens of a source. `terms` are the regression terms read so far."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.terms: dict[tuple[str, ...], Any] = {}
         self._tokens = _tokenize(source)
         self._index = 0
         self.next = self._tokens[0]

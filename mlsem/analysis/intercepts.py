@@ -1,0 +1,42 @@
+"""Give a model without means the free intercepts that predictions need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlsem.analysis.interventions import covariance_root
+from mlsem.estimation.model import Model
+from mlsem.linalg import Array, chunks
+from mlsem.spec.table import build_table
+
+
+def with_intercepts(model: Model) -> Model:
+    """Return the model with a saturated mean structure; itself if it has means or cannot have."""
+    if model.settings.meanstructure or model.settings.ranks or model.sample.index is None:
+        return model
+    coding = tuple(x for x in model.settings.effect_coding if x != "intercepts")
+    settings = replace(model.settings, meanstructure=True, effect_coding=coding)
+    table = build_table(model.table.spec, settings, model.sample.labels)
+    return Model.of(table, model.sample, settings)
+
+
+def draw_intercepts(model: Model, values: Array, rng: np.random.Generator) -> Array:
+    """Complete posterior draws of a model's rows to draws for `with_intercepts(model)`.
+
+    Under a flat prior the means are normal around the sample's, with the covariances `Σ / n`,
+    where `Σ` is conditional on the fixed covariates.
+    """
+    table, layout = with_intercepts(model).table, model.layout
+    is_intercept = np.array([row.op == "~1" for row in table.rows])
+    completed = np.zeros((len(values), len(table.rows)))
+    completed[:, ~is_intercept] = values
+    # Each group's intercepts are in the order of the layout: the observed variables first.
+    places = np.flatnonzero(is_intercept).reshape(len(table.groups), -1)[:, : layout.n_observed]
+    observed = (..., layout.observed, layout.observed)
+    for run in chunks(len(values), layout.size**2):
+        groups = zip(model.sample.groups, model.implied(values[run]), places, strict=True)
+        for group, implied, own in groups:
+            root = covariance_root(implied.cov_given(np.append(0, model.given))[observed] / group.n)
+            means = group.mean[:, None] + root @ rng.standard_normal((*root.shape[:-1], 1))
+            completed[run, own] = np.linalg.solve(implied.effects[observed], means)[..., 0]
+    return completed

@@ -1,0 +1,105 @@
+"""Plots of predictions, effects and contrasts."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem.report import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _text(value: Any) -> str:
+    return style.plain(f"{value:.3g}" if isinstance(value, float) else value)
+
+
+def _colour(number: int) -> str:
+    return style.COLOURS[number % len(style.COLOURS)]
+
+
+def predictions(
+    at: pd.DataFrame,
+    table: pd.DataFrame,
+    outcome: str,
+    x: str,
+    by: Sequence[str],
+    ax: "Axes | None",
+) -> "Axes":
+    """Draw a line with its band, or points with bars, for each combination of `by`."""
+    ax = style.axes_or_new(ax, 6, 4)
+    codes, levels = pd.factorize(at[x])
+    discrete = at[x].dtype.kind not in "fiu" or len(levels) <= 2
+    series = list(at.groupby(list(by), sort=False)) if by else [((), at)]
+    for i, (key, part) in enumerate(series):
+        part = part if discrete else part.sort_values(x)
+        est, low, high = table.loc[part.index, ["est", "ci_lower", "ci_upper"]].to_numpy().T
+        label, colour = ", ".join(map(_text, key)), _colour(i)
+        if discrete:
+            places = codes[part.index] + (i - (len(series) - 1) / 2) * 0.4 / len(series)
+            ax.vlines(places, low, high, color=colour)
+            ax.plot(places, est, "o", color=colour, label=label)
+        else:
+            ax.fill_between(part[x], low, high, color=colour, alpha=0.2, linewidth=0)
+            ax.plot(part[x], est, color=colour, label=label)
+    if discrete:
+        ax.set_xticks(range(len(levels)), list(map(_text, levels)))
+        ax.set_xlim(-0.5, len(levels) - 0.5)
+    ax.set(xlabel=style.plain(x), ylabel=f"Expected {style.plain(outcome)}")
+    if by:
+        ax.legend(title=style.plain(", ".join(by)), frameon=False)
+    return ax
+
+
+def effects(table: pd.DataFrame, standardized: bool, ax: "Axes | None") -> "Axes":
+    """Draw each effect with its interval, the groups side by side."""
+    kinds = {"path": "via ", "through": "through "}
+    names = [
+        f"{row.cause} → {row.outcome}: {kinds.get(row.effect, row.effect)}{row.via}"
+        for row in table.itertuples()
+    ]
+    places, names = pd.factorize(pd.Series(names))
+    groups, labels = pd.factorize(table.get("group", pd.Series("", table.index)))
+    ax = style.axes_or_new(ax, 7, min(1 + 0.3 * len(names), 60))
+    for i, label in enumerate(labels):
+        part, heights = table[groups == i], places[groups == i]
+        heights = heights + (i - (len(labels) - 1) / 2) * 0.5 / len(labels)
+        ax.hlines(heights, part["ci_lower"], part["ci_upper"], color=_colour(i))
+        ax.plot(part["est"], heights, "o", color=_colour(i), label=_text(label))
+    ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
+    ax.set_yticks(range(len(names)), [style.plain(x).replace("->", "→") for x in names])
+    ax.set(
+        ylim=(len(names) - 0.5, -0.5), xlabel="Standardized effect" if standardized else "Effect"
+    )
+    if len(labels) > 1:
+        ax.legend(frameon=False)
+    return ax
+
+
+def contrast(
+    draws: pd.DataFrame, outcome: str, level: float, label: str | None, ax: "Axes | None"
+) -> "Axes":
+    """Draw each column's density, with its interval shaded."""
+    from scipy.stats import gaussian_kde
+
+    ax = style.axes_or_new(ax, 6, 3.5)
+    for name, column in draws.items():
+        values, colour = column.dropna().to_numpy(), _colour(len(ax.get_legend_handles_labels()[0]))
+        parts = [label] * (label is not None) + [*np.atleast_1d(name)] * (draws.shape[1] > 1)
+        text = style.plain(", ".join(map(str, parts)) or "contrast")
+        if not len(values) or np.ptp(values) == 0:
+            ax.axvline(column.mean(), color=colour, label=text)
+            continue
+        low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2])
+        x = np.union1d(np.linspace(*np.quantile(values, [0.0002, 0.9998]), 200), [low, high])
+        density, inside = gaussian_kde(values)(x), (low <= x) & (x <= high)
+        ax.plot(x, density, color=colour, label=text)
+        ax.fill_between(x[inside], density[inside], color=colour, alpha=0.25, linewidth=0)
+    ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
+    ax.set(xlabel=f"Difference in {style.plain(outcome)}", ylabel="Density")
+    ax.set_ylim(0, 1.05 * ax.dataLim.y1)
+    if label is not None or draws.shape[1] > 1:
+        ax.legend(frameon=False)
+    return ax
