@@ -173,7 +173,8 @@ def compare(
     """Set the MLE beside the posterior of the same model and data, and say why they differ."""
     if not (isinstance(fit, Fit) and isinstance(posterior, Posterior)):
         raise SemError(
-            "compare takes a fit from mlsem and then a posterior from bayes. To rank posteriors, use bayes.fit_table."
+            "compare takes a fit from mlsem and then a posterior from bayes. To rank posteriors, "
+            "use bayes.fit_table."
         )
     if posterior.record.problem.prior_only:
         raise SemError("These are draws from the prior. Sample without prior_only to compare.")

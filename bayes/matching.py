@@ -40,7 +40,7 @@ def matching_rows(ours: Model, theirs: Model) -> Indices:
     if ours.settings.meanstructure != theirs.settings.meanstructure:
         raise refusal("only one has a meanstructure")
     keys = [{(row.group, row.key): i for i, row in enumerate(t.rows)} for t in (a, b)]
-    for table, own, other in ((a, *keys), (b, *keys[::-1])):
+    for table, own, other in ((a, keys[0], keys[1]), (b, keys[1], keys[0])):
         if odd := [table.row_name(i) for key, i in own.items() if key not in other]:
             raise refusal(f"only one has {listing(odd)}")
     order = np.array([keys[1][key] for key in keys[0]], np.intp)

@@ -168,10 +168,9 @@ class Posterior:
         sample, parts = self.record.model.sample, []
         for g, group in enumerate(sample.groups):
             rows = self._replicates(g, draws, prior)
-            known = group.cases is not None and sample.index is not None
-            labels = (
-                sample.index[group.cases.positions].to_flat_index() if known else range(group.n)
-            )  # type: ignore[index, union-attr]
+            labels = pd.RangeIndex(group.n)
+            if group.cases is not None and sample.index is not None:
+                labels = sample.index[group.cases.positions].to_flat_index()
             index = pd.MultiIndex.from_product([range(len(rows)), labels], names=["draw", "row"])
             parts.append(pd.DataFrame(np.concatenate(list(rows)), index, list(sample.names)))
         if sample.labels[0] is None:
@@ -186,7 +185,7 @@ class Posterior:
 
     @quiet_numerics()
     def residuals(self, kind: str = "raw") -> pd.DataFrame:
-        """Return the mean of observed less replicated covariances ("raw") or correlations ("cor")."""
+        """Return observed less replicated covariances ("raw") or correlations ("cor")."""
         labels, names = self._table.groups, self.spec.observed
         parts = [frames.square(self._residuals(g, kind).mean(0), names) for g in range(len(labels))]
         return frames.by_group(labels, parts)

@@ -130,7 +130,7 @@ class Problem:
     def allowed(self, free: Array) -> Any:
         """Tell whether θ, or each of a batch, meets what the sites alone do not ensure."""
         bounded, constraints = self.plan.bounded, self.table.constraints
-        allowed = np.True_
+        allowed: Any = np.True_
         if bounded:
             own = free[..., bounded]
             allowed = (

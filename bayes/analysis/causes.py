@@ -55,7 +55,7 @@ def explain(
             if improper:
                 found["inadmissible"] = improper
             elif walls:
-                found["prior"] = f"{prior(walls[0])} excludes its MLE"
+                found["prior"] = f"{prior(int(walls[0]))} excludes its MLE"
             if far and pull / gap > _SHARE:
                 source = prior(int((pulls[i] * gap).argmax()))
                 found["prior"] = (

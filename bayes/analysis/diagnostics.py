@@ -1,5 +1,8 @@
 """Whether the draws can be trusted: rank-normalised split R-hat, bulk ESS and divergences."""
 
+# arviz-stats is only partly typed.
+# mypy: disable-error-code="attr-defined, no-untyped-call"
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

@@ -1,5 +1,8 @@
 """Measures of fit, each computed when first asked for. docs/bayes.md gives the formulas."""
 
+# arviz-stats is only partly typed.
+# mypy: disable-error-code="attr-defined, no-untyped-call"
+
 import warnings
 from functools import cached_property
 from typing import Any

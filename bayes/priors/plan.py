@@ -39,14 +39,15 @@ class Plan:
 def written_priors(table: ParameterTable) -> dict[int, Prior]:
     """Read each `prior()` of the model's text, by parameter."""
     written: dict[int, Prior] = {}
-    is_free = (table.index >= 0).reshape(len(table.groups), -1).any(0)
+    is_free = table.index.reshape(len(table.groups), -1).max(0) >= 0
     for position, (row, parameter) in enumerate(zip(table.rows, table.index, strict=True)):
         if row.prior is None:
             continue
         prior = parse_prior(row.prior, row.name)
         if not is_free[position % table.rows_per_group]:
             raise SemError(
-                f"'{row.name}' is fixed, so it cannot have a prior. Free it with NA*, or drop prior()."
+                f"'{row.name}' is fixed, so it cannot have a prior. Free it with NA*, or drop "
+                "prior()."
             )
         if parameter >= 0 and written.setdefault(int(parameter), prior) != prior:
             raise SemError(
@@ -68,7 +69,7 @@ class _Planner:
         self.written, self.names = written_priors(table), table.free_names()
         self.lower, self.upper = constraints.lower, constraints.upper
         self.has_bounds = np.isfinite(self.lower) | np.isfinite(self.upper)
-        self.in_equality = constraints.coefficients.any(0)
+        self.in_equality = np.abs(constraints.coefficients).sum(0) > 0
         # A label that joins a variance to something else must stay positive, so that row leads.
         self.leaders = table.first_rows.copy()
         for position in table.free_rows[::-1]:
@@ -188,7 +189,7 @@ class _Planner:
 
     def wishart(self, block: Block, places: Indices, owned: list[int]) -> Prior | None:
         """Return the inverse Wishart prior that was asked for this block, if any."""
-        members = [i for i in places.flat if i >= 0 and i not in self.sites]
+        members = [i for i in places.ravel().tolist() if i >= 0 and i not in self.sites]
         written = {self.written[i] for i in members if i in self.written}
         prior = next((x for x in written if x.family == "invwishart"), None)
         if prior is None and block.latent and (prior := self.classes.get("latent_covariance")):

@@ -92,7 +92,7 @@ class Bartlett:
     def apply(self, free: Array) -> Pull:
         """Make the change."""
         triangle = self._triangle.read(free)
-        usable = (diagonal(triangle) > 0).all(-1)[..., None, None]
+        usable = np.expand_dims((diagonal(triangle) > 0).all(-1), (-2, -1))
         inverse = np.linalg.inv(np.where(usable, triangle, np.nan))
         root = self._root @ inverse.mT
         self._triangle.write(free, root @ root.mT)

@@ -1,4 +1,4 @@
-"""Plots of a posterior, alone and beside the MLE. None is shown: each returns its figure or axes."""
+"""Plots of a posterior, alone and beside the MLE. Each returns its figure or axes."""
 
 import math
 from collections.abc import Sequence

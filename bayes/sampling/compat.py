@@ -1,5 +1,8 @@
 """Where PyMC 5 (with PyTensor 2 and ArviZ 0) and PyMC 6 (PyTensor 3, ArviZ 1) differ."""
 
+# Each branch is right for only one version.
+# mypy: disable-error-code="arg-type, attr-defined"
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +11,7 @@ import xarray as xr
 from pytensor.graph.op import Op
 
 
-class Differentiable(Op):  # type: ignore[misc]
+class Differentiable(Op):
     """An `Op` whose `pullback`, as PyTensor 3 calls it, also serves PyTensor 2."""
 
     if not hasattr(Op, "pullback"):

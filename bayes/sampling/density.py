@@ -1,5 +1,8 @@
 """The PyMC model's compiled log density, on the unconstrained scale `u`, and its mode."""
 
+# PyTensor is only partly typed.
+# mypy: disable-error-code="arg-type, attr-defined, no-untyped-call"
+
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -70,7 +73,7 @@ class Frame:
 
     def locate(self, u: Array) -> Array:
         """Return `z` for each `u`."""
-        return np.linalg.solve(self.root, (u - self.centre).T).T
+        return np.asarray(np.linalg.solve(self.root, (u - self.centre).T).T, float)
 
     def view(self, density: Density) -> Any:
         """Return the density and its gradient as a function of `z`."""

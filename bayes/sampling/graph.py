@@ -4,6 +4,9 @@ The priors' arguments enter as shared variables. The compiled code then depends 
 families a model uses, and a new model finds it in the cache.
 """
 
+# PyTensor is only partly typed.
+# mypy: disable-error-code="attr-defined, index, no-untyped-call, override"
+
 from typing import Any
 
 import numpy as np
@@ -73,7 +76,7 @@ class _PulledBack(_OfSites):
             outputs[0][0] = pull(inputs[1] * forward_signs(self.problem.reflections, free))
 
 
-class Softplus(Transform):  # type: ignore[misc]
+class Softplus(Transform):
     """Positive values on a scale that is logarithmic below `knee` and linear above.
 
     The posterior of an SD that may be near zero has, on the log scale, a long tail on one side
