@@ -133,7 +133,8 @@ def _report(
 ) -> None:
     models: list[page.Block] = []
     for name, fit in fits.items():
-        models += [f"{name}. {stated_options(fit)}", page.Code(inspect.cleandoc(fit.spec.text))]
+        options = stated_options(fit.fitted.model)
+        models += [f"{name}. {options}", page.Code(inspect.cleandoc(fit.spec.text))]
     sections: dict[str, list[page.Block]] = {
         "Models": models,
         "Warnings": page.warning_blocks(warnings),

@@ -16,7 +16,7 @@ SECTIONS = {
     "~~": "Covariances",
     "~1": "Intercepts and means",
     "|": "Thresholds",
-    "variances": "Variances and residual variances",
+    "variances": "(Residual) variances",
     "~*~": "Scale factors",
     ":=": "Defined parameters",
 }

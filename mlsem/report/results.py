@@ -9,13 +9,20 @@ from mlsem.data.frame import choose_groups
 from mlsem.errors import SemError
 from mlsem.spec.spec import Spec
 
-NOT_CONVERGED = "did not converge, so its numbers are not estimates"
+NOT_CONVERGED = "did not converge: do not report it"
 IMPROPER = "has an improper solution"
 _ARROWS = {"=~": "{0} → {1}", "~": "{1} → {0}", "~~": "{0} ↔ {1}", "|": "{0} | {1}"}
 
 
+class Measured(Protocol):
+    """Anything with measures of fit, an exploratory analysis too."""
+
+    def fit_measures(self) -> pd.Series:
+        """Return the measures of fit."""
+
+
 @runtime_checkable
-class Result(Protocol):
+class Result(Measured, Protocol):
     """A model with estimates. Its frames have `lhs op rhs label est`, and `se` or `sd`."""
 
     @property
@@ -31,9 +38,6 @@ class Result(Protocol):
 
     def standardized(self, *, level: float = ...) -> pd.DataFrame:
         """Return the same rows, standardized."""
-
-    def fit_measures(self) -> pd.Series:
-        """Return the measures of fit."""
 
 
 def named_results(results: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Result]:

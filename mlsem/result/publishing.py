@@ -9,6 +9,7 @@ import pandas as pd
 
 from mlsem.analysis.residuals import KINDS, _compared
 from mlsem.errors import SemError
+from mlsem.estimation.model import Model
 from mlsem.linalg import correlation, quiet_numerics
 from mlsem.options import choice
 from mlsem.report import frames, page, summary
@@ -83,10 +84,10 @@ class PublishingMethods(Publishable, FitBase):
         It also has the warnings, residuals, modification indices, versions and seed.
         """
         check_output(path, page.SUFFIXES)
-        return page.write_page(path, title, report_sections(cast("Fit", self)))
+        return page.write_page(path, title, _sections(cast("Fit", self)))
 
 
-def report_sections(fit: "Fit") -> dict[str, list[page.Block]]:
+def _sections(fit: "Fit") -> dict[str, list[page.Block]]:
     """Return the sections of a fit's report, by heading."""
     settings, labels = fit.fitted.model.settings, fit.fitted.table.groups
     method = [*summary.heading(fit.fitted), *summary.errors_heading(fit.fitted)]
@@ -96,7 +97,7 @@ def report_sections(fit: "Fit") -> dict[str, list[page.Block]]:
     return {
         "Model": [
             page.Code(inspect.cleandoc(fit.spec.text)),
-            stated_options(fit),
+            stated_options(fit.fitted.model),
             page.Code("\n".join(method)),
         ],
         "Warnings": page.warning_blocks(fit.warnings),
@@ -104,14 +105,14 @@ def report_sections(fit: "Fit") -> dict[str, list[page.Block]]:
         "Diagram": diagram_blocks(fit),
         "Estimates": [fit.estimates_table(ci=True, digits=3), *_explained(fit)],
         "Residuals": residuals,
-        "Modification indices": page.attempted(partial(_modifications, fit)),
+        "Modification indices": modification_blocks(fit),
         "Versions and seed": page.provenance(settings.seed),
     }
 
 
-def stated_options(fit: "Fit") -> str:
+def stated_options(model: Model) -> str:
     """State the options that change the model or its rows, which its text does not show."""
-    settings = fit.fitted.model.settings
+    settings = model.settings
     names = "growth meanstructure std_lv orthogonal effect_coding group group_equal group_partial"
     names += " missing ordered ranks cluster sampling_weights"
     values = {"estimator": settings.estimator.name}
@@ -119,7 +120,7 @@ def stated_options(fit: "Fit") -> str:
     shown = [f"{name}={value!r}" for name, value in values.items() if value]
     if settings.estimator.se == "bootstrap":
         shown.append(f"bootstrap={settings.bootstrap}")
-    if fit.spec.roles.covariates:
+    if model.table.spec.roles.covariates:
         shown.append(f"fixed_x={settings.fixed_x}")
     return f"Options: {', '.join(shown)}."
 
@@ -130,6 +131,11 @@ def _explained(fit: "Fit") -> list[page.Block]:
         return []
     levels = ["Group", "Variable"][-rsquare.index.nlevels :]
     return [frame_table(rsquare.rename_axis(levels).reset_index(name="R²"), "Explained Variance")]
+
+
+def modification_blocks(fit: "Fit") -> list[page.Block]:
+    """Tabulate the largest modification indices, or say why there are none."""
+    return page.attempted(partial(_modifications, fit))
 
 
 def _modifications(fit: "Fit") -> list[page.Block]:

@@ -129,7 +129,9 @@ def test_lrt(run):
     assert table["model"].tolist() == ["model.lav", "zero.lav"]
     assert table["chisq_diff"][1] == pytest.approx(68.222, abs=5e-4)
     assert "68.22" in Path("a.html").read_text("utf-8")
-    assert r"$\Delta\chi^2$ &  & 68.22" in run("lrt zero.lav model.lav data.csv --format latex").out
+    assert (
+        r"\ensuremath{^2} &  & 68.22" in run("lrt zero.lav model.lav data.csv --format latex").out
+    )
 
 
 def test_invariance(run):

@@ -1,15 +1,15 @@
 """Tables of estimates, fit and tests, worded and rounded by the APA's manual (7th edition)."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from mlsem.errors import SemError, listing
 from mlsem.options import several, whole_number
 from mlsem.report.parameters import SECTIONS, aligned
-from mlsem.report.results import Result, defect, spread
+from mlsem.report.results import Measured, Result, defect, spread
 from mlsem.report.tables.table import Cell, Table
 from mlsem.report.text import number
 
@@ -39,6 +39,17 @@ _MEASURES = {
 _COUNTS = ("ntotal", "npar", "df", "baseline_df")
 _STATISTICS = ("chisq", "aic", "bic", "dic", "waic", "looic", "logl", "marginal", "baseline_chisq")
 _INDICES = ("cfi", "tli", "rmsea", "srmr", "ppp", "bcfi", "btli", "brmsea")
+_UNITLESS = {"pvalue": "p", "std_all": "Std.", "diff_se": "Diff/SE", "sd_ratio": "SD/SE"}
+_TERMS = {
+    "M": "posterior mean",
+    "SD": "posterior standard deviation",
+    "CI": "confidence interval",
+    "CrI": "credible interval",
+    "LL": "lower limit",
+    "UL": "upper limit",
+    "Std.": "completely standardized estimate",
+    "Diff/SE": "M less the estimate, in standard errors",
+}
 _EMPTY = Cell("")
 
 
@@ -71,10 +82,14 @@ def _measure_label(name: str) -> str:
     return f"Δ{_measure_label(base)}" if version == "diff" else _MEASURES.get(name, name)
 
 
-def _cautions(results: Mapping[str, Result]) -> Iterator[str]:
-    for name, result in results.items():
-        if flaw := defect(result):
-            yield f"{name if len(results) > 1 else 'The model'} {flaw}."
+def cautioned(table: Table, results: Mapping[str, object]) -> Table:
+    """Add to a table's note which of its models did not converge, or are improper."""
+    cautions = [
+        f"{name if len(results) > 1 else 'The model'} {flaw}."
+        for name, result in results.items()
+        if (flaw := defect(result))
+    ]
+    return replace(table, note=" ".join([table.note, *cautions]).strip())
 
 
 def _usual(measures: pd.Series) -> list[str]:
@@ -86,7 +101,7 @@ def _usual(measures: pd.Series) -> list[str]:
     return [name for name in names if name in measures]
 
 
-def measures_table(results: Mapping[str, Result], measures: str | Sequence[str] | None) -> Table:
+def measures_table(results: Mapping[str, Measured], measures: str | Sequence[str] | None) -> Table:
     """Put fit measures in rows and models in columns."""
     values = {model: result.fit_measures() for model, result in results.items()}
     everything = list(values.values())
@@ -107,13 +122,13 @@ def measures_table(results: Mapping[str, Result], measures: str | Sequence[str] 
     ]
     notes = ["CI = confidence interval; LL = lower limit; UL = upper limit."]
     notes *= any("_ci_" in name for name in names)
-    samples = {frozenset(result.spec.observed) for result in results.values()}
+    samples = {frozenset(x.spec.observed) for x in results.values() if isinstance(x, Result)}
     sizes = {series["ntotal"] for series in everything if "ntotal" in series}
     if len(samples) > 1 or len(sizes) > 1:
         notes.append("The models' data differ, so their information criteria cannot be compared.")
     models = ["Value"] if list(results) == ["Model 1"] else results
     headings = [("", "Measure"), *(("", model) for model in models)]
-    return Table("Model Fit", headings, rows, " ".join([*notes, *_cautions(results)]))
+    return cautioned(Table("Model Fit", headings, rows, " ".join(notes)), results)
 
 
 def _place(name: str) -> tuple[int, bool]:
@@ -159,12 +174,25 @@ def estimates_table(
         if not standardized and "std_all" not in frame:
             frame["std_all"] = result.standardized()["est"]
         frames[model] = frame
+    title = "Standardized Estimates" if standardized else "Parameter Estimates"
+    return cautioned(side_by_side(frames, title, parameters, ci, level, digits), results)
+
+
+def side_by_side(
+    frames: Mapping[str, pd.DataFrame],
+    title: str,
+    parameters: str | Sequence[str] | None = None,
+    ci: bool | None = True,
+    level: float = 0.95,
+    digits: int = 2,
+) -> Table:
+    """Tabulate frames like those of `estimates`, which are a posterior's if they have no `se`."""
     parameter_rows, series = aligned(frames, parameters)
     ci = len(series) == 1 if ci is None else ci
     headings, columns = [("", "Parameter")], []
     for (model, group), frame in series.items():
-        spanner = ", ".join([model] * (len(results) > 1) + [str(group)] * (group is not None))
-        for heading, cells in _columns(frame, standardized, ci, level, digits).items():
+        spanner = ", ".join([model] * (len(frames) > 1) + [str(group)] * (group is not None))
+        for heading, cells in _columns(frame, ci, level, digits).items():
             headings.append((spanner, heading))
             columns.append(cells)
     rows: list[list[Cell]] = []
@@ -172,57 +200,38 @@ def estimates_table(
         if not i or row.section != parameter_rows[i - 1].section:
             rows.append([Cell(SECTIONS[row.section])])
         rows.append([Cell(row.name), *(column[i] for column in columns)])
-    notes = [*_legend(frames, standardized, ci), *_cautions(results)]
-    title = "Standardized Estimates" if standardized else "Parameter Estimates"
+    words = {word for _, heading in headings for word in heading.split()}
+    terms = "; ".join(f"{word} = {meaning}" for word, meaning in _TERMS.items() if word in words)
+    notes = [f"{terms}."] * bool(terms)
+    if any((spread(frame) == 0).any() for frame in series.values()):
+        notes.append(f"A value with no {'SE' if 'SE' in words else 'SD'} is fixed.")
     return Table(title, headings, rows, " ".join(notes))
 
 
-def _columns(
-    frame: pd.DataFrame, standardized: bool, ci: bool, level: float, digits: int
-) -> dict[str, list[Cell]]:
+def _columns(frame: pd.DataFrame, ci: bool, level: float, digits: int) -> dict[str, list[Cell]]:
     errors, bayesian = spread(frame), "se" not in frame
+    interval = f"{100 * level:g}% {'CrI' if bayesian else 'CI'}"
+    in_units = {"est": "M", "sd": "SD"} if bayesian else {"est": "Estimate", "se": "SE"}
+    if ci or bayesian:
+        in_units |= {"ci_lower": f"{interval} LL", "ci_upper": f"{interval} UL"}
     # In small units a row gets more decimals, so that it does not read 0.00 (0.00).
-    sizes = errors.where(errors > 1e-12 * frame["est"].abs(), frame["est"].abs())
     places = [
         min(-math.floor(math.log10(size)), 12) if 0 < size < 10.0**-digits / 2 else digits
-        for size in sizes
+        for size in errors.where(errors > 0, frame["est"].abs())
     ]
 
-    def cells(name: str, of_free: bool = True) -> list[Cell]:
-        shown = frame["present"] & ((errors != 0) | (not of_free))
-        rows: Any = zip(frame[name], shown, places, strict=True)
-        return [
-            _EMPTY
-            if not show
-            else p_cell(value)
+    def written(name: str, i: int) -> Cell:
+        if not frame["present"][i] or (errors[i] == 0 and name not in ("est", "std_all")):
+            return _EMPTY
+        value = frame[name][i]
+        return (
+            p_cell(value)
             if name == "pvalue"
-            else cell(value, digits if name == "std_all" else own)
-            for value, show, own in rows
-        ]
+            else cell(value, places[i] if name in in_units else digits)
+        )
 
-    columns = {"M" if bayesian else "Estimate": cells("est", of_free=False)}
-    columns["SD" if bayesian else "SE"] = cells("sd" if bayesian else "se")
-    if ci or bayesian:
-        interval = f"{100 * level:g}% {'CrI' if bayesian else 'CI'}"
-        columns |= {f"{interval} LL": cells("ci_lower"), f"{interval} UL": cells("ci_upper")}
-    if not bayesian:
-        columns["p"] = cells("pvalue")
-    if not standardized:
-        columns["Std."] = cells("std_all", of_free=False)
-    return columns
-
-
-def _legend(frames: Mapping[str, pd.DataFrame], standardized: bool, ci: bool) -> Iterator[str]:
-    kinds = {"se" in frame for frame in frames.values()}
-    terms = ["M and SD = posterior mean and standard deviation", "CrI = credible interval"]
-    terms *= False in kinds
-    terms += ["CI = confidence interval"] * (ci and True in kinds)
-    terms += ["LL = lower limit", "UL = upper limit"] * bool(terms)
-    terms += ["Std. = completely standardized estimate"] * (not standardized)
-    if terms:
-        yield "; ".join(terms) + "."
-    if any((spread(frame) == 0).any() for frame in frames.values()):
-        yield f"A value with no {'SE' if True in kinds else 'SD'} is fixed."
+    shown = in_units | {name: heading for name, heading in _UNITLESS.items() if name in frame}
+    return {heading: [written(name, i) for i in frame.index] for name, heading in shown.items()}
 
 
 def frame_table(frame: pd.DataFrame, title: str, note: str = "", digits: int = 3) -> Table:

@@ -27,13 +27,15 @@ table.apa th:empty { border-bottom: none; }
 table.apa tr > :first-child { text-align: left; white-space: normal; }
 table.apa tr:has(td + td):not(:has(td + td:not(:empty))) td { font-weight: bold; }
 """
+_SYMBOLS = {"χ": r"\chi", "²": "^2", "Δ": r"\Delta", "β": r"\beta", "−": "-"}
+_SYMBOLS |= {"→": r"\rightarrow", "↔": r"\leftrightarrow"}
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {char: f"{{{char}}}" for char in "[]*"}  # after a row's end, these would be its options
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
-    | {"χ": r"$\chi$", "²": "$^2$", "Δ": r"$\Delta$", "β": r"$\beta$", "−": "$-$", "—": "---"}
-    | {"→": r"$\rightarrow$", "↔": r"$\leftrightarrow$", "\n": " "}
+    | {"—": "---", "\n": " "}
+    | {char: rf"\ensuremath{{{name}}}" for char, name in _SYMBOLS.items()}
 )
 
 
@@ -115,7 +117,7 @@ class Table:
         body = frame.to_latex(index=False, column_format=columns, multicolumn_format="c")
         note = f"\n\\smallskip\n\\textit{{Note.}} {_latex(self.note)}\n" if self.note else ""
         return Text(
-            f"\\begin{{table}}\n\\caption{{{_latex(self.title)}}}\n{body}{note}\\end{{table}}"
+            f"\\begin{{table}}\n\\caption{{{_latex(self.title)}}}\n\\small\n{body}{note}\\end{{table}}"
         )
 
     def to_html(self, styled: bool = True) -> str:
@@ -137,7 +139,7 @@ class Table:
 
 
 def _latex(text: str) -> str:
-    return text.translate(_LATEX).replace("$$", "")
+    return text.translate(_LATEX)
 
 
 def _markdown(text: str) -> str:
