@@ -111,4 +111,5 @@ def remedies(point: Solution) -> Iterator[str]:
                     other = "hold its two loadings equal, or let it correlate with another factor"
                 yield f"Give '{factor}' a third indicator{where}, or {other}."
     names = table.free_names()
-    yield f"It would be enough to fix {listing((names[i] for i in _to_fix(point)), most=30)}."
+    found = listing((names[i] for i in _to_fix(point)), most=30)
+    yield f"It would be enough to fix these at known values: {found}."

@@ -175,7 +175,7 @@ def efa_table(request: _Table) -> pd.DataFrame:
                 f"{x}_scaled" if x != "df" and f"{x}_scaled" in measures else x for x in _TABLE
             ]
             row: dict[str, Any] = {name: measures[name] for name in names if name in measures}
-            row["explained"] = 1 - found.uniquenesses.mean()
+            row["explained"] = 1 - found.uniquenesses.mean() if found.converged else np.nan
             rows.append(row | {"df": int(row["df"]), "admissible": found.admissible})
             notes += factoring.faults()
     _warn_of(notes)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlsem.errors import in_group, listing
+from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.admissibility import improprieties, unstable_loops
 from mlsem.estimation.generic import generic_point
 from mlsem.estimation.rescaling import marker_rows
@@ -56,8 +56,8 @@ def _failure(solution: Solution) -> str:
         largest = [i for i in np.argsort(-sizes)[:6] if sizes[i] >= sizes.max() / 10]
         found = listing(f"{names[i]} ({solution.free[i]:.3g})" for i in largest)
         cause = (
-            f"the fit keeps improving as these run away: {found}. The model probably has no optimum "
-            "for these data. Revise it, or bound its variances with lower(0)*"
+            f"the fit keeps improving as these run away: {found}. The model probably has no "
+            "optimum for these data. Revise it, or bound its variances with lower(0)*"
         )
     return (
         f"The estimation did not converge: {cause}. The estimates are only where the search "
@@ -72,7 +72,11 @@ def _unidentified(solution: Solution) -> str:
         f"other values of {involved} fit just as well. They get no standard errors, and the "
         f"degrees of freedom are {count} too few."
     )
-    if len(generic_point(solution.model).inverse.flat):
+    try:
+        always = len(generic_point(solution.model).inverse.flat)
+    except SemError:  # no random point is admissible, which must not cost the user the fit
+        return f"The model is not identified, at least by these data: {effect}"
+    if always:
         return (
             f"The model is not identified, whatever the data: {effect} Fix or equate at least "
             f"{count} of them, or add indicators; mlsem.identify() says which."

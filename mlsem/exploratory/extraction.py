@@ -20,8 +20,8 @@ from mlsem.linalg import Array, Members, diagonal, inverse_and_logdet, outer
 HEYWOOD = 1e-6  # a uniqueness below this is on its bound
 _ITERATIONS, _AXES_ITERATIONS = 200, 5_000
 _AXES_TOLERANCE = 1e-9
-_OTHER_STARTS = 12
-_CLOSE_CALL = 0.7  # the first factor left out is at least this share of the last one kept
+_OTHER_STARTS = 8
+_CLOSE_CALL = 0.25  # the first factor left out is at least this share of the last one kept
 _BETTER = 1e-9
 
 
@@ -152,8 +152,10 @@ def _minimum(corr: Array, n_factors: int, likelihood: bool) -> Extraction:
     roots, converged = descent.position, descent.converged
     point = profile.at(roots, None)
     last, following = point.strengths[0, n_factors - 1 : n_factors + 1]
-    if not converged[0] or (roots**2).min() < HEYWOOD or following > _CLOSE_CALL * last:
-        shares = np.random.default_rng(0).uniform(0.05, 1, (_OTHER_STARTS, len(corr)))
+    troubled = not converged[0] or (roots**2).min() < HEYWOOD
+    if troubled or following > _CLOSE_CALL * last:
+        count = _OTHER_STARTS * (3 if troubled else 1)
+        shares = np.random.default_rng(0).uniform(0.05, 1, (count, len(corr)))
         others = minimize(profile, np.sqrt(bound * shares), _ITERATIONS, near=False)
         converged = np.append(converged, others.converged)
         point = profile.at(np.concatenate([roots, others.position]), None)

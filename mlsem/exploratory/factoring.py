@@ -127,8 +127,8 @@ def rotation_faults(rotated: Rotated, factors: list[str]) -> Iterator[str]:
     rotation = rotated.rotation
     if not rotated.converged:
         yield (
-            f"The {rotation.name} rotation did not converge in {rotation.max_iter} iterations, so "
-            "the loadings are not its optimum. Raise max_iter, or choose another rotation."
+            f"The {rotation.name} rotation did not converge, so the loadings are not its optimum. "
+            f"Raise max_iter (now {rotation.max_iter}), or choose another rotation."
         )
     for i, j in np.argwhere(np.triu(np.abs(rotated.phi), 1) > _NEARLY_ONE)[:1]:
         yield (
@@ -138,6 +138,6 @@ def rotation_faults(rotated: Rotated, factors: list[str]) -> Iterator[str]:
     salient = np.count_nonzero(np.abs(rotated.loadings) >= SALIENT, axis=0)
     if rotation.name != "none" and len(thin := np.flatnonzero(salient < 2)):
         yield (
-            f"There may be too many factors: {listing(factors[j] for j in thin)} has fewer than "
-            f"two loadings of {SALIENT} or more."
+            f"There may be too many factors: fewer than two loadings reach {SALIENT} on "
+            f"{listing(factors[j] for j in thin)}."
         )
