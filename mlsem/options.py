@@ -160,7 +160,18 @@ def whole_number(option: str, value: object, least: int) -> int:
     return int(value)  # type: ignore[call-overload]
 
 
-def _flag(option: str, value: object, default: bool = False) -> bool:
+def real_number(option: str, value: Any, above: float = -np.inf, below: float = np.inf) -> float:
+    """Return `value` as a float, which must lie strictly between the limits."""
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    if not (is_number and above < value < below):
+        sides = ("above", above), ("below", below)
+        limits = [f" {word} {x:g}" for word, x in sides if np.isfinite(x)]
+        raise SemError(f"{option} must be a number{' and'.join(limits)}, not {value!r}.")
+    return float(value)
+
+
+def flag(option: str, value: object, default: bool = False) -> bool:
+    """Return `value`, which must be True, False or None for the default."""
     if value is None:
         return default
     if not isinstance(value, int | np.bool_) or value not in (0, 1):
@@ -189,7 +200,7 @@ def _estimator(options: Options, ordinal: bool, missing: str, wishart: bool) -> 
     design = (
         "cluster" if options.cluster else "sampling_weights" if options.sampling_weights else ""
     )
-    ranks = _flag("ranks", options.ranks)
+    ranks = flag("ranks", options.ranks)
     estimator = adapted(chosen("estimator", ESTIMATORS), ordinal, ranks, missing, design)
     estimator = overridden(
         estimator, chosen("se", ERRORS), chosen("information", ("expected", "observed"))
@@ -212,7 +223,7 @@ def _estimator(options: Options, ordinal: bool, missing: str, wishart: bool) -> 
 def _fixed_x(options: Options, estimator: Estimator, ordinal: bool) -> bool:
     """Ordinal models are conditional on their covariates; ranks and least squares cannot be."""
     usual = ordinal or not (estimator.least_squares or options.ranks)
-    fixed_x = _flag("fixed_x", options.fixed_x, usual)
+    fixed_x = flag("fixed_x", options.fixed_x, usual)
     if fixed_x != usual and (ordinal or fixed_x):
         subject = "ordinal items" if ordinal else estimator.name
         raise SemError(f"fixed_x={fixed_x} does not go with {subject}. Leave it out.")
@@ -242,8 +253,8 @@ def resolve(
             choice("effect_coding", x, coded) for x in several(options.effect_coding)
         )
     else:
-        effect_coding = coded if _flag("effect_coding", options.effect_coding) else ()
-    std_lv = _flag("std_lv", options.std_lv)
+        effect_coding = coded if flag("effect_coding", options.effect_coding) else ()
+    std_lv = flag("std_lv", options.std_lv)
     if std_lv and "loadings" in effect_coding:
         raise SemError("std_lv and effect_coding each set the factors' scales. Choose one.")
 
@@ -260,7 +271,7 @@ def resolve(
     default_means = (
         needs_means or has_means or ((grouped or cluster is not None) and not options.ranks)
     )
-    meanstructure = _flag("meanstructure", options.meanstructure, default_means)
+    meanstructure = flag("meanstructure", options.meanstructure, default_means)
     if needs_means and not meanstructure:
         raise SemError(
             "meanstructure=False does not go with growth models, FIML, ordinal items, or equal "
@@ -278,7 +289,7 @@ def resolve(
         growth=growth,
         meanstructure=meanstructure,
         std_lv=std_lv,
-        orthogonal=_flag("orthogonal", options.orthogonal),
+        orthogonal=flag("orthogonal", options.orthogonal),
         effect_coding=effect_coding,
         fixed_x=_fixed_x(options, estimator, bool(ordered)),
         wishart=wishart,

@@ -11,12 +11,12 @@ from mlsem.api.items import Items, read_items
 from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
 from mlsem.exploratory import count
-from mlsem.exploratory.choices import RotationOptions, checked_rotation, real_number
+from mlsem.exploratory.choices import RotationOptions, checked_rotation
 from mlsem.exploratory.extraction import METHODS, most_factors
 from mlsem.exploratory.factoring import Factoring, check_count, correlations
 from mlsem.exploratory.rotation import rotate
 from mlsem.linalg import quiet_numerics
-from mlsem.options import choice, takes, whole_number
+from mlsem.options import choice, real_number, takes, whole_number
 from mlsem.result.efa import Efa
 from mlsem.result.parallel import ParallelAnalysis
 

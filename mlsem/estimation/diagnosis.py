@@ -14,7 +14,8 @@ from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve
 from mlsem.linalg import outer
 
-_WEAK_LOADING = 0.1
+_LARGE = 10  # times a parameter's natural size
+_WEAK_LOADINGS = 0.1, 0.3  # standardized: always weak below one, and never above the other
 _CHANCE = 3.5  # a standardized loading within this many 1/sqrt(n) of zero may be noise
 
 
@@ -52,6 +53,13 @@ def _failure(solution: Solution) -> str:
         met = np.where(restrictions.is_equality, -np.abs(margins), margins) >= -slack
         if unmet := [name for name, ok in zip(restrictions.names(), met, strict=True) if not ok]:
             cause = f"it could not satisfy {listing(unmet)}. Check them, or give start() values"
+    if not cause and sizes.max(initial=0) < _LARGE:
+        chisq, df = 2 * solution.point.value, model.n_moments - solution.n_parameters
+        cause = (
+            f"the fit was still changing after {solution.iterations} steps, at a misfit of about "
+            f"{chisq:,.0f} on {df} df. That happens when a model is far from the data, or columns "
+            "are nearly dependent. Revise it, or give start() values"
+        )
     if not cause:
         largest = [i for i in np.argsort(-sizes)[:6] if sizes[i] >= sizes.max() / 10]
         found = listing(f"{names[i]} ({solution.free[i]:.3g})" for i in largest)
@@ -92,7 +100,9 @@ def _weak_markers(solution: Solution, group: int) -> Iterator[str]:
     model, implied = solution.model, solution.point.terms[group].implied
     layout, cells = model.layout, model.layout.cells
     strength = np.abs(implied.values / cells.units(np.sqrt(np.abs(implied.cov.diagonal()))))
-    threshold = max(_WEAK_LOADING, _CHANCE / np.sqrt(model.sample.groups[group].n))
+    threshold = min(
+        max(_WEAK_LOADINGS[0], _CHANCE / model.sample.groups[group].n ** 0.5), _WEAK_LOADINGS[1]
+    )
     if not (layout.is_loading & (strength < threshold)).any():
         return
     markers = marker_rows(model, group)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlsem import limits
 from mlsem.data.columns import require_columns
 from mlsem.errors import SemError, listing
 from mlsem.exploratory.equivalent import factor_names
 from mlsem.exploratory.rotation import Rotation
 from mlsem.linalg import Array
-from mlsem.options import choice, several, whole_number
+from mlsem.options import choice, real_number, several, whole_number
 
 _SEARCH = ("normalize", "starts", "max_iter")
 # For each rotation: whether its search is orthogonal, and the options that it reads.
@@ -27,7 +28,6 @@ _ROTATIONS = {
     "target": (False, (*_SEARCH, "orthogonal", "target")),
 }
 ROTATIONS = tuple(_ROTATIONS)
-_MOST_STARTS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,17 +60,6 @@ class RotationOptions:
     starts: int | None = None
     max_iter: int | None = None
     seed: int | None = 0
-
-
-def real_number(option: str, value: Any, above: float = -np.inf, below: float = np.inf) -> float:
-    """Return `value` as a float, which must lie strictly between the limits."""
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    if not (is_number and above < value < below):
-        limits = [
-            f" {word} {x:g}" for word, x in (("above", above), ("below", below)) if x - x == 0
-        ]
-        raise SemError(f"{option} must be a number{' and'.join(limits)}, not {value!r}.")
-    return float(value)
 
 
 def checked_rotation(
@@ -106,8 +95,7 @@ def checked_rotation(
     elif name == "target":
         details["target"], factors = _target(given["target"], items, factors, orthogonal)
     starts = whole_number("starts", setting("starts", 30), 0)
-    if starts > _MOST_STARTS:
-        raise SemError(f"starts is {starts:,}; the limit is {_MOST_STARTS:,}.")
+    limits.check_limit(starts, limits.ROTATION_STARTS, "starts")
     rotation = Rotation(
         name,
         orthogonal,

@@ -12,12 +12,11 @@ from mlsem.analysis.measurement import Level, Measurement
 from mlsem.analysis.scoring import Scorer, regression
 from mlsem.errors import SemError, suggestion, warn
 from mlsem.estimation.model import Model
-from mlsem.exploratory.choices import real_number
 from mlsem.exploratory.equivalent import standard_errors
 from mlsem.exploratory.factoring import SALIENT, Factoring, rotation_faults
 from mlsem.exploratory.rotation import Rotated, variance_explained
 from mlsem.linalg import Array, outer, quiet_numerics
-from mlsem.options import several
+from mlsem.options import real_number, several
 from mlsem.report import efa as report
 from mlsem.report import frames
 from mlsem.report.efa_plots import loadings_plot

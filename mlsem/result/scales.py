@@ -12,14 +12,10 @@ from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
+from mlsem.options import flag
 from mlsem.report import frames
 from mlsem.result.base import FitBase
 from mlsem.result.scoring import ScoreMethods
-
-
-def _check_flag(option: str, value: object) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise SemError(f"{option} must be True or False, not {value!r}.")
 
 
 class ScaleMethods(FitBase, ScoreMethods):
@@ -66,7 +62,7 @@ class ScaleMethods(FitBase, ScoreMethods):
         and omega are those of the summed codes, and `alpha_ordinal` is that of the polychorics.
         Omega and AVE are shares of the implied variances or, with `obs_var`, of the sample's.
         """
-        _check_flag("obs_var", obs_var)
+        flag("obs_var", obs_var)
         self._require_factors("reliabilities")
         sample, parts = self.fitted.model.sample, []
         for implied, group, cov in zip(
@@ -86,7 +82,7 @@ class ScaleMethods(FitBase, ScoreMethods):
         It needs only the sample's correlations. As in semTools the means are geometric (HTMT2);
         `geometric=False` gives the original ratio of Henseler, Ringle and Sarstedt (2015).
         """
-        _check_flag("geometric", geometric)
+        flag("geometric", geometric)
         fitted, parts = self.fitted, []
         for implied, group, cov in zip(
             fitted.implied, fitted.model.sample.groups, self._sample_covs(), strict=True
