@@ -111,7 +111,7 @@ def _listed(
     regressed = {x for r in model.table.spec.relations if r.op == "~" for x in (r.lhs, r.rhs)}
     items = {x for names in roles.indicators.values() for x in names} - regressed - {*roles.latent}
     everything = list(dict.fromkeys(y for names in known.values() for y in names))
-    structural = [name for name in everything if name not in items]
+    structural = [name for name in everything if name not in items or not regressed]
     before = {x: reachable([x], edges) for x in outcomes or structural}
     effects: list[_Effect] = []
     skipped, needed, room = [], set(), PATHS
@@ -200,7 +200,8 @@ def effects(
             np.array([*of_group(values[:, table.span(g)])]).T for g in range(len(table.groups))
         ]
         if powers is not None:
-            starts, ends = (model.layout.positions(x[i] for x in listed) for i in (0, 1))
+            starts = model.layout.positions(x.cause for x in listed)
+            ends = model.layout.positions(x.outcome for x in listed)
             for part, implied in zip(parts, model.implied(values), strict=True):
                 units = diagonal(implied.cov) ** powers
                 part *= units[:, starts] / units[:, ends]

@@ -121,6 +121,8 @@ class Design:
         """Read new values of a variable, with the fitted levels and knots in mind."""
         if column.name in self.levels:
             return self._positions(column)
+        if column.dtype.kind not in "fiub" and is_text(column):
+            raise SemError(f"'{column.name}' was fitted as a number, so it cannot be given text.")
         values = numbers(column)
         ranges = {x.spline[2:] for x in self.pieces if x.spline and x.variable == column.name}
         for lower, upper in ranges:

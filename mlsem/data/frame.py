@@ -100,14 +100,14 @@ def select_cases(
             limits.check_limit(len(names), limits.FIML_VARIABLES, "observed variables under FIML")
         needed, advice = _needed(names, settings, covariates)
         absent &= needed
-        gaps = listing(names[j] for j in np.flatnonzero(absent.any(0)))
+        gaps = listing(names[j] for j in np.flatnonzero(absent.any(0)).tolist())
         drop(absent.any(1), f"for missing values (in {gaps})", advice)
 
     categories = {}
     for j in (j for j, name in enumerate(names) if name in settings.ordered):
         values[~keep, j] = np.nan
         categories[names[j]] = encode(values[:, j], data[names[j]])
-    by_group = {}
+    by_group: dict[Any, Cases] = {}
     for code, label in enumerate(labels):
         rows = (keep & (codes == code)).nonzero()[0]
         by_group[label] = Cases(

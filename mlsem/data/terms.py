@@ -28,11 +28,11 @@ _COLUMNS = 1_000  # of one term
 def categorical_predictors(spec: Spec, data: pd.DataFrame, ordinal: Collection[Any]) -> list[str]:
     """List the variables that are coded as dummies: by `C()`, or because of what they hold.
 
-    An ordered categorical is among them unless its levels are numbers, or it is named `ordinal`
-    or is a modelled variable.
+    An ordered categorical is among them unless its levels are rising numbers, or it is named
+    `ordinal` or is a modelled variable.
     """
     parts = [part for term in spec.terms.values() for part in term.parts]
-    found = [part.variable for part in parts if part.coding == "C"]
+    found = []
     predictors = [r.rhs for r in spec.relations if r.op == "~" and r.rhs not in spec.latent]
     for name in dict.fromkeys([*predictors, *(part.variable for part in parts)]):
         if name in spec.roles.endogenous or name in ordinal or name not in data.columns:
@@ -40,11 +40,17 @@ def categorical_predictors(spec: Spec, data: pd.DataFrame, ordinal: Collection[A
         dtype = getattr(column := data[name], "dtype", None)  # two columns may have one name
         if isinstance(dtype, pd.CategoricalDtype):
             only_predicts = name in spec.roles.covariates or name not in spec.observed
-            if not dtype.ordered or (only_predicts and dtype.categories.dtype.kind not in "fiu"):
+            levels = dtype.categories
+            are_numbers = levels.dtype.kind in "fiu" and levels.is_monotonic_increasing
+            if not dtype.ordered or (only_predicts and not are_numbers):
                 found.append(name)
         elif dtype is not None and dtype.kind in "OU" and is_text(column):
             found.append(name)
-    return list(dict.fromkeys(found))
+    coded = [part.variable for part in parts if part.coding == "C" and part.variable not in found]
+    for name in coded:
+        if name not in spec.roles.endogenous and (name in spec.observed or Part(name) in parts):
+            raise SemError(f"'{name}' is used both as a number and as C({name}). Choose one.")
+    return list(dict.fromkeys(found + coded))
 
 
 def sample_with_terms(

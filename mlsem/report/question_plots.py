@@ -49,7 +49,8 @@ def predictions(
         ax.set_xlim(-0.5, len(levels) - 0.5)
     ax.set(xlabel=style.plain(x), ylabel=f"Expected {style.plain(outcome)}")
     if by:
-        ax.legend(title=style.plain(", ".join(by)), frameon=False)
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if discrete else {}
+        ax.legend(title=style.plain(", ".join(by)), frameon=False, **beside)
     return ax
 
 
@@ -85,6 +86,8 @@ def contrast(
     from scipy.stats import gaussian_kde
 
     ax = style.axes_or_new(ax, 6, 3.5)
+    if draws.columns.nlevels > 1 and draws.columns.get_level_values(0).nunique() == 1:
+        draws = draws.droplevel(0, axis=1)  # one setting, in each group
     for name, column in draws.items():
         values, colour = column.dropna().to_numpy(), _colour(len(ax.get_legend_handles_labels()[0]))
         parts = [label] * (label is not None) + [*np.atleast_1d(name)] * (draws.shape[1] > 1)
@@ -93,7 +96,8 @@ def contrast(
             ax.axvline(column.mean(), color=colour, label=text)
             continue
         low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2])
-        x = np.union1d(np.linspace(*np.quantile(values, [0.0002, 0.9998]), 200), [low, high])
+        first, last = np.quantile(values, [0.0002, 0.9998])
+        x = np.union1d(np.linspace(first, last, 200), [low, high])
         density, inside = gaussian_kde(values)(x), (low <= x) & (x <= high)
         ax.plot(x, density, color=colour, label=text)
         ax.fill_between(x[inside], density[inside], color=colour, alpha=0.25, linewidth=0)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypedDict, Unpack
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Names = str | Sequence[str] | None
-Settings = pd.DataFrame | Mapping[str, Any] | None
+Settings: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
 
 
 class Answering(TypedDict, total=False):

@@ -15,7 +15,7 @@ from mlsem.estimation.solve import solve
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.score import require_optimum
 from mlsem.limits import check_limit
-from mlsem.linalg import Array
+from mlsem.linalg import Array, Mask
 from mlsem.options import choice, whole_number
 from mlsem.report.frames import wald_columns
 from mlsem.result.asking import Asking
@@ -118,7 +118,7 @@ class QuestionMethods(FitBase, Asking):
         return normal_draws(self.fitted, count, np.random.default_rng(settled_seed(seed)))
 
 
-def _summary(estimates: Array, draws: Array, constant: Array, level: float) -> dict[str, Array]:
+def _summary(estimates: Array, draws: Array, constant: Mask, level: float) -> dict[str, Array]:
     """Give percentile intervals, and the p-values that agree with them."""
     errors = spread(draws)
     errors[constant & (errors <= 1e-12 * np.abs(estimates))] = 0

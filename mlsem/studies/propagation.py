@@ -17,7 +17,10 @@ def delta_errors(fitted: Fitted, question: Question) -> Array:
     of distinct paths, and do not depend on the variables' units or origins.
     """
     uncertainty, index = fitted.uncertainty, fitted.table.index[list(question.rows)]
-    which = np.unique(index[index >= 0])
+    # The coordinates that move these rows; unequal weights keep their shares from cancelling.
+    marks = np.zeros(fitted.table.n_free)
+    marks[index[index >= 0]] = np.log(index[index >= 0] + np.pi)
+    which = np.flatnonzero(uncertainty.working(marks))
     cov = uncertainty.cov[np.ix_(which, which)]
     sd = np.sqrt(cov.diagonal())
     sizes = _STEP * np.where(

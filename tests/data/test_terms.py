@@ -146,6 +146,7 @@ def test_stray_text_never_makes_categories(data, model, cells):
         ("y ~ bs(x, dff=4)", {}, "Did you mean 'df'"),
         ("y ~ bs(x, df=__import__('os'))", {}, "Expected a number"),
         ("y ~ C(g, ref='south')", {}, "reference level"),
+        ("y ~ C(code); m ~ code", {}, "both as a number"),
         ("y ~ x:ww", {}, "Did you mean 'w'"),
         ("code ~ x; y ~ C(code)", {}, "is an outcome"),
         ("m ~ y + x; y ~ m:w", {}, "feedback loop"),
