@@ -14,12 +14,14 @@ from mlsem.cli.output import NOT_CONVERGED, Output, add_output_options, check_ou
 from mlsem.data.files import read_matrix, read_table, read_text
 from mlsem.data.reading.options import DataFile, File
 from mlsem.errors import SemError
+from mlsem.report.output import save_figure, write_whole
 from mlsem.spec.spec import Spec
 
 __all__ = [
     "DATA_HELP", "MODEL_HELP", "NOT_CONVERGED", "Commands", "Output", "add_command",
-    "add_file_options", "add_fit_options", "add_output_options", "check_outputs", "count", "emit",
-    "fit_options", "given", "names", "read_cases", "read_data", "read_input", "read_model",
+    "add_file_options", "add_fit_options", "add_output_options", "count", "emit", "fit_options",
+    "given", "names", "names_or_all", "read_cases", "read_input", "read_model", "save_figure",
+    "write_whole",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -46,7 +48,8 @@ def _lines(text: str) -> list[int]:
     return [line for span in spans for line in range(min(span), max(span) + 1)]
 
 
-def _items(text: str) -> bool | list[str]:
+def names_or_all(text: str) -> bool | list[str]:
+    """Split a list, or return True for "all"."""
     return text == "all" or names(text)
 
 
@@ -61,7 +64,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "fixed_x": ("take the covariates' moments as given (default: yes)", _SWITCH),
     "estimator": ("ML (default), MLM, MLMV, MLR, WLSMV, ULSMV, DWLS, ULS, WLS or GLS", {}),
     "missing": ("listwise (default), fiml, ml.x or pairwise", {}),
-    "ordered": ("the ordinal items, or 'all'", {"type": _items, "metavar": "A,B"}),
+    "ordered": ("the ordinal items, or 'all'", {"type": names_or_all, "metavar": "A,B"}),
     "parameterization": ("delta (default) or theta", {}),
     "ranks": ("fit Spearman correlations", _SWITCH),
     "information": ("expected or observed", {}),
@@ -91,7 +94,7 @@ _FILE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "names": ("the columns' names, if the file has none", _LIST),
     "value_labels": (
         "SPSS or Stata columns to read by their labels, as ordered categories, or 'all'",
-        {"type": _items, "metavar": "A,B"},
+        {"type": names_or_all, "metavar": "A,B"},
     ),
 }
 MODEL_HELP = "a file in lavaan's syntax, or the syntax itself in quotes"

@@ -133,13 +133,14 @@ def _report(
 ) -> None:
     models: list[page.Block] = []
     for name, fit in fits.items():
-        options = stated_options(fit.fitted.model)
-        models += [f"{name}. {options}", page.Code(inspect.cleandoc(fit.spec.text))]
+        model = fit.fitted.model
+        about = f"{name}, by {model.settings.estimator.name}. {stated_options(model)}"
+        models += [about, page.Code(inspect.cleandoc(fit.spec.text))]
     sections: dict[str, list[page.Block]] = {
         "Models": models,
         "Warnings": page.warning_blocks(warnings),
         "Tables": list(tables),
         "Intervals": page.plotted("Intervals", partial(mlsem.plot_estimates, fits)),
-        "Versions and seed": page.provenance(fit.fitted.model.settings.seed),
+        "Versions and seed": page.provenance(model.settings.seed),
     }
     page.write_page(path, title, sections)

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import pandas as pd
 
@@ -14,18 +14,20 @@ from mlsem.cli.arguments import (
     add_file_options,
     given,
     names,
+    names_or_all,
     read_cases,
 )
-from mlsem.cli.output import NOT_CONVERGED
+from mlsem.cli.efa_output import FRAMES, efa_output
+from mlsem.cli.output import add_output_options, emit
+from mlsem.data.ordinal import is_ordered
 from mlsem.errors import SemError, listing, warn
 from mlsem.exploratory.choices import ROTATIONS
 from mlsem.exploratory.extraction import most_factors
 from mlsem.exploratory.factoring import SALIENT
+from mlsem.report import page
 from mlsem.report.efa import table_lines
 from mlsem.report.output import save_figure, write_whole
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from mlsem.report.style import figure_of
 
 _EXTRACTION = ("method", "estimator")
 _ROTATION = ("rotation", "normalize", "orthogonal", "epsilon", "gamma", "power", "starts", "seed")
@@ -41,11 +43,13 @@ def register(commands: Commands) -> None:
         "items.csv",
         "items.csv -n 3 --rotation oblimin --se --syntax",
     )
-    add, switch = parser.add_argument, argparse.BooleanOptionalAction
-    add("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    add = parser.add_argument_group("extraction and rotation").add_argument
+    switch = argparse.BooleanOptionalAction
     add("-n", "--n-factors", "--factors", type=int, metavar="N", help="default: parallel analysis")
     add("--items", type=names, action="extend", metavar="A,B", help="default: all numeric columns")
-    add("--ordered", type=names, nargs="?", const=True, metavar="A,B", help="ordinal items, or all")
+    text = "the ordinal items, or 'all'"
+    add("--ordered", type=names_or_all, nargs="?", const=True, metavar="A,B", help=text)
     add("--missing", help="listwise (default), fiml, or pairwise for ordinal items")
     add("--method", help="ml, paf or minres; default: ML, or WLSMV for ordinal items")
     add("--estimator", help="such as MLR, for robust errors and a scaled test")
@@ -57,17 +61,17 @@ def register(commands: Commands) -> None:
     add("--power", type=float, help="promax's power")
     add("--starts", type=int, metavar="N", help="the number of random starts")
     add("--seed", type=int, metavar="N", help="the seed of the starts and the parallel analysis")
-    add(
-        "--cutoff", type=float, default=SALIENT, help="hide smaller loadings (default: %(default)s)"
-    )
+    add_file_options(parser, matrix=False)
+    add = add_output_options(parser, FRAMES).add_argument
+    text = "hide smaller loadings in the summary (default: %(default)s)"
+    add("--cutoff", type=float, default=SALIENT, help=text)
     add("--sort", action="store_true", help="group the items by factor")
     add("--se", action="store_true", help="show standard errors")
     add("--syntax", action="store_true", help="print the confirmatory model that follows")
     add("--scores", metavar="FILE", help="write regression scores as CSV, a line for each row")
     add("--plot", metavar="FILE", help="save the plot of the loadings")
     add("--scree", metavar="FILE", help="save the scree plot of the parallel analysis")
-    add_file_options(parser, matrix=False)
-    parser.set_defaults(run=_efa, format="text", show=None)
+    parser.set_defaults(run=_efa)
 
 
 def _items(data: pd.DataFrame) -> list[str]:
@@ -75,6 +79,7 @@ def _items(data: pd.DataFrame) -> list[str]:
     items, left = list[str](), list[str]()
     for name, column in data.items():
         numeric = pd.to_numeric(column.dropna(), errors="coerce").notna().mean() > 0.5
+        numeric |= is_ordered(column.dtype)
         counts_rows = str(name).lower() in ("", "id") and column.is_unique
         (items if numeric and not counts_rows else left).append(str(name))
     if left:
@@ -82,8 +87,8 @@ def _items(data: pd.DataFrame) -> list[str]:
     return items
 
 
-def _count(items: dict[str, Any], arguments: argparse.Namespace) -> int:
-    """Print the evidence on the number of factors, and return what parallel analysis suggests."""
+def _count(items: dict[str, Any], arguments: argparse.Namespace) -> tuple[int, list[page.Block]]:
+    """Return the number of factors that parallel analysis suggests, and the evidence."""
     with warnings.catch_warnings():  # the parallel analysis's summary has the data's warnings
         warnings.simplefilter("ignore", mlsem.SemWarning)
         parallel = mlsem.parallel_analysis(**items, **given(arguments, "seed"))
@@ -94,31 +99,35 @@ def _count(items: dict[str, Any], arguments: argparse.Namespace) -> int:
             adequacy = f"{mlsem.kmo(**items).overall:.3f}"
         except SemError as error:
             adequacy = str(error)
-    print(f"Sampling adequacy (KMO): {adequacy}")
-    print(
-        f"Bartlett's test: chisq({test['df']:.0f}) = {test['chisq']:.3f}, p = {test['pvalue']:.3f}"
-    )
-    print("", parallel.summary(), "", "Fit by number of factors:", "", sep="\n")
-    print(*table_lines(table), "", sep="\n")
+    lines = [
+        f"Sampling adequacy (KMO): {adequacy}",
+        f"Bartlett's test: chisq({test['df']:.0f}) = {test['chisq']:.3f}, p = {test['pvalue']:.3f}",
+        *("", parallel.summary(), "", "Fit by number of factors:", "", *table_lines(table)),
+    ]
+    evidence: list[page.Block] = [page.Code("\n".join(lines))]
     if arguments.scree:
-        save_figure(cast("Figure", parallel.plot().figure), arguments.scree)
-    return min(parallel.n_factors, most)
+        save_figure(figure_of(parallel.plot()), arguments.scree)
+    if arguments.report:
+        evidence += page.plotted("Scree plot", parallel.plot)
+    return min(parallel.n_factors, most), evidence
 
 
 def _efa(arguments: argparse.Namespace) -> int:
-    data, n_factors = read_cases(arguments, arguments.items), arguments.n_factors
+    if arguments.syntax and arguments.format not in ("text", "json"):
+        raise SemError("--syntax is for --format text or json.")
+    listed = [x for x in (arguments.ordered, arguments.value_labels) if isinstance(x, list)]
+    data = read_cases(arguments, arguments.items, [name for each in listed for name in each])
     items = {"data": data, "items": arguments.items or _items(data)}
     items |= given(arguments, "ordered", "missing")
+    n_factors, evidence = arguments.n_factors, list[page.Block]()
     if n_factors is None or arguments.scree:
-        suggested = _count(items, arguments)
+        suggested, evidence = _count(items, arguments)
         if n_factors is None and not (n_factors := suggested):
             raise SemError("Parallel analysis finds no factor. To extract some anyway, give -n.")
     result = mlsem.efa(n_factors=n_factors, **items, **given(arguments, *_EXTRACTION, *_ROTATION))
-    print(result.summary(cutoff=arguments.cutoff, sort=arguments.sort, se=arguments.se))
-    if arguments.syntax:
-        print("\nConfirmatory Model:\n", result.to_syntax(arguments.cutoff), sep="\n")
+    status = emit(arguments, efa_output(result, arguments, evidence))
     if arguments.scores:
         write_whole(arguments.scores, result.scores().to_csv(index_label="row"), (".csv",))
     if arguments.plot:
-        save_figure(cast("Figure", result.plot(cutoff=arguments.cutoff).figure), arguments.plot)
-    return 0 if result.converged else NOT_CONVERGED
+        save_figure(figure_of(result.plot(cutoff=arguments.cutoff)), arguments.plot)
+    return status

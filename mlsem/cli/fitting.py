@@ -33,7 +33,7 @@ def register(commands: Commands) -> None:
     """Add the subcommands."""
     summary = "fit and test the Holzinger-Swineford model"
     parser = add_command(commands, "demo", summary, "", "", "--report demo.html")
-    add_output_options(parser, _FRAMES, diagram=True)
+    _add_output_options(parser)
     parser.set_defaults(run=_demo, ci=False, rsquare=False, modindices=None)
 
     parser = add_command(
@@ -49,11 +49,18 @@ def register(commands: Commands) -> None:
     parser.add_argument("data", metavar="DATA", help=DATA_HELP)
     add_fit_options(parser)
     add_file_options(parser)
-    add = add_output_options(parser, _FRAMES, diagram=True).add_argument
+    add = _add_output_options(parser).add_argument
     add("--ci", action="store_true", help="show 95%% intervals")
     add("--rsquare", action="store_true", help="show R-squared")
     add("--modindices", type=count, metavar="N", help="show the N largest modification indices")
     parser.set_defaults(run=_fit)
+
+
+def _add_output_options(parser: argparse.ArgumentParser) -> Any:
+    group = add_output_options(parser, _FRAMES, diagram=True)
+    text = "standardize the diagram and the estimates; the summary always has both"
+    group.add_argument("--standardized", action="store_true", help=text)
+    return group
 
 
 def fitted(spec: mlsem.Spec, arguments: argparse.Namespace, keywords: dict[str, Any]) -> mlsem.Fit:
@@ -99,7 +106,7 @@ def _output(fit: mlsem.Fit, arguments: argparse.Namespace) -> Output:
     return Output(
         text=text,
         frames={
-            "estimates": fit.estimates,
+            "estimates": fit.standardized if arguments.standardized else fit.estimates,
             "fit_measures": fit.fit_measures,
             "standardized": fit.standardized,
             "rsquare": lambda: _long(fit.rsquare(), ["variable"], "rsquare"),

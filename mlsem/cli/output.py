@@ -29,6 +29,7 @@ _FILES: dict[str, Sequence[str]] = {
     "plot": PICTURES,
     "scree": PICTURES,
     "scores": (".csv",),
+    "save": (".nc",),
 }
 
 
@@ -53,7 +54,10 @@ class Output:
 def add_output_options(
     parser: argparse.ArgumentParser, frames: Sequence[str], usual: int = 2, diagram: bool = False
 ) -> Any:
-    """Add the options, and return their group. JSON has the `usual` first `frames` by default."""
+    """Add the options, and return their group. JSON has the `usual` first `frames` by default.
+
+    A command with a `diagram` adds its own `--standardized`.
+    """
     group = parser.add_argument_group("output")
     add = group.add_argument
     text = "text (default); json or csv, unrounded; or APA tables as markdown, latex or html"
@@ -65,7 +69,6 @@ def add_output_options(
     if diagram:
         add("--diagram", metavar="FILE", help="draw the path diagram as .png, .pdf, .svg or .dot")
         add("--structural", action="store_true", help="leave the indicators out of the diagram")
-        add("--standardized", action="store_true", help="standardize the diagram and APA tables")
     parser.set_defaults(usual_frames=list(frames[:usual]))
     return group
 
@@ -82,12 +85,6 @@ def check_outputs(arguments: argparse.Namespace) -> None:
         raise SemError("CSV holds one table. Give --show once, or use --format json.")
     if getattr(arguments, "structural", False) and "diagram" not in paths:
         raise SemError("--structural is for the diagram. Add --diagram FILE.")
-    tabled = arguments.format in _FORMATS[3:] or paths.keys() & {"tables", "diagram"}
-    if getattr(arguments, "standardized", False) and not tabled:
-        raise SemError(
-            "--standardized is for --diagram and the APA tables. The summary has Std.all already, "
-            "and csv and json take --show standardized."
-        )
 
 
 def emit(arguments: argparse.Namespace, output: Output) -> int:

@@ -3,7 +3,7 @@
 import io
 import os
 import secrets
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -29,13 +29,21 @@ def check_output(path: PathLike, suffixes: Collection[str]) -> Path:
     return path
 
 
-def write_whole(path: PathLike, content: str | bytes, suffixes: Collection[str]) -> Path:
-    """Write beside the target and then rename, so that a failure leaves any old file as it was."""
+def write_whole(
+    path: PathLike, content: str | bytes | Callable[[Path], object], suffixes: Collection[str]
+) -> Path:
+    """Write beside the target and then rename, so that a failure leaves any old file as it was.
+
+    `content` may be a function that writes to the path that it is given.
+    """
     path = check_output(path, suffixes)
     target = path.resolve()  # through a link, not over it
     draft = target.with_name(f".mlsem-{secrets.token_hex(6)}")
     try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        if callable(content):
+            content(draft)
+        else:
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)

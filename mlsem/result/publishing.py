@@ -115,8 +115,7 @@ def stated_options(model: Model) -> str:
     settings = model.settings
     names = "growth meanstructure std_lv orthogonal effect_coding group group_equal group_partial"
     names += " missing ordered ranks cluster sampling_weights"
-    values = {"estimator": settings.estimator.name}
-    values |= {name: getattr(settings, name) for name in names.split()}
+    values = {name: getattr(settings, name) for name in names.split()}
     shown = [f"{name}={value!r}" for name, value in values.items() if value]
     if settings.estimator.se == "bootstrap":
         shown.append(f"bootstrap={settings.bootstrap}")

@@ -142,6 +142,23 @@ def test_invariance(run):
     assert "8.19" in Path("a.md").read_text("utf-8")
 
 
+def test_efa(run):
+    items = [f"x{i}" for i in range(1, 10)]
+    ran = run(f"efa data.csv --items {','.join(items)} --seed 1 --format csv --report a.html")
+    expected = mlsem.efa(DATA[items], 3, seed=1).loadings
+    assert_allclose(csv(ran).set_index("item")[expected.columns], expected, atol=1e-8)
+    assert "suggests 3" in Path("a.html").read_text("utf-8")
+
+
+def test_efa_takes_labelled_items_as_ordinal(run):
+    items = DATA[["x4", "x5", "x6", "x1"]].apply(pd.qcut, q=3, labels=False)
+    labels = {name: {0: "low", 1: "middle", 2: "high"} for name in items}
+    pyreadstat.write_sav(items, "a.sav", variable_value_labels=labels)
+    labelled = run("efa a.sav -n 1 --value-labels all --format json")
+    assert labelled == run("efa a.sav -n 1 --ordered all --format json")
+    assert "chisq_scaled" in json.loads(labelled.out)["fit_measures"]
+
+
 def test_no_optimum_has_its_own_status(run):
     Path("cov.txt").write_text("a b c\n1\n.3 1\n.3 -.2 1\n")
     status, out, _ = run("fit", "f =~ a+b+c", "cov.txt", "--sample-nobs=200", "--std-lv")
@@ -187,7 +204,7 @@ def test_a_refusal_is_one_message(run, command, expected, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("command", ["demo", "fit", "lrt", "invariance"])
+@pytest.mark.parametrize("command", ["demo", "fit", "lrt", "invariance", "efa"])
 def test_every_command_has_examples_and_the_same_options(run, command):
     status, out, _ = run(f"{command} --help")
     assert status == 0

@@ -186,7 +186,7 @@ class _Search:
         self.at = {name: i for i, name in enumerate(graph.nodes)}
         self.x = np.array([x[name] for name in graph.nodes])
         self.height = np.array([halves[name].imag for name in graph.nodes])
-        self.claim = self.height + 0.05  # more for a free variable that shows its variance
+        self.claim = self.height + 0.05  # more for a free variable
         self.room = 2 * self.height.max() + 0.6  # for a variable, with its variance
         ends = np.array([[self.at[e.source], self.at[e.target]] for e in graph.edges], np.intp)
         self.sources, self.targets = ends.reshape(-1, 2).T
@@ -197,9 +197,8 @@ class _Search:
         """Return each variable's height."""
         bound = {name for block in blocks for name in block.owners + block.items}
         free = [i for name, i in self.at.items() if name not in bound]
-        self.claim[
-            [i for name, i in self.at.items() if name in self.graph.variances and i in free]
-        ] += 0.2
+        names = list(self.at)
+        self.claim[free] += [0.2 if names[i] in self.graph.variances else 0.08 for i in free]
         y = self._settled(blocks, free)
         cost, improved = self._cost(y), True
         while improved:

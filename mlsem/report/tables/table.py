@@ -20,11 +20,12 @@ from mlsem.report.text import Text
 SUFFIXES = (".txt", ".md", ".tex", ".html", ".xlsx")
 CSS = """\
 table.apa { border-collapse: collapse; border-top: 1px solid; border-bottom: 1px solid; }
-table.apa th, table.apa td { padding: .15em .7em; text-align: right; white-space: nowrap; }
-table.apa th { font-weight: normal; border-bottom: 1px solid; }
+table.apa th, table.apa td { padding: .15em .6em; text-align: right; }
+table.apa td { white-space: nowrap; }
+table.apa th { font-weight: normal; vertical-align: bottom; border-bottom: 1px solid; }
 table.apa th[colspan] { text-align: center; }
 table.apa th:empty { border-bottom: none; }
-table.apa tr > :first-child { text-align: left; white-space: normal; }
+table.apa tr > :first-child { text-align: left; }
 table.apa tr:has(td + td):not(:has(td + td:not(:empty))) td { font-weight: bold; }
 """
 _SYMBOLS = {"χ": r"\chi", "²": "^2", "Δ": r"\Delta", "β": r"\beta", "−": "-"}
