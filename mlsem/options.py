@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
 
@@ -130,6 +130,7 @@ class Settings:
     sampling_weights: str | None
     seed: int | None
     n_thresholds: Mapping[str, int] = field(default_factory=dict)  # once the data have been read
+    binary_scales_differ: bool = False  # across groups, as in the scalar step of `invariance`
 
 
 _MISSING = {
@@ -181,9 +182,19 @@ def flag(option: str, value: object, default: bool = False) -> bool:
 
 def several(value: object) -> tuple[Any, ...]:
     """Read one value or a sequence of them as a tuple."""
+    if isinstance(value, Iterator):  # a second reading would find it empty
+        raise SemError(f"Give a list, not a {type(value).__name__}, which can be read only once.")
     if isinstance(value, Iterable) and not isinstance(value, str):
         return tuple(value)
     return () if value is None or value == "" else (value,)
+
+
+def texts(option: str, value: object) -> tuple[str, ...]:
+    """Read one string or a sequence of them as a tuple."""
+    items = several(value)
+    if odd := [item for item in items if not isinstance(item, str)]:
+        raise SemError(f"{option} takes text, or a list of texts, not {odd[0]!r}.")
+    return items
 
 
 def _column(option: str, value: object) -> str | None:
@@ -267,18 +278,20 @@ def resolve(
         raise SemError("group_partial lists exceptions to group_equal, which is not set.")
 
     needs_means = growth or missing != "listwise" or bool({"intercepts", "means"} & set(equal))
-    needs_means |= bool(ordered)
+    needs_means |= bool(ordered) or effect_coding == ("intercepts",)
     default_means = (
         needs_means or has_means or ((grouped or cluster is not None) and not options.ranks)
     )
     meanstructure = flag("meanstructure", options.meanstructure, default_means)
     if needs_means and not meanstructure:
         raise SemError(
-            "meanstructure=False does not go with growth models, FIML, ordinal items, or equal "
-            "intercepts or means. Leave it out."
+            "meanstructure=False does not go with growth models, FIML, ordinal items, or options "
+            "on intercepts or means. Leave it out, and with sample_cov give sample_mean."
         )
     if meanstructure and options.ranks:
         raise SemError("ranks=True does not go with a mean structure: all ranks have one mean.")
+    if "residuals" in equal and ordered and parameterization == "delta":
+        raise SemError("To hold ordinal items' residuals equal, set parameterization='theta'.")
     if "thresholds" in equal and not ordered:
         raise SemError("Only ordinal items have thresholds to hold equal. Name them with ordered.")
     for name in ("bootstrap", "n_jobs"):

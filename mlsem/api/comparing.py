@@ -8,7 +8,7 @@ from mlsem.errors import SemError, warn
 from mlsem.inference.lrt import compare
 from mlsem.inference.nesting import check_same_data
 from mlsem.linalg import quiet_numerics
-from mlsem.options import several
+from mlsem.report import frames
 from mlsem.report.comparison import TestTable, lrt_table
 from mlsem.result.fit import Fit
 
@@ -19,7 +19,10 @@ def _named(fits: Sequence[Fit | Mapping[str, Fit]], named: Mapping[str, Fit]) ->
     """Name each fit: by its keyword or its key in a dict, or else by its position."""
     result: dict[str, Fit] = {}
     for item in (*fits, named):
-        result |= item if isinstance(item, Mapping) else {f"Model {len(result) + 1}": item}
+        added = item if isinstance(item, Mapping) else {f"Model {len(result) + 1}": item}
+        if twice := added.keys() & result.keys():
+            raise SemError(f"Two models are named '{twice.pop()}'. Give each its own name.")
+        result |= added
     for name, fit in result.items():
         if not isinstance(fit, Fit):
             raise SemError(f"'{name}' must be the result of a fit, not a {type(fit).__name__}.")
@@ -63,14 +66,12 @@ def fit_table(
     By default the usual measures are shown, with their scaled and robust versions if any.
     """
     models = _named(fits, named)
-    table = pd.DataFrame({name: fit.fit_measures(measures) for name, fit in models.items()})
+    table = pd.DataFrame({name: fit.fit_measures() for name, fit in models.items()})
     if measures is None:
-        versions = (
-            name + suffix for name in _USUAL_MEASURES for suffix in ("", "_scaled", "_robust")
-        )
+        versions = (x + suffix for x in _USUAL_MEASURES for suffix in ("", "_scaled", "_robust"))
         measures = [name for name in versions if name in table.index]
-        table = table.loc[measures]
-    if {"aic", "bic", "bic2", "logl"} & {str(name).lower() for name in several(measures)}:
+    table = table.loc[frames.measure_names(measures, table.index)]
+    if {"aic", "bic", "bic2", "logl"} & set(table.index):
         (first_name, first), *others = models.items()
         for name, fit in others:
             try:

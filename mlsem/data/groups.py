@@ -81,8 +81,11 @@ def coverage_notes(group: Group, names: Sequence[str]) -> Iterator[str]:
             f"{listing(f'{names[i]} and {names[j]}' for i, j in pairs)}. The data say nothing of "
             "their covariances, so those are left out of the degrees of freedom and the residuals."
         )
-    if not group.saturated:
+    if group.coverage is not None and not group.saturated:
+        counts = group.coverage.diagonal() * group.n
+        rarest = listing(f"{names[j]} ({counts[j]:.0f} rows)" for j in counts.argsort()[:3])
         yield (
             f"So few rows{where} are complete that the saturated model has no maximum. The "
-            "estimates stand, but there is no χ² and no fit index. Use fewer variables."
+            "estimates stand, but there is no χ² and no fit index. Leave out variables that are "
+            f"seldom observed; the rarest are {rarest}."
         )

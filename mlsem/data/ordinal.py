@@ -10,7 +10,7 @@ from mlsem import limits
 from mlsem.data.columns import numbers, require_columns
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array
-from mlsem.options import several
+from mlsem.options import texts
 
 Categories = Mapping[str, tuple[Any, ...]]
 
@@ -28,9 +28,9 @@ def ordinal_columns(
         if not ordered:
             return ()
         ordered = [name for name in names if name not in covariates]
-    declared = set(several(ordered))
+    declared = set(texts("ordered", ordered))
     if declared:
-        require_columns(data.columns.tolist(), sorted(map(str, declared)), "the data, for ordered")
+        require_columns(data.columns.tolist(), sorted(declared), "the data, for ordered")
     dtypes = data.dtypes.values
     declared.update(data.columns[j] for j, dtype in enumerate(dtypes) if is_ordered(dtype))
     return tuple(name for name in names if name in declared)

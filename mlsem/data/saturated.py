@@ -47,7 +47,9 @@ def saturated_moments(patterns: Patterns) -> tuple[Array, bool]:
             return first, False
         change, bend = first - moments, second - 2 * first + moments
         reach = max(1.0, np.linalg.norm(change / units) / (np.linalg.norm(bend / units) + 1e-300))
-        if np.abs(change / units).max() * min(reach, 1e4) < _TOLERANCE:
+        # On the way to a singular matrix the steps shrink, but the deviance keeps falling.
+        level = deviance - next_deviance < _TOLERANCE * patterns.n
+        if level and np.abs(change / units).max() * min(reach, 1e4) < _TOLERANCE:
             return second, True
         moments = moments + 2 * reach * change + reach**2 * bend
         first, deviance = _step(patterns, moments)

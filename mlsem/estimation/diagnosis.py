@@ -8,12 +8,14 @@ import numpy as np
 from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.admissibility import improprieties, unstable_loops
 from mlsem.estimation.generic import generic_point
+from mlsem.estimation.model import Model
 from mlsem.estimation.rescaling import marker_rows
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve
 from mlsem.linalg import outer
 
+_ENOUGH_CLUSTERS = 20
 _LARGE = 10  # times a parameter's natural size
 _WEAK_LOADINGS = 0.1, 0.3  # standardized: always weak below one, and never above the other
 _CHANCE = 3.5  # a standardized loading within this many 1/sqrt(n) of zero may be noise
@@ -32,6 +34,7 @@ def diagnose(solution: Solution) -> Iterator[str]:
             yield from improprieties(term.implied, label)
         yield from unstable_loops(term.implied, label)
         yield from _weak_markers(solution, g)
+    yield from _few_clusters(model)
     if solution.binding.any():
         yield from _boundaries(solution)
     if model.sample.is_correlation and not _scale_free(solution):
@@ -80,6 +83,13 @@ def _unidentified(solution: Solution) -> str:
         f"other values of {involved} fit just as well. They get no standard errors, and the "
         f"degrees of freedom are {count} too few."
     )
+    sd = np.sqrt(solution.model.covs[0].diagonal())
+    if solution.model.settings.estimator.discrepancy == "identity" and sd.max() > 30 * sd.min():
+        return (
+            f"The model is not identified by ULS in these units, in which '"
+            f"{solution.model.sample.names[sd.argmax()]}' swamps the rest: {effect} Give the "
+            "variables similar scales, or use another estimator."
+        )
     try:
         always = len(generic_point(solution.model).inverse.flat)
     except SemError:  # no random point is admissible, which must not cost the user the fit
@@ -116,6 +126,17 @@ def _weak_markers(solution: Solution, group: int) -> Iterator[str]:
                 f"{in_group(model.sample.labels[group])} (standardized loading {strength[row]:.2f})"
                 ", so the factor's unstandardized estimates and z values are unstable. List "
                 f"'{layout.names[cells.row[best]]}' first instead, or set std_lv=True."
+            )
+
+
+def _few_clusters(model: Model) -> Iterator[str]:
+    for group in model.sample.groups:
+        clusters = group.cases.clusters if group.cases else None
+        if clusters is not None and (count := clusters.max() + 1) < _ENOUGH_CLUSTERS:
+            yield (
+                f"There are only {count} clusters{in_group(group.label)}. With fewer than about "
+                f"{_ENOUGH_CLUSTERS}, cluster-robust errors and tests are unreliable, and the "
+                "errors usually too small. Consider the clusters as groups, or as dummy covariates."
             )
 
 

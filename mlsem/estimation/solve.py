@@ -78,7 +78,8 @@ def _first_attempt(model: Model) -> tuple[Start, Solution]:
     for caution in range(_CAUTIONS):
         start = starting_values(model, caution)
         solution = solve_from(model, start)
-        if not (culprits := [] if solution.converged else _singular_variables(model, start)):
+        searched = solution.converged and len(solution.tangent.independent)
+        if not (culprits := [] if searched else _singular_variables(model, start)):
             return start, solution
     raise SemError(
         "The model cannot be estimated: its fixed values or start() values leave the implied "

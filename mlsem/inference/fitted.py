@@ -50,9 +50,13 @@ class Fitted:
     def group_statistics(self) -> Array:
         """Each group's share of χ²."""
         shares = _statistics(self.sandwich)
-        return np.where(shares > 1e-12 * self.model.magnitude, shares, 0) * (
-            1 if self.testable else np.nan
-        )
+        return np.where(shares < 1e-12 * self.scale, 0, shares) * (1 if self.testable else np.nan)
+
+    @property
+    def scale(self) -> float:
+        """The size against which χ² is judged; that of ULS has the data's units."""
+        by_residuals = self.model.settings.estimator.test == "browne.residual.nt"
+        return self.model.n if by_residuals else self.model.magnitude
 
     @cached_property
     def test(self) -> ChiSquare:

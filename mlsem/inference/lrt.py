@@ -46,13 +46,15 @@ def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> Comparison:
             )
         statistic = restricted.test.statistic - general.test.statistic
         test = ChiSquare(max(statistic, 0.0), restricted.df - general.df)
-        if test.df and statistic < -_ROUNDING * general.model.n:
+        # Only the statistic that was minimised must rise with each restriction.
+        minimised = general.model.settings.estimator.test != "browne.residual.nt"
+        if test.df and minimised and statistic < -_ROUNDING * general.scale:
             raise SemError(
                 f"'{name}' has fewer parameters than '{general_name}' and yet fits better. Either "
                 "they are not nested (compare AIC or BIC), or the larger is at a local optimum."
             )
         if not test.df:
-            same = abs(statistic) < _ROUNDING * general.model.n
+            same = abs(statistic) < _ROUNDING * general.scale
             state = "are equivalent: no data can tell them apart" if same else "have equal df"
             notes.append(f"{pair} {state}, so there is no test.")
         elif general.test.scaling is not None:

@@ -85,7 +85,7 @@ def equalities(fitted: Fitted) -> list[Release]:
     ]
 
 
-def named_releases(fitted: Fitted, release: Sequence[str], add: str | None) -> list[Release]:
+def named_releases(fitted: Fitted, release: Sequence[str], add: str) -> list[Release]:
     """Find equalities by their names or labels, and fixed parameters by their syntax."""
     table, known, releases = fitted.table, equalities(fitted), []
     for text in release:
@@ -96,7 +96,7 @@ def named_releases(fitted: Fitted, release: Sequence[str], add: str | None) -> l
             raise SemError(f"The model has no equality '{text}'.{hint}")
         releases += found
     source, free = (
-        Source.cleaned(add or ""),
+        Source.cleaned(add),
         {(row.group, row.key) for row in table.rows if row.free},
     )
     for statement in parse(source):
@@ -110,7 +110,11 @@ def named_releases(fitted: Fitted, release: Sequence[str], add: str | None) -> l
                 message = f"'{name}' is not in the model.{suggestion(name, names)}"
                 raise source.error(statement.position, message)
         groups = [g for g in range(len(table.groups)) if (g, parameter_key(*cell)) not in free]
-        if not groups or (op == "~1" and not fitted.model.settings.meanstructure):
+        if op == "~1" and not fitted.model.settings.meanstructure:
+            raise source.error(
+                statement.position, "The model has no means: set meanstructure=True."
+            )
+        if not groups:
             raise source.error(statement.position, "This parameter is already free.")
         for g in groups:
             where = "" if table.groups[g] is None else f" [{table.groups[g]}]"

@@ -6,6 +6,7 @@ from mlsem.errors import SemError, listing
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import Array, outer
+from mlsem.spec.elimination import eliminate
 from mlsem.syntax.parser import parse
 from mlsem.syntax.source import Source
 from mlsem.syntax.statements import Constraint, Definition
@@ -49,4 +50,10 @@ def wald_test(fitted: Fitted, text: str) -> ChiSquare:
             f"There is no standard error for {listing(unknown)}. It is not identified or not "
             "defined at the estimates, or the fit has no standard errors."
         )
+    if all(jet.linear for jet in formulas.jets(fitted.values, table.index)):
+        at_zero = table.fill(fitted.values, np.zeros(table.n_free))
+        for i in eliminate(jacobian, formulas.values(at_zero))[1]:
+            raise SemError(
+                f"The statements conflict: '{constraints[i]}' cannot hold with the others."
+            )
     return quadratic_test(values, fitted.uncertainty.covariance(jacobian))

@@ -1,14 +1,15 @@
 """Arrays as labelled pandas objects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from mlsem.errors import SemError
+from mlsem.errors import SemError, suggestion
 from mlsem.linalg import Array
+from mlsem.options import texts
 from mlsem.spec.table import ParameterTable
 
 Labelled = TypeVar("Labelled", pd.Series, pd.DataFrame)
@@ -80,3 +81,12 @@ def parameter_names(table: ParameterTable) -> list[str]:
     """Name each row of `parameter_frame`."""
     rows = map(table.row_name, range(len(table.rows)))
     return [*rows, *(definition.name for definition in table.spec.definitions)]
+
+
+def measure_names(wanted: object, known: Iterable[str]) -> list[str]:
+    """Check names of fit measures, which may have lavaan's dots."""
+    names = [name.lower().replace(".", "_") for name in texts("measures", wanted)]
+    for name in names:
+        if name not in known:
+            raise SemError(f"There is no measure '{name}' here.{suggestion(name, known)}")
+    return names

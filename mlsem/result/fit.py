@@ -8,10 +8,10 @@ import pandas as pd
 
 from mlsem.analysis import residuals, standardize
 from mlsem.analysis.measures import fit_measures
-from mlsem.errors import SemError, suggestion
+from mlsem.errors import SemError
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
-from mlsem.options import choice, several
+from mlsem.options import choice, whole_number
 from mlsem.report import frames, summary
 from mlsem.report.text import Text, line, parameter_sections, warnings_block
 from mlsem.result.bootstrap import Bootstrap
@@ -74,14 +74,7 @@ class Fit(
     def fit_measures(self, names: str | Sequence[str] | None = None) -> pd.Series:
         """Return all fit measures, or those named, under lavaan's names with `_` for `.`."""
         measures = self._measures
-        wanted = (
-            list(measures)
-            if names is None
-            else [str(x).lower().replace(".", "_") for x in several(names)]
-        )
-        for name in wanted:
-            if name not in measures:
-                raise SemError(f"This fit has no measure '{name}'.{suggestion(name, measures)}")
+        wanted = list(measures) if names is None else frames.measure_names(names, measures)
         return pd.Series(np.array([measures[name] for name in wanted]), index=wanted)
 
     @quiet_numerics()
@@ -153,7 +146,7 @@ class Fit(
         digits: int = 3,
     ) -> str:
         """Return the results as text, laid out like lavaan's, with any warnings at the top."""
-        fitted = self.fitted
+        fitted, digits = self.fitted, min(whole_number("digits", digits, 1), 15)
         lines = [*summary.heading(fitted), *warnings_block(self.warnings)]
         if fitted.testable:
             lines += summary.model_test(fitted, self._measures)

@@ -1,13 +1,15 @@
 """The result of `mlsem.invariance`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import pandas as pd
 
+from mlsem.inference.fitted import Fitted
 from mlsem.report.comparison import TestTable
 from mlsem.report.text import Text, warnings_block
 from mlsem.result.fit import Fit
-from mlsem.studies.invariance import comparisons, index_suffix, strained_equalities
+from mlsem.studies.invariance import comparisons, index_suffix, is_testable, strained_equalities
 
 _COLUMNS = "chisq df cfi rmsea srmr chisq_diff df_diff pvalue cfi_diff rmsea_diff srmr_diff"
 _SHOWN, _ALPHA = 10, 0.05
@@ -36,8 +38,12 @@ class Invariance:
         suffix = index_suffix(fitted["configural"])
         notes = [f"χ² and its differences are scaled; CFI and RMSEA are the {suffix[1:]} ones."]
         self.table = TestTable.of(frame, "Measurement Invariance", notes if suffix else ())
-        steps = [name for name, fit in fits.items() if name != "configural" and fit.converged]
-        rows = [{"step": name, **row} for name in steps for row in _ranked(fits[name])]
+        rows = [
+            {"step": step, **row}
+            for previous, step in pairwise(fitted)
+            if is_testable(fitted[step])
+            for row in _ranked(fitted[step], fitted[previous])
+        ]
         columns = ["step", "parameter", "chisq", "df", "pvalue", "pvalue_adjusted"]
         self.equalities = pd.DataFrame(rows, columns=columns)
 
@@ -59,9 +65,11 @@ class Invariance:
         return str(self.summary())
 
 
-def _ranked(fit: Fit) -> list[dict[str, float]]:
+def _ranked(fitted: Fitted, previous: Fitted) -> list[dict[str, float]]:
     from statsmodels.stats.multitest import multipletests
 
-    rows = sorted(strained_equalities(fit.fitted), key=lambda row: (row["pvalue"], -row["chisq"]))
+    rows = sorted(
+        strained_equalities(fitted, previous), key=lambda row: (row["pvalue"], -row["chisq"])
+    )
     adjusted = multipletests([row["pvalue"] for row in rows], method="holm")[1] if rows else ()
     return [row | {"pvalue_adjusted": p} for row, p in zip(rows, adjusted, strict=True)]

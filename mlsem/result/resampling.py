@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from mlsem.analysis.standardize import with_defined
-from mlsem.errors import SemError, listing, warn
+from mlsem.errors import SemError, warn
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import quiet_numerics
-from mlsem.options import several, whole_number
+from mlsem.options import texts, whole_number
 from mlsem.report import frames
 from mlsem.result.base import FitBase
 from mlsem.result.bootstrap import Bootstrap
@@ -68,19 +68,25 @@ class ResamplingMethods(FitBase):
             )
         defined = {d.name: len(table.rows) + k for k, d in enumerate(table.spec.definitions)}
         positions = [*table.free_rows, *defined.values()] if parameters is None else []
-        for text in several(parameters):
-            positions += (
+        for text in texts("parameters", parameters):
+            found = (
                 [defined[text]]
                 if text in defined
                 else find_rows(text, table.rows, "profile", defined)
             )
-        limits = np.array([profile_interval(fitted, i, level) for i in positions]).reshape(-1, 2)
-        names = frames.parameter_names(table)
-        if open_ended := [
-            names[i] for i, x in zip(positions, limits, strict=True) if not np.isfinite(x).all()
-        ]:
-            warn(f"The data set no finite limit to {listing(open_ended)}: it is poorly identified.")
-        frame = frames.parameter_frame(table, {"est": with_defined(table, fitted.values)}).iloc[
-            positions
-        ]
-        return frame.assign(ci_lower=limits[:, 0], ci_upper=limits[:, 1])
+            if text not in defined and table.rows[found[0]].given:
+                raise SemError(f"'{text}' is not a parameter of its own, so it has no profile.")
+            positions += found
+        names, limits = frames.parameter_names(table), []
+        for position in positions:
+            limits.append(ends := profile_interval(fitted, position, level))
+            if not all(np.isfinite(end.value) for end in ends):
+                warn(f"The data set no finite limit to {names[position]}: it is poorly identified.")
+            for stuck in (end.value for end in ends if not end.found):
+                warn(
+                    f"The search could not take {names[position]} past {stuck:.4g}, which is given "
+                    "as its limit. That is right only if it can have no value beyond."
+                )
+        frame = frames.parameter_frame(table, {"est": with_defined(table, fitted.values)})
+        lower, upper = np.array(limits).reshape(-1, 2, 2)[..., 0].T
+        return frame.iloc[positions].assign(ci_lower=lower, ci_upper=upper)

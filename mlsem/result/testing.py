@@ -10,7 +10,7 @@ from mlsem.errors import SemError
 from mlsem.inference.score import ScoreTests, equalities, named_releases, require_optimum
 from mlsem.inference.wald import wald_test
 from mlsem.linalg import quiet_numerics
-from mlsem.options import several
+from mlsem.options import texts
 from mlsem.report import frames
 from mlsem.report.comparison import tests_frame
 from mlsem.result.base import FitBase
@@ -32,12 +32,12 @@ class TestingMethods(FitBase):
     def wald_test(self, constraints: str | Sequence[str]) -> pd.Series:
         """Test equalities among labels jointly, such as `"a == b; ab == 0"`: `chisq df pvalue`."""
         require_optimum(self.fitted, "Wald tests")
-        test = wald_test(self.fitted, "\n".join(map(str, several(constraints))))
+        test = wald_test(self.fitted, "\n".join(texts("constraints", constraints)))
         return tests_frame({"Wald test": test}).iloc[0]
 
     @quiet_numerics()
     def score_test(
-        self, release: str | Sequence[str] | None = None, add: str | None = None
+        self, release: str | Sequence[str] | None = None, add: str | Sequence[str] | None = None
     ) -> pd.DataFrame:
         """Test lifting restrictions, without refitting: a row "total", then one for each.
 
@@ -45,7 +45,7 @@ class TestingMethods(FitBase):
         ----------
         release : str or sequence of str, optional
             Equalities to release: rows of this table, or labels. By default all, unless `add`.
-        add : str, optional
+        add : str or sequence of str, optional
             Parameters to free, in model syntax, such as `"visual =~ x9; x7 ~~ x8"`.
         """
         require_optimum(self.fitted, "score tests")
@@ -53,7 +53,9 @@ class TestingMethods(FitBase):
         releases = (
             equalities(self.fitted)
             if everything
-            else named_releases(self.fitted, several(release), add)
+            else named_releases(
+                self.fitted, texts("release", release), "\n".join(texts("add", add))
+            )
         )
         if not releases:
             raise SemError(

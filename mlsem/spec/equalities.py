@@ -18,6 +18,8 @@ _GROUP_SUFFIX = re.compile(r"(.*?)(?:\.g([0-9]{1,6}))?\s*", re.DOTALL)
 def equality_class(row: Parameter, roles: Roles) -> str:
     """Name the class of `group_equal` that a parameter belongs to."""
     latent = row.lhs in roles.indicators
+    if row.lhs in roles.covariates:  # their moments are the groups' own, even if estimated
+        return ""
     if row.op == "~1":
         return "means" if latent else "intercepts"
     if row.op != "~~":
@@ -59,15 +61,27 @@ def label_equalities(groups: list[list[Parameter]], spec: Spec, settings: Settin
     exempt = {i for x in settings.group_partial for i in find_rows(x, groups[0], "group_partial")}
     for index, copies in enumerate(zip(*groups, strict=True)):
         first = copies[0]
-        if first.given or index in exempt:
-            continue
-        held = equality_class(first, spec.roles) in settings.group_equal
-        if held and any(row.free for row in copies) and not any(row.label for row in copies):
+        held = equality_class(first, spec.roles) in settings.group_equal and not first.given
+        if index in exempt:
+            if held and not any(row.free for row in copies):
+                _release(copies, settings)
+        elif held and any(row.free for row in copies) and not any(row.label for row in copies):
             for row in copies:
                 row.label = f".p{index + 1}."
         elif held:
             for row in copies:
                 row.label = row.label or first.label
+
+
+def _release(copies: Sequence[Parameter], settings: Settings) -> None:
+    """Exempt a row that is fixed in every group: only a latent response's default can be freed."""
+    first = copies[0]
+    anchored = first.lhs in settings.n_thresholds and "thresholds" in settings.group_equal
+    if not (anchored and first.position is None):
+        advice = " List another indicator first, as the marker." if first.op == "=~" else ""
+        raise SemError(f"group_partial names '{first.name}', which is fixed in all groups.{advice}")
+    for row in copies[1:]:
+        row.value = None
 
 
 def _tie_to(row: Parameter, target: str, groups: list[list[Parameter]]) -> None:

@@ -26,7 +26,8 @@ def spread(name: str, op: str, settings: Settings, group: int) -> Default:
     """
     if op != ("~~" if settings.theta else "~*~"):
         return name, op, name, None, True
-    carried = group and "thresholds" in settings.group_equal and settings.n_thresholds[name] > 1
+    anchors = settings.n_thresholds[name] > 1 or settings.binary_scales_differ
+    carried = group and "thresholds" in settings.group_equal and anchors
     held = settings.theta and "residuals" in settings.group_equal
     return name, op, name, None if carried and not held else 1.0, False
 

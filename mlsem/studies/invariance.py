@@ -1,6 +1,6 @@
 """The ladder of measurement invariance, and the equalities that break it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,21 +12,31 @@ from mlsem.inference.lrt import compare
 from mlsem.inference.score import Release, ScoreTests
 from mlsem.spec.equalities import equality_class
 
-_STEPS = {
-    "thresholds": "thresholds",
-    "metric": "loadings",
-    "scalar": "intercepts",
-    "strict": "residuals",
-}
 
+def ladder(n_thresholds: Collection[int]) -> dict[str, tuple[str, ...]]:
+    """Name each step, with the classes that it holds equal, given the ordinal items' thresholds.
 
-def ladder(ordinal: bool) -> dict[str, tuple[str, ...]]:
-    """Name each step, with the classes that it holds equal (Wu and Estabrook 2016 if ordinal)."""
-    steps: dict[str, tuple[str, ...]] = {"configural": ()}
-    for name, added in _STEPS.items():
-        if ordinal or added != "thresholds":
-            steps[name] = (*next(reversed(steps.values())), added)
+    The ordinal steps are those of Wu and Estabrook (2016). Equal thresholds alone restrict only
+    items that have three or more; a binary item's loading can be tested only with its intercept.
+    """
+    thresholds = ("thresholds",) if n_thresholds else ()
+    steps = {
+        "configural": (),
+        "thresholds": thresholds,
+        "metric": (*thresholds, "loadings"),
+        "scalar": (*thresholds, "loadings", "intercepts"),
+        "strict": (*thresholds, "loadings", "intercepts", "residuals"),
+    }
+    if max(n_thresholds, default=0) < 3:
+        del steps["thresholds"]
+    if 1 in n_thresholds:
+        del steps["metric"]
     return steps
+
+
+def is_testable(fitted: Fitted) -> bool:
+    """Tell whether a step has a χ², and the degrees of freedom that it seems to have."""
+    return fitted.testable and not len(fitted.solution.inverse.flat)
 
 
 def index_suffix(fitted: Fitted) -> str:
@@ -37,35 +47,36 @@ def index_suffix(fitted: Fitted) -> str:
 
 
 def comparisons(fits: Mapping[str, Fitted]) -> Iterator[dict[str, float]]:
-    """Yield each step's fit, and its change from the last step that converged."""
-    previous: tuple[Fitted, dict[str, float]] | None = None
-    for fitted in fits.values():
+    """Yield each step's fit, and its change from the last testable step."""
+    previous: tuple[str, dict[str, float]] | None = None
+    for step, fitted in fits.items():
         measures, suffix = fit_measures(fitted), index_suffix(fitted)
         indices = {name: measures.get(name + suffix, np.nan) for name in ("cfi", "rmsea")}
         indices["srmr"] = measures["srmr"]
         row = {"chisq": fitted.test.scaled, "df": fitted.df, **indices}
-        if fitted.testable:
+        if is_testable(fitted):
             if previous:
-                test = compare({"wider": previous[0], "narrower": fitted}, False).differences[0]
+                test = compare({previous[0]: fits[previous[0]], step: fitted}, False).differences[0]
                 row |= {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue}
                 row |= {
                     f"{name}_diff": value - previous[1][name] for name, value in indices.items()
                 }
-            previous = fitted, indices
+            previous = step, indices
         yield row
 
 
-def strained_equalities(fitted: Fitted) -> Iterator[dict[str, Any]]:
-    """Test letting each parameter of the step's newest class differ among all the groups.
+def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, Any]]:
+    """Test letting each parameter of the classes that this step adds differ among all the groups.
 
     A marker counts too: it is fixed alike in all groups, and the other loadings can replace it.
     """
     model, table = fitted.model, fitted.table
-    newest, markers = model.settings.group_equal[-1], set(marker_rows(model, 0).tolist())
+    added = set(model.settings.group_equal) - set(previous.model.settings.group_equal)
+    markers = set(marker_rows(model, 0).tolist())
     by_group = table.index.reshape(len(table.groups), -1)
     releases, members = [], {}
     for i, row in enumerate(table.rows[table.span(0)]):
-        if equality_class(row, table.spec.roles) != newest or row.given:
+        if equality_class(row, table.spec.roles) not in added or row.given:
             continue
         anchored = i in markers or (row.lhs in model.settings.n_thresholds and not row.free)
         tied = (by_group[1:, i] == by_group[0, i]).all() and (row.free or anchored)

@@ -5,10 +5,12 @@ which is the scaled difference test of Satorra (2000) for one restriction.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from mlsem.analysis.standardize import with_defined
 from mlsem.errors import SemError
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import as_start, solve, solve_from
@@ -20,39 +22,37 @@ _TOLERANCE = 1e-5  # in standard errors
 _UNBOUNDED = 300
 
 
-def profile_interval(fitted: Fitted, position: int, level: float) -> tuple[float, float]:
+class Limit(NamedTuple):
+    """One end of an interval. It is not `found` if the search could go no further than `value`."""
+
+    value: float
+    found: bool = True
+
+
+def profile_interval(fitted: Fitted, position: int, level: float) -> list[Limit]:
     """Return the limits of a row of the table or, past the rows, of a defined parameter.
 
-    A limit that the likelihood never reaches is infinite, and one that is not found is NaN.
+    A limit that the likelihood never reaches is infinite.
     """
-    solution, table = fitted.solution, fitted.table
+    solution, table, bread = fitted.solution, fitted.table, fitted.sandwich.bread
+    estimate = with_defined(table, fitted.values)[position]
     if position < len(table.rows):
-        estimate, gradient = (
-            fitted.values[position],
-            1.0 * (np.arange(table.n_free) == table.index[position]),
-        )
+        gradient = 1.0 * (np.arange(table.n_free) == table.index[position])
     else:
-        values, jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)
-        estimate, gradient = (
-            values[position - len(table.rows)],
-            jacobian[position - len(table.rows)],
-        )
-    bread = fitted.sandwich.bread
-    plain = fitted.sandwich.plain.standard_errors(gradient[None])[0]
-    robust = fitted.model.settings.estimator.se.startswith("robust")
-    ratio = (
-        fitted.uncertainty.standard_errors(gradient[None])[0] / plain if robust and plain else 1.0
-    )
+        jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)[1]
+        gradient = jacobian[position - len(table.rows)]
+    plain, ratio = fitted.sandwich.plain.standard_errors(gradient[None])[0], 1.0
+    if plain and fitted.model.settings.estimator.se.startswith("robust"):
+        ratio = fitted.uncertainty.standard_errors(gradient[None])[0] / plain
     if plain == 0:  # on a bound, or else a constant
         plain = float(np.linalg.norm(gradient * bread.sd)) * bool(solution.binding.any())
-    if not plain > 0:
-        return estimate + plain, estimate + plain
+    if not plain > 0:  # a constant, or NaN if it is not identified
+        return [Limit(estimate + plain)] * 2
     target = special.ndtri((1 + level) / 2) * ratio
-    lower, upper = (_limit(solution, position, estimate, side * plain, target) for side in (-1, 1))
-    return lower, upper
+    return [_limit(solution, position, estimate, side * plain, target) for side in (-1, 1)]
 
 
-def _limit(best: Solution, position: int, estimate: float, unit: float, target: float) -> float:
+def _limit(best: Solution, position: int, estimate: float, unit: float, target: float) -> Limit:
     """Find where the root of the rise in χ², which is nearly linear, reaches `target`."""
     inside, outside, nearest = (0.0, 0.0), (np.inf, np.inf), best
     distance, lost = target, False  # whether the search that marks the outside failed
@@ -68,20 +68,20 @@ def _limit(best: Solution, position: int, estimate: float, unit: float, target: 
         rise = np.inf if solution is None else 2 * float(solution.point.value - best.point.value)
         root = np.sqrt(max(rise, 0))
         if abs(root - target) < _TOLERANCE:
-            return estimate + distance * unit
+            return Limit(estimate + distance * unit)
         last = inside if root < target or np.isinf(outside[1]) else outside
         if root < target and solution is not None:
             inside, nearest = (distance, root), solution
         else:
             outside = distance, root
         if inside[0] > _UNBOUNDED:
-            return np.copysign(np.inf, unit)
+            return Limit(np.copysign(np.inf, unit))
         if outside[0] - inside[0] < _TOLERANCE:  # the edge of what the constraints allow
-            return np.nan if lost else estimate + inside[0] * unit
+            return Limit(estimate + inside[0] * unit, found=not lost)
         secant = distance + (target - root) * np.divide(distance - last[0], root - last[1])
         farthest = min(outside[0], 4 * distance)
         distance = secant if inside[0] < secant < farthest else (inside[0] + farthest) / 2
-    return np.nan
+    return Limit(estimate + inside[0] * unit, found=False)
 
 
 def _held_at(nearest: Solution, best: Solution, position: int, value: float) -> Solution | None:

@@ -203,3 +203,12 @@ def test_whole_number_weights_equal_repeated_rows():
     np.testing.assert_allclose(weighted.estimates().est, repeated.estimates().est, atol=1e-6)
     with pytest.raises(SemError, match="'w' is -1 in row 0"):
         mlsem.cfa(M, data.assign(w=-1), sampling_weights="w")
+
+
+def test_a_variable_with_too_few_values_for_the_saturated_model_is_named():
+    with pytest.warns(SemWarning) as caught:
+        fit = mlsem.cfa(
+            M.replace("x1 + x2", "x2 + x1"), DATA.assign(x1=DATA.x1[:5]), missing="fiml"
+        )
+    assert "rarest are x1 (5 rows)" in str(caught[0].message)
+    assert np.isnan(chisq(fit))

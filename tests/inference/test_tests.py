@@ -126,6 +126,8 @@ def test_tests_that_are_refused():
         (lambda: fit.wald_test("b == b"), "already fixes"),
         (lambda: fit.score_test(release="b"), "no equality"),
         (lambda: fit.score_test(add="x1 ~ x4"), "already free"),
+        (lambda: fit.wald_test("b == 1; b == 2"), "conflict"),
+        (lambda: fit.score_test(add=["x1 ~ 1"]), "no means"),
         (FIT.score_test, "no equality"),
     ]:
         with pytest.raises(SemError, match=message):
@@ -149,3 +151,19 @@ def test_standardized_residuals_are_z_values(options):
     fit = mlsem.sem("x4 ~ x5; x5 ~ x7", data, fixed_x=False, **options)
     statistic = fit.fit_measures().get("chisq_scaled", chisq(fit))
     assert fit.residuals("standardized").loc["x4", "x7"] ** 2 == pytest.approx(statistic, rel=0.1)
+
+
+def test_two_models_cannot_share_a_name():
+    with pytest.raises(SemError, match="Two models are named 'a'"):
+        mlsem.lrt({"a": FIT}, a=ORTHOGONAL)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e3, 1e6])
+def test_the_test_of_uls_does_not_depend_on_a_common_unit(unit):
+    fit = mlsem.cfa(M, DATA.filter(like="x") * unit, estimator="ULS")
+    assert chisq(fit) == pytest.approx(74.526, abs=1e-3)
+
+
+def test_a_few_clusters_get_a_warning():
+    with pytest.warns(SemWarning, match="only 12 clusters"):
+        mlsem.cfa(M, DATA, cluster="agemo")

@@ -77,6 +77,23 @@ def cases():
         "thresholds": case(
             SMALL, cut, ordered=True, group="sex", group_equal=["thresholds", "loadings"]
         ),
+        "ordinal_partial": case(
+            SMALL,
+            cut,
+            ordered=True,
+            parameterization="theta",
+            group="school",
+            group_equal=["thresholds", "loadings", "intercepts", "residuals"],
+            group_partial=["x5~1", "x6~~x6"],
+        ),
+        "groups_random_x": case(
+            "x1 ~ x7 + x8",
+            hs,
+            skip=GFI,
+            fixed_x=False,
+            group="school",
+            group_equal=["intercepts", "residuals", "residual.covariances"],
+        ),
         "ulsmv": case(SMALL, cut, ordered=True, estimator="ULSMV"),
         "dwls": case(SMALL, cut, ordered=True, estimator="DWLS"),
         "gls": case(SMALL, hs, ALL, estimator="GLS"),

@@ -68,6 +68,8 @@ def test_a_phantom_factor_carries_a_product_of_paths():
         ("f =~ x1 + c(a, b)*x2 + x3", "no groups"),
         ("f =~ x1 + x2", "4 free parameters.*only 3 moments"),
         ("x1 ~ x2; x1 ~~ 0*x1", "singular"),
+        ("x1 ~~ 0*x1", "singular"),
+        ("x1 ~~ 1*x1 + 1.5*x2; x2 ~~ 1*x2", "indefinite in x1, x2"),
     ],
 )
 def test_models_that_are_refused(model, message):
@@ -117,6 +119,7 @@ def test_growth_warns_of_an_intercept_that_it_fixes():
         ({"parameterization": "theta"}, "ordinal"),
         ({"ranks": True, "meanstructure": True}, "mean structure"),
         ({"ranks": True, "se": "standard"}, "se='standard'"),
+        ({"ordered": iter(["x1"])}, "Give a list"),
         ({"sample_nobs": 10}, "not both"),
     ],
 )

@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
 import mlsem
 from benchmarks.models import factor_model
-from mlsem import SemError
+from mlsem import SemError, SemWarning
 from tests.examples import M, holzinger, mixed
 
 DATA = holzinger()
@@ -45,7 +46,7 @@ def test_a_marker_that_differs_is_found_among_three_groups():
 
 
 def test_scaled_steps_use_the_scaled_difference():
-    steps = mlsem.invariance("g =~ x4 + x5 + x6 + x1", mixed(), group="sex", ordered=True)
+    steps = mlsem.invariance("g =~ x4 + x5 + x6", mixed(), group="sex", ordered=True)
     assert steps.table.index.tolist() == ["configural", "thresholds", "metric", "scalar", "strict"]
     test = mlsem.lrt(steps.fits["thresholds"], steps.fits["metric"])
     assert steps.table.chisq_diff["metric"] == pytest.approx(test.chisq_diff.iloc[1])
@@ -55,3 +56,24 @@ def test_scaled_steps_use_the_scaled_difference():
 def test_refusals(options):
     with pytest.raises(SemError, match="group"):
         mlsem.invariance(M, DATA, **options)
+
+
+def test_binary_items_with_unequal_residuals_fail_only_the_strict_step():
+    rng, group = np.random.default_rng(1), np.arange(4000) % 2
+    noise = rng.normal(size=(4000, 5)) * np.where(group[:, None], [1, 2, 0.5, 1, 1], 1)
+    responses = rng.normal(0.5 * group)[:, None] + noise > [-0.5, 0, 0.5, 1, -1]
+    data = dict(zip("abcde", responses.T, strict=True), g=group)
+    table = mlsem.invariance("f =~ a + b + c + d + e", data, group="g", ordered=True).table
+    assert table.index.tolist() == ["configural", "scalar", "strict"]
+    assert table.pvalue["strict"] < 1e-6 < 0.05 < table.pvalue["scalar"]
+
+
+def test_a_marker_cannot_be_exempted_in_silence():
+    with pytest.raises(SemError, match="List another indicator first"):
+        mlsem.invariance(M, DATA, group="school", group_partial="f =~ x1")
+
+
+def test_a_step_that_is_not_identified_has_no_test():
+    with pytest.warns(SemWarning, match="not identified"):
+        table = mlsem.invariance(f"{M}; G =~ f + g + h", DATA, group="school").table
+    assert table.pvalue.notna().tolist() == [False, True, False, False]

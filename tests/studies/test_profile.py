@@ -72,3 +72,8 @@ def test_every_group_gets_a_row_and_names_are_checked():
     assert fit.profile("x1 ~ x2").group.tolist() == ["Pasteur", "Grant-White"]
     with pytest.raises(SemError, match="Did you mean 'x1 ~ x2'"):
         fit.profile("x1 ~ x22")
+
+
+def test_the_end_of_a_function_s_range_is_its_limit_with_a_warning():
+    with pytest.warns(SemWarning, match="could not take q past"):
+        assert limits(mlsem.sem("x1 ~ a*x7; q := a^2", DATA), "q")[0] == pytest.approx(0, abs=1e-5)
