@@ -11,7 +11,7 @@ import bayes
 import mlsem
 from bayes.problem import Problem
 from bayes.request import PosteriorRequest, checked
-from mlsem.engine import quiet_numerics
+from mlsem.engine import quiet_numerics, standardize
 
 DATA = mlsem.datasets.holzinger()
 TWO = "f =~ x1 + x2 + x3; g =~ x4 + x5 + x6"
@@ -59,6 +59,19 @@ def test_gradient_equals_numerical_one(name):
     x, at = problem.starts[0] * 1.01, problem.log_likelihood
     numerical = [(at(x + step)[0] - at(x - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(x))]
     np.testing.assert_allclose(at(x)[1], numerical, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"std_lv": True}, {"group": "school"}])
+def test_default_priors_make_the_posterior_free_of_units(options):
+    """The same quantiles of the prior give the same standardized values and likelihood ratio."""
+    results = []
+    for data in (DATA, DATA.assign(x1=DATA.x1 * 1000, x5=DATA.x5 / 1000, ageyr=DATA.ageyr * 12)):
+        problem = problem_of(f"{THREE}; h ~ f + g + ageyr; x1 ~~ x9", data, **options)
+        free, model = problem.prior_draws(50, np.random.default_rng(1)), problem.model
+        values = standardize.standardize(problem.table, model.implied(model.values(free)))
+        results.append((values, problem.likelihood.values(free) - problem.likelihood.saturated))
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
 
 
 def test_inverse_wishart_matches_scipy():

@@ -136,15 +136,10 @@ def test_an_inadmissible_mle_is_named_as_the_cause():
     assert row.mle < 0 < row.ci_lower and "inadmissible" in row.cause
 
 
-def test_units_change_nothing_and_a_seed_repeats(posterior):
-    scaled = DATA.assign(x1=DATA.x1 * 1000, x5=DATA.x5 / 1000)
-    first, second = (short(TWO, scaled, draws=1000) for _ in range(2))
+def test_a_seed_repeats_with_and_without_scores():
+    first = short(TWO, DATA, draws=50)
     first.scores()
-    pd.testing.assert_frame_equal(first.draws(), second.draws())
-    for column in ("est", "sd"):
-        np.testing.assert_allclose(
-            first.standardized()[column], posterior.standardized()[column], atol=0.015
-        )
+    pd.testing.assert_frame_equal(first.draws(), short(TWO, DATA, draws=50).draws())
 
 
 def test_small_variance_cross_loadings():
@@ -190,3 +185,18 @@ def test_the_command_prints_and_plots(tmp_path, capsys):
     )
     assert "The two agree on every parameter." in capsys.readouterr().out
     assert len(list(tmp_path.glob("*.png"))) == 5
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_built_model_can_be_extended_and_sampled_by_pymc():
+    import pymc as pm
+
+    with bayes.build(ONE, **IIS, std_lv=True) as model:
+        pm.Potential("pin", -(((model["loading"][0] - 0.4) / 0.005) ** 2) / 2)
+        starts = [{"normal": np.full(5, value)} for value in (3.0, -3.0)]
+        trace = pm.sample(
+            100, tune=150, chains=2, cores=1, initvals=starts, nuts_sampler="pymc", random_seed=1
+        )
+    means = trace.posterior["loading"].mean("draw")
+    np.testing.assert_allclose(means.sel(loading_of="f =~ PI"), 0.405, atol=0.01)
+    np.testing.assert_allclose(means[0], means[1], atol=0.03)
