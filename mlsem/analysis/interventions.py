@@ -2,7 +2,7 @@
 
 A variable is a polynomial in the covariates that are not set and in the disturbances. Its
 expectation takes the sample's averages for the first and normal moments for the second, so
-products need no simulation, and the work does not grow with the number of rows.
+products need no simulation, and no pass over the rows for each draw and setting.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -98,6 +98,20 @@ class Population:
         values = (self.group.cases.values + self.group.mean).T
         return Pieces(dict(zip(self.model.sample.names, values, strict=True)) | {**self._sources})
 
+    @cached_property
+    def shares(self) -> Array:
+        """Each row's share in an average."""
+        cases, n = self.group.cases, self.group.n
+        return (np.ones(n) if cases is None or cases.weights is None else cases.weights) / n
+
+    def merge_rows(self, names: Iterable[str]) -> None:
+        """Keep one of each set of rows that agree in these variables."""
+        values = self.rows.values
+        table = np.column_stack([np.zeros(self.group.n), *(values[name] for name in names)])
+        _, firsts, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
+        self.shares = np.bincount(places.ravel(), self.shares).astype(float)
+        self.rows = Pieces({name: column[firsts] for name, column in values.items()})
+
     def by_row(self, pieces: Sequence[Piece]) -> Any:
         """Multiply pieces in each row."""
         product = self.rows.product(pieces) if pieces else 1.0
@@ -110,11 +124,9 @@ class Population:
         """Average a coefficient times a product of pieces over the rows."""
         if coefficients.shape[2] == 1 and (not pieces or pieces in self._means):
             return coefficients * self._means[pieces] if pieces else coefficients
-        product, cases = self.by_row(pieces), self.group.cases
-        assert cases is not None
-        shares = product * (np.ones(self.group.n) if cases.weights is None else cases.weights)
+        shares = self.by_row(pieces) * self.shares
         shares = shares.sum(keepdims=True) if coefficients.shape[2] == 1 else shares
-        return coefficients @ shares[:, None] / self.group.n
+        return coefficients @ shares[:, None]
 
 
 class Intervention:
@@ -268,7 +280,8 @@ class Individuals(World):
     ) -> None:
         super().__init__(intervention, values)
         self._rng, self._shape = rng, (len(values), count, 1)
-        self._rows = rng.integers(self.population.group.n, size=self._shape)
+        shares = self.population.shares
+        self._rows = rng.choice(len(shares), self._shape, p=shares)
         self._disturbances: dict[str, Array] = {}
 
     def simulate(self, name: str) -> Array:

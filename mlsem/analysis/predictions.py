@@ -18,6 +18,7 @@ from mlsem.linalg import Array, Indices
 from mlsem.options import several
 
 SETTINGS = 1_000_000
+INTEGRALS = 100_000
 
 
 def grid(values: Mapping[str, Any] | None = None, /, **named: Any) -> pd.DataFrame:
@@ -137,9 +138,20 @@ class _Side:
                 for i, row in enumerate(model.table.rows[span], span.start)
                 if (row.rhs if row.op == "=~" else row.lhs) in needed
             )
-            curved = {piece.variable for piece in population.design.pieces if piece.spline}
-            if curved & (needed - intervention.cut):  # integrated row by row
-                self.width *= population.group.n
+            self._allow_for_splines(population, settings.values.keys() & (other or settings).values)
+
+    def _allow_for_splines(self, population: Population, fixed: set[str]) -> None:
+        """Prepare for a spline of an outcome, which is integrated for each setting and row."""
+        cut = Intervention(population, {name: np.zeros(1) for name in fixed})
+        upstream, design = cut.ancestors(self.outcome) - fixed, population.design
+        curved = {x.variable for x in design.pieces if x.spline} & (upstream - population.sampled)
+        if curved:
+            others = sorted((upstream & population.sampled) - design.columns.keys())
+            population.merge_rows(others)
+            points = self.count * len(population.shares)
+            advice = f"Use fewer settings, or also set {listing(curved)} or other covariates."
+            check_limit(points, INTEGRALS, "settings times rows to average a spline over", advice)
+            self.width += 8 * points
 
     def __call__(self, values: Array, rng: np.random.Generator | None = None) -> Array:
         result = np.empty((len(values), self.count))

@@ -11,12 +11,13 @@ import pandas as pd
 from mlsem.data.codings import Design
 from mlsem.errors import SemError, listing, suggestion, warn
 from mlsem.estimation.model import Model
-from mlsem.linalg import Array, chunks
+from mlsem.linalg import Array
 from mlsem.spec.expansion import reachable
 
 Coefficient = list[tuple[int, float]]  # a weighted sum of rows of the parameter table
 Edges = dict[str, dict[str, Coefficient]]  # by target, then by origin
 CONSTANT = ""  # the origin of an intercept
+_CELLS = 1 << 20  # that one run of draws may fill
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +37,9 @@ class Question:
     def at(self, values: Array) -> Array:
         """Answer for each draw."""
         answers = np.empty((len(values), len(self.labels)))
-        for run in chunks(len(values), self.width):
-            answers[run] = self.function(values[run])
+        step = 1 + _CELLS // (1 + self.width)
+        for start in range(0, len(values), step):
+            answers[start : start + step] = self.function(values[start : start + step])
         return answers
 
     def draws(self, values: Array) -> Array:

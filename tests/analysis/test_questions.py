@@ -107,6 +107,14 @@ def test_conditional_indirect_effects(data):
     assert_allclose(fit.predict("y", {"x": 3}).est, want.mean())
 
 
+def test_effects_at_a_level_and_of_a_level(data):
+    fit, ols = mlsem.sem("y ~ g + x:g", data), smf.ols("y ~ g * x", data).fit().params
+    assert_allclose(fit.effects("x", "y", at={"g": "v"}).est[2], ols["x"] + ols["g[T.v]:x"])
+    assert_allclose(fit.effects("g", "y", at={"x": 2}).est[2], ols["g[T.v]"] + 2 * ols["g[T.v]:x"])
+    with pytest.warns(SemWarning, match=r"left out.*x on y"):
+        assert set(fit.effects(at={"x": 2}).cause) == {"g[v]"}
+
+
 def test_curves_in_a_mediator_are_averaged_over_its_disturbance(data):
     first = smf.ols("m ~ x", data).fit()
     normal = stats.norm(first.params @ [1, 2], np.sqrt(first.ssr / N))
@@ -120,6 +128,18 @@ def test_curves_in_a_mediator_are_averaged_over_its_disturbance(data):
     )
     got = mlsem.sem("m ~ x; y ~ bs(m, df=4)", data).predict("y", {"x": 2})
     assert_allclose(got.est, integrate.simpson(curve * normal.pdf(m), x=m), atol=0.01 * got.se[0])
+
+
+def test_a_spline_of_a_mediator_is_averaged_over_the_covariates(data):
+    d = data[(data.g == "u") | (data.x > 1)]
+    fit = mlsem.sem("m ~ x + g; y ~ bs(m, df=4) + g", d)
+    each = fit.predict("y", {"x": 2, "g": ["u", "v"]}).est
+    shares = d.g.value_counts(normalize=True).sort_index()
+    assert_allclose(fit.predict("y", {"x": 2}).est, each @ shares.to_numpy())
+    high, low = {"x": 2}, {"x": 0}
+    assert_allclose(fit.contrast("y", high, low, through="m"), fit.contrast("y", high, low))
+    with pytest.raises(SemError, match="fewer settings"):
+        fit.predict("y", {"g": ["u"] * 1000})
 
 
 def test_other_covariates_are_averaged_with_their_weights(data):
