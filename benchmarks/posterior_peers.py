@@ -108,6 +108,6 @@ def pymc_scores(layout: Layout, draws: int = 1000) -> float:
         if k:
             mean += own[:, m:] @ np.eye(p)[np.array(layout.shared)].sum(1)
         pm.Normal("y", mean, sd[:p], observed=layout.y)
-    compiled = nutpie.compile_pymc_model(model, jitter_rvs=set())
+    compiled = nutpie.compile_pymc_model(model, jitter_rvs={model["z"]})
     trace = nutpie.sample(compiled, draws=draws, chains=4, cores=1, seed=1, progress_bar=False)
     return least_ess(np.concatenate([trace.posterior[x] for x in ("nu", "l", "b", "sd")], -1))
