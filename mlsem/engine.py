@@ -1,6 +1,9 @@
 """What a package that builds on mlsem, such as `bayes`, may use."""
 
 from mlsem.analysis import standardize
+from mlsem.analysis.intercepts import draw_intercepts, with_intercepts
+from mlsem.analysis.predictions import predictions
+from mlsem.analysis.routes import Question
 from mlsem.analysis.scores import conditional_factors
 from mlsem.data.columns import numeric_matrix, require_columns
 from mlsem.data.frame import as_frame, choose_groups
@@ -28,8 +31,12 @@ from mlsem.linalg import (
     quiet_numerics,
 )
 from mlsem.options import choice, several, takes, whole_number
-from mlsem.report import frames, style, text
+from mlsem.report import frames, page, style, text
+from mlsem.report.publishable import Publishable, diagram_blocks
+from mlsem.report.tables import apa
 from mlsem.request import Request, prepare
+from mlsem.result.asking import Asking
+from mlsem.result.publishing import modification_blocks, stated_options
 from mlsem.spec.elimination import Elimination, eliminate
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.table import ParameterTable
@@ -37,6 +44,7 @@ from mlsem.structure.implied import Implied
 
 __all__ = [
     "Array",
+    "Asking",
     "Elimination",
     "Fitted",
     "Group",
@@ -49,7 +57,10 @@ __all__ = [
     "Parameter",
     "ParameterTable",
     "Patterns",
+    "Publishable",
+    "Question",
     "Request",
+    "apa",
     "as_frame",
     "augmented",
     "baseline_df",
@@ -60,13 +71,18 @@ __all__ = [
     "conditional_factors",
     "correlation",
     "diagonal",
+    "diagram_blocks",
+    "draw_intercepts",
     "eliminate",
     "frames",
     "in_group",
     "inverse_and_logdet",
     "invert",
     "listing",
+    "modification_blocks",
     "numeric_matrix",
+    "page",
+    "predictions",
     "prepare",
     "quiet_numerics",
     "require",
@@ -76,10 +92,12 @@ __all__ = [
     "solve",
     "standardize",
     "starting_values",
+    "stated_options",
     "style",
     "suggestion",
     "takes",
     "text",
     "warn",
     "whole_number",
+    "with_intercepts",
 ]

@@ -1,0 +1,73 @@
+"""A posterior's methods: effects, predictions and contrasts, computed draw by draw."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes.analysis.quantities import summarized
+from bayes.draws import Draws
+from mlsem import SemError
+from mlsem.engine import (
+    Array,
+    Asking,
+    Model,
+    Question,
+    draw_intercepts,
+    predictions,
+    with_intercepts,
+)
+
+
+class QuestionMethods(Asking):
+    """Effects, predictions and contrasts. Their tables have `est sd ci_lower ci_upper`."""
+
+    record: Draws
+
+    @property
+    def _rows(self) -> Array:
+        return self.record.values[:, : len(self.record.model.table.rows)]
+
+    def _typical(self) -> tuple[Model, Array]:
+        return self.record.model, np.median(self._rows, axis=0)
+
+    @cached_property
+    def _with_means(self) -> tuple[Model, Array]:
+        record = self.record
+        model = with_intercepts(record.model)
+        # Intercepts drawn from the data would be no part of a prior.
+        if model is record.model or record.problem.prior_only:
+            return record.model, self._rows
+        return model, draw_intercepts(record.model, self._rows, record.rng("intercepts"))
+
+    def _answer(self, pose: Callable[[Model], Question], means: bool, **how: Any) -> pd.DataFrame:
+        model, values = self._with_means if means else (self.record.model, self._rows)
+        question = pose(model)
+        draws = question.draws(values)
+        if not how["summary"]:
+            shape = (range(self.record.chains), range(len(draws) // self.record.chains))
+            index = pd.MultiIndex.from_product(shape, names=["chain", "draw"])
+            return question.frame(draws).set_axis(index)
+        usable = ~np.isnan(draws).any(1)
+        if 2 * usable.sum() < len(draws):
+            raise SemError("A feedback loop is unstable in most draws, so this is undefined.")
+        return question.labels.assign(**summarized(draws[usable], how["level"]))
+
+    def predict_individuals(
+        self,
+        outcome: str,
+        at: pd.DataFrame | Mapping[str, Any] | None = None,
+        *,
+        level: float = 0.95,
+        summary: bool = True,
+    ) -> pd.DataFrame:
+        """Return the distribution of a new case's outcome, where `predict` gives that of its mean.
+
+        For each draw and each row of `at`, the case takes its other covariates from a random row
+        of the sample, and its disturbances from the model. With `summary=False`, return the draws.
+        """
+        rng = self.record.rng("individuals")
+        how = {"level": level, "summary": summary}
+        return self._ask(lambda model: predictions(model, outcome, at, rng), True, how)
