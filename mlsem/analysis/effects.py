@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mlsem import limits
 from mlsem.analysis.routes import (
     CONSTANT,
     Edges,
@@ -29,8 +30,6 @@ from mlsem.estimation.model import Model
 from mlsem.linalg import Array, diagonal
 from mlsem.options import several
 from mlsem.spec.expansion import reachable
-
-PATHS = 10_000
 
 
 class _Effect(NamedTuple):
@@ -114,7 +113,7 @@ def _listed(
     structural = [name for name in everything if name not in items or not regressed]
     before = {x: reachable([x], edges) for x in outcomes or structural}
     effects: list[_Effect] = []
-    skipped, needed, room = [], set(), PATHS
+    skipped, needed, room = [], set(), limits.PATHS
     for start in causes or structural:
         after = reachable(children.get(start, ()), children)
         for end in (x for x in before if x in after or (named and x != start)):
@@ -132,7 +131,7 @@ def _listed(
                 found = list(islice(_simple_paths((start,), end, children, between), room + 1))
                 if (room := room - len(found)) < 0:
                     raise SemError(
-                        f"There are more than {PATHS:,} paths, which is the limit. Name a cause "
+                        f"There are more than {limits.PATHS:,} paths, which is the limit. Name a cause "
                         "and an outcome, or use through to sum the paths over a mediator."
                     )
                 wanted = [via for via in found if not through or {*via} & {*through}]

@@ -10,6 +10,7 @@ from mlsem.data.columns import check_values, numbers, require_columns, row_name
 from mlsem.data.ordinal import as_numbers
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, listing
+from mlsem.estimation.model import Model
 from mlsem.linalg import Array, Indices, chunks
 
 Run = tuple[slice | Indices, Array]  # places in the input, and the rows there
@@ -96,3 +97,30 @@ def fitted_rows(group: Group, ordinal: Sequence[int], whole: bool) -> Iterator[R
             values = values.copy()
             values[:, ordinal] = np.rint(values[:, ordinal] + group.mean[ordinal])
         yield run if whole else group.cases.positions[run], values
+
+
+def new_rows(model: Model, data: pd.DataFrame | None, group: str | None) -> NewRows | None:
+    """Check rows to be scored; None stands for those that the model was fitted to."""
+    sample, settings = model.sample, model.settings
+    if group is not None and (data is None or sample.labels == (None,)):
+        raise SemError(
+            "group names a column of new data, for a model that has groups. Leave it out."
+        )
+    if data is None:
+        if sample.index is None:
+            raise SemError(
+                "The model was fitted to sample_cov, so it has no rows. Pass data to score."
+            )
+        return None
+    if settings.ranks:
+        raise SemError(
+            "The model was fitted to ranks, so it can score only its own rows: omit data."
+        )
+    if sample.index is None and not (settings.meanstructure or sample.groups[0].mean.any()):
+        raise SemError("Scoring needs the items' means. Fit the model with sample_mean too.")
+    group = group or settings.group
+    if group is None and sample.labels != (None,):
+        raise SemError("The model has groups. Name their column in the data with group.")
+    if data.columns.inferred_type != "string":
+        data = data.rename(columns=str)
+    return NewRows(sample.design.completed(data) if sample.design else data, sample, group)

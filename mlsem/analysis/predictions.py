@@ -7,18 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mlsem import limits
 from mlsem.analysis.interventions import Individuals, Intervention, Population, World
 from mlsem.analysis.routes import Question, check_names, design_of
 from mlsem.data.columns import require_columns, row_name
 from mlsem.data.frame import choose_groups
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.model import Model
-from mlsem.limits import check_limit
 from mlsem.linalg import Array, Indices
 from mlsem.options import several
-
-SETTINGS = 1_000_000
-INTEGRALS = 100_000
 
 
 def grid(values: Mapping[str, Any] | None = None, /, **named: Any) -> pd.DataFrame:
@@ -34,7 +31,9 @@ def grid(values: Mapping[str, Any] | None = None, /, **named: Any) -> pd.DataFra
     3   40    male     150
     """
     axes = {name: several(each) for name, each in {**(values or {}), **named}.items()}
-    check_limit(int(np.prod([*map(len, axes.values())], dtype=float)), SETTINGS, "settings")
+    limits.check_limit(
+        int(np.prod([*map(len, axes.values())], dtype=float)), limits.SETTINGS, "settings"
+    )
     return pd.DataFrame(list(product(*axes.values())), columns=list(axes))
 
 
@@ -150,7 +149,9 @@ class _Side:
             population.merge_rows(others)
             points = self.count * len(population.shares)
             advice = f"Use fewer settings, or also set {listing(curved)} or other covariates."
-            check_limit(points, INTEGRALS, "settings times rows to average a spline over", advice)
+            limits.check_limit(
+                points, limits.INTEGRALS, "settings times rows to average a spline over", advice
+            )
             self.width += 8 * points
 
     def __call__(self, values: Array, rng: np.random.Generator | None = None) -> Array:

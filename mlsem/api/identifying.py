@@ -68,6 +68,8 @@ def identify(plan: _Plan) -> Identification:
     ('g =~ x5', 'x4 ~~ x4', 'x5 ~~ x5', 'g ~~ g')
     """
     spec = plan.model if isinstance(plan.model, Spec) else Spec(plan.model)
+    for term in spec.terms:
+        raise SemError(f"The columns of {term} depend on the data. Write plain variables for them.")
     n_groups = whole_number("n_groups", plan.n_groups, 1)
     limits.check_limit(n_groups, limits.GROUPS, "groups")
     if plan.group_equal and n_groups == 1:

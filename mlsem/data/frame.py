@@ -92,6 +92,7 @@ def select_cases(
         drop(clusters < 0, f"because their cluster ('{settings.cluster}') is missing")
     if settings.sampling_weights:
         weights = _weights(data[settings.sampling_weights])
+        drop(weights == 0, "because their weight is zero")
     if np.isnan(values.sum()):
         absent = np.isnan(values)
         if settings.missing != "listwise":
@@ -150,7 +151,10 @@ def _refuse_covariance_matrix(data: pd.DataFrame) -> None:
 
 def _codes(column: pd.Series) -> tuple[Indices, list[Any]]:
     """Code a column's values in order of first appearance; missing and blank cells get -1."""
-    codes, uniques = pd.factorize(column)
+    try:
+        codes, uniques = pd.factorize(column)
+    except TypeError:
+        raise SemError(f"Each cell of '{column.name}' must be one label, such as a word.") from None
     labels = uniques.tolist()
     kept = [not isinstance(label, str) or bool(label.strip()) for label in labels]
     if not all(kept):

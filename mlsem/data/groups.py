@@ -31,9 +31,7 @@ def make_group(
     clusters: Indices | None = None,
 ) -> Group:
     """Take the moments of one group's rows, which are centred in place."""
-    check_size(
-        len(values) if weights is None else int(np.count_nonzero(weights)), len(names), label
-    )
+    check_size(len(values), len(names), label)
     if weights is not None:
         weights = weights / weights.mean()
     if clusters is not None:
@@ -44,7 +42,7 @@ def make_group(
     if np.isnan(values.sum()):
         return _incomplete_group(label, names, cases)
     mean, cov = centre(values, weights)
-    check_variation(values if weights is None else values[weights > 0], mean, names, label)
+    check_variation(values, mean, names, label)
     check_independent(cov, names, label)
     return Group(label, len(values), mean, cov, cases)
 
@@ -54,7 +52,7 @@ def _incomplete_group(label: Any, names: Sequence[str], cases: Cases) -> Group:
     present = ~np.isnan(values)
     origin = np.nansum(values, axis=0) / present.sum(0)
     values -= origin
-    check_variation(values if weights is None else values[weights > 0], origin, names, label)
+    check_variation(values, origin, names, label)
     patterns = Patterns.compressed(values, weights)
     moments, saturated = saturated_moments(patterns)
     if not saturated:

@@ -8,21 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlsem import limits
 from mlsem.data.codings import Design, Piece, Pieces, Spline, dummies, read_levels
 from mlsem.data.columns import is_text, require_columns
 from mlsem.data.frame import sample_from_cases, select_cases
 from mlsem.data.ordinal import as_numbers
 from mlsem.data.sample import Sample
 from mlsem.errors import SemError, listing
-from mlsem.limits import check_limit
 from mlsem.linalg import Array
 from mlsem.options import Settings
 from mlsem.spec.expansion import expand
 from mlsem.spec.spec import Spec
 from mlsem.syntax.terms import Part
-
-LEVELS = 100
-_COLUMNS = 1_000  # of one term
 
 
 def categorical_predictors(spec: Spec, data: pd.DataFrame, ordinal: Collection[Any]) -> list[str]:
@@ -34,17 +31,25 @@ def categorical_predictors(spec: Spec, data: pd.DataFrame, ordinal: Collection[A
     parts = [part for term in spec.terms.values() for part in term.parts]
     found = []
     predictors = [r.rhs for r in spec.relations if r.op == "~" and r.rhs not in spec.latent]
-    for name in dict.fromkeys([*predictors, *(part.variable for part in parts)]):
-        if name in spec.roles.endogenous or name in ordinal or name not in data.columns:
+    names = dict.fromkeys([*predictors, *(part.variable for part in parts)])
+    dtypes = dict(zip(data.columns.tolist(), data.dtypes.values, strict=True)) if names else {}
+    for name in names:
+        dtype = dtypes.get(name)
+        if (
+            dtype is None
+            or dtype.kind not in "OU"
+            or name in spec.roles.endogenous
+            or name in ordinal
+        ):
             continue
-        dtype = getattr(column := data[name], "dtype", None)  # two columns may have one name
+        require_columns(data.columns.tolist(), [name])
         if isinstance(dtype, pd.CategoricalDtype):
             only_predicts = name in spec.roles.covariates or name not in spec.observed
             levels = dtype.categories
             are_numbers = levels.dtype.kind in "fiu" and levels.is_monotonic_increasing
             if not dtype.ordered or (only_predicts and not are_numbers):
                 found.append(name)
-        elif dtype is not None and dtype.kind in "OU" and is_text(column):
+        elif is_text(data[name]):
             found.append(name)
     coded = [part.variable for part in parts if part.coding == "C" and part.variable not in found]
     for name in coded:
@@ -119,7 +124,7 @@ def _levels_in_use(
     used = np.unique(np.concatenate([values[name] for values in rows]))
     used = used[~np.isnan(used)]
     advice = "If it holds numbers, convert it to them; otherwise merge levels."
-    check_limit(len(used), LEVELS, f"levels in '{name}'", advice)
+    limits.check_limit(len(used), limits.LEVELS, f"levels in '{name}'", advice)
     if len(used) < 2:
         raise SemError(f"'{name}' has fewer than two levels in the rows used. Take it out.")
     for values in rows:
@@ -170,7 +175,9 @@ def _columns(
 
     def named(parts: Sequence[Part]) -> list[str]:
         sizes = [len(pieces[part]) for part in parts]
-        check_limit(int(np.prod(sizes, dtype=float)), _COLUMNS, "columns in one term")
+        limits.check_limit(
+            int(np.prod(sizes, dtype=float)), limits.TERM_COLUMNS, "columns in one term"
+        )
         each = product(*(pieces[part] for part in parts))
         firsts = [found.setdefault(frozenset((x, xs.count(x)) for x in xs), xs) for xs in each]
         return [":".join(piece.name for piece in xs) for xs in firsts]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from mlsem import limits
 from mlsem.analysis.intercepts import with_intercepts
 from mlsem.analysis.routes import Question
 from mlsem.errors import SemError, warn
@@ -14,7 +15,6 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.solve import solve
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.score import require_optimum
-from mlsem.limits import check_limit
 from mlsem.linalg import Array, Mask
 from mlsem.options import choice, whole_number
 from mlsem.report.frames import wald_columns
@@ -27,7 +27,6 @@ from mlsem.studies.refitting import Refitter
 from mlsem.studies.runner import settled_seed
 
 _DRAWS = {"montecarlo": 10_000, "monte.carlo": 10_000, "bootstrap": 1_000}
-_CELLS = 100_000_000
 
 
 class QuestionMethods(FitBase, Asking):
@@ -106,7 +105,9 @@ class QuestionMethods(FitBase, Asking):
             return self.resamples.values
         count = _DRAWS[interval] if draws is None else whole_number("draws", draws, 2)
         advice = "Ask for fewer quantities or fewer draws."
-        check_limit(count * len(question.labels), _CELLS, "draws of all quantities", advice)
+        limits.check_limit(
+            count * len(question.labels), limits.DRAWN_QUANTITIES, "draws of all quantities", advice
+        )
         if interval == "bootstrap":
             refitter = Refitter.of(self.fitted.solution)
             resamples = Resamples.draw(refitter, count, settled_seed(seed), None)

@@ -9,7 +9,7 @@ import pandas as pd
 from mlsem.analysis import scoring
 from mlsem.analysis.measurement import Measurement
 from mlsem.analysis.modal import dependent_items
-from mlsem.analysis.new_rows import NewRows, Run, fitted_rows
+from mlsem.analysis.new_rows import Run, fitted_rows, new_rows
 from mlsem.data.frame import as_frame
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.model import Model
@@ -99,7 +99,7 @@ class ScoreMethods:
     ) -> pd.DataFrame:
         scorer, model, measurements, factors = self._prepared(method)
         data = None if data is None else as_frame(data)
-        new = _new_rows(model, data, group)
+        new = new_rows(model, data, group)
         index = model.sample.index if data is None else data.index
         assert index is not None
         table, unknown = np.empty((len(factors), len(index))), np.zeros(len(factors), np.intp)
@@ -146,29 +146,3 @@ def _own(model: Model, g: int, measurement: Measurement) -> tuple[Measurement, I
     origin[ordinal] = 0
     whole = index is not None and len(index) == group.n
     return replace(measurement, mean=measurement.mean - origin), fitted_rows(group, ordinal, whole)
-
-
-def _new_rows(model: Model, data: pd.DataFrame | None, group: str | None) -> NewRows | None:
-    sample, settings = model.sample, model.settings
-    if group is not None and (data is None or sample.labels == (None,)):
-        raise SemError(
-            "group names a column of new data, for a model that has groups. Leave it out."
-        )
-    if data is None:
-        if sample.index is None:
-            raise SemError(
-                "The model was fitted to sample_cov, so it has no rows. Pass data to score."
-            )
-        return None
-    if settings.ranks:
-        raise SemError(
-            "The model was fitted to ranks, so it can score only its own rows: omit data."
-        )
-    if sample.index is None and not (settings.meanstructure or sample.groups[0].mean.any()):
-        raise SemError("Scoring needs the items' means. Fit the model with sample_mean too.")
-    group = group or settings.group
-    if group is None and sample.labels != (None,):
-        raise SemError("The model has groups. Name their column in the data with group.")
-    if data.columns.inferred_type != "string":
-        data = data.rename(columns=str)
-    return NewRows(sample.design.completed(data) if sample.design else data, sample, group)

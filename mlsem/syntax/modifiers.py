@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mlsem import limits
 from mlsem.errors import suggestion
 from mlsem.syntax.evaluation import evaluate
 from mlsem.syntax.expressions import Call, Expression, names_in, parse_expression, parse_factor
@@ -37,6 +38,13 @@ def parse_modifier(tokens: Tokens) -> Modifiers:
         modifiers = _values_and_labels([_value_or_label(tokens, _ratio)])
     elif token.text == "c":
         modifiers = _values_and_labels(_arguments(tokens, _argument))
+    elif token.text == "rep":
+        item, *counts = _arguments(tokens, _argument)
+        if len(counts) != 1 or counts[0] not in range(1, limits.GROUPS + 1):
+            raise tokens.source.error(
+                token.position, "rep() takes a value and the number of groups."
+            )
+        modifiers = _values_and_labels([item] * int(counts[0]))
     elif token.text in _NUMERIC:
         modifiers = {token.text: tuple(_arguments(tokens, _optional_number))}
     elif token.text in _TEXTUAL:

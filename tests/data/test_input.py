@@ -212,3 +212,12 @@ def test_a_variable_with_too_few_values_for_the_saturated_model_is_named():
         )
     assert "rarest are x1 (5 rows)" in str(caught[0].message)
     assert np.isnan(chisq(fit))
+
+
+def test_rows_of_zero_weight_are_dropped_and_counted():
+    data = DATA.assign(w=(1 + DATA.id % 3) * (DATA.index > 99))
+    with pytest.warns(
+        SemWarning, match="100 of 301 rows were dropped because their weight is zero"
+    ):
+        fit = mlsem.cfa("g =~ x4 + x5 + x6 + x1", data, sampling_weights="w")
+    assert chisq(fit) == pytest.approx(chisq(mlsem.cfa(fit.spec, data[100:], sampling_weights="w")))

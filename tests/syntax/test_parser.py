@@ -40,6 +40,7 @@ def value(expression, **labels):
         ("a*lower(0)*upper(Inf)*x", {"label": ("a",), "lower": (0.0,), "upper": (None,)}),
         ("NA*x + a*x", {"fixed": (None,), "label": ("a",)}),
         ("c(a, b)*x", {"label": ("a", "b")}),
+        ("rep(0, 2)*x", {"fixed": (0.0, 0.0)}),
         ("c(1, NA)*x", {"fixed": (1.0, None)}),
         ("start(c(1, 2))*x", {"start": (1.0, 2.0)}),
         ('prior("normal(0, 1)")*x', {"prior": ("normal(0, 1)",)}),
