@@ -1,34 +1,47 @@
 """The subcommands that `bayes` adds to `mlsem`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import mlsem
 from bayes import api
 from bayes.comparison import Comparison, compare
+from bayes.publishing import comparison_report, comparison_tables
 from mlsem.cli.arguments import (
     DATA_HELP,
     MODEL_HELP,
     Commands,
+    Output,
+    add_command,
+    add_file_options,
     add_fit_options,
-    fit_options,
-    read_data,
+    add_output_options,
+    emit,
+    read_input,
     read_model,
+    save_figure,
+    write_whole,
 )
 
-NOT_CONVERGED = 3
+_FRAMES = ("comparison", "fit_measures", "posterior", "estimates")
+_NOT_FOR_POSTERIORS = ("ordered", "parameterization", "ranks", "cluster", "sampling_weights")
 _ERRORS_ONLY = ("estimator", "se", "information", "bootstrap", "n_jobs")  # they leave the MLE as is
 
 
 def register(commands: Commands) -> None:
     """Add `mlsem compare`."""
-    parser = commands.add_parser("compare", help="set a model's MLE beside its posterior")
+    parser = add_command(
+        commands,
+        "compare",
+        "set a model's MLE beside its posterior",
+        "MODEL DATA",
+        "model.lav data.csv --seed 1 --report compare.html",
+        "model.lav survey.sav --priors 'loading=normal(1, 1)' --format csv",
+    )
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("data", metavar="DATA", help=DATA_HELP)
-    parser.add_argument("--standardized", action="store_true", help="compare standardized values")
-    parser.add_argument("--plots", metavar="FOLDER", type=Path, help="save the plots there")
-    parser.add_argument("--save", metavar="FILE", help="save the draws as NetCDF")
     group = parser.add_argument_group("posterior")
     group.add_argument(
         "--priors",
@@ -39,7 +52,12 @@ def register(commands: Commands) -> None:
     group.add_argument("--chains", type=int, default=4, metavar="N", help="default: 4")
     group.add_argument("--draws", type=int, metavar="N", help="in each chain (default: as needed)")
     group.add_argument("--target-accept", type=float, metavar="P", help="default: 0.8 or as needed")
-    add_fit_options(parser)
+    add_fit_options(parser, without=_NOT_FOR_POSTERIORS)
+    add_file_options(parser)
+    add = add_output_options(parser, _FRAMES, diagram=True).add_argument
+    add("--standardized", action="store_true", help="compare and draw standardized values")
+    add("--plots", metavar="FOLDER", type=Path, help="save the plots there")
+    add("--save", metavar="FILE", help="save the draws as NetCDF (.nc)")
     parser.set_defaults(run=_compare)
 
 
@@ -52,15 +70,11 @@ def _priors(words: list[str] | None) -> str | dict[str, str] | None:
 
 
 def _compare(arguments: argparse.Namespace) -> int:
-    spec, data, options = (
-        read_model(arguments.model),
-        read_data(arguments.data),
-        fit_options(arguments),
-    )
-    fit = (mlsem.growth if arguments.growth else mlsem.sem)(spec, data, **options)
+    spec = read_model(arguments.model)
+    options = read_input(arguments, spec)
+    fit = (mlsem.growth if arguments.growth else mlsem.sem)(spec, **options)
     posterior = (api.growth if arguments.growth else api.sem)(
         spec,
-        data,
         priors=_priors(arguments.priors),
         chains=arguments.chains,
         draws=arguments.draws,
@@ -68,15 +82,38 @@ def _compare(arguments: argparse.Namespace) -> int:
         **{name: value for name, value in options.items() if name not in _ERRORS_ONLY},
     )
     comparison = compare(fit, posterior, arguments.standardized)
-    print(comparison.summary())
+    status = emit(arguments, _output(comparison))
+    if arguments.save:
+        write_whole(arguments.save, lambda path: posterior.idata.to_netcdf(str(path)), (".nc",))
     try:
-        if arguments.save:
-            posterior.idata.to_netcdf(arguments.save)
         if arguments.plots:
             _save_plots(comparison, arguments.plots)
     except OSError as error:
-        raise mlsem.SemError(f"The results could not be saved: {error}") from None
-    return 0 if fit.converged and posterior.converged else NOT_CONVERGED
+        raise mlsem.SemError(f"The plots could not be saved: {error}") from None
+    return status
+
+
+def _output(comparison: Comparison) -> Output:
+    fit, posterior, standardized = comparison.fit, comparison.posterior, comparison.standardized
+
+    def measures() -> Any:
+        return comparison.fit_measures().rename_axis(["method", "name"]).reset_index(name="value")
+
+    return Output(
+        text=comparison.summary,
+        frames={
+            "comparison": lambda: comparison.table,
+            "fit_measures": measures,
+            "posterior": posterior.standardized if standardized else posterior.estimates,
+            "estimates": fit.standardized if standardized else fit.estimates,
+        },
+        tables=partial(comparison_tables, comparison),
+        report=partial(comparison_report, comparison),
+        warnings=list(dict.fromkeys([*fit.warnings, *posterior.warnings])),
+        converged=fit.converged and posterior.converged,
+        facts={"nobs": fit.nobs, "seed": posterior.record.seed},
+        drawn=posterior,
+    )
 
 
 def _save_plots(comparison: Comparison, folder: Path) -> None:
@@ -87,7 +124,7 @@ def _save_plots(comparison: Comparison, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
     def save(name: str, plot: Any) -> None:
-        plot.figure.savefig(folder / f"{name}.png", dpi=120)
+        save_figure(plot.figure, folder / f"{name}.png")
         pyplot.close(plot.figure)
 
     save("densities", comparison.plot())

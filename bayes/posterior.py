@@ -11,6 +11,7 @@ from bayes.analysis import measures, predictive, quantities
 from bayes.analysis.diagnostics import Diagnostics
 from bayes.analysis.scores import factor_scores
 from bayes.draws import Draws
+from bayes.publishing import PublishingMethods
 from bayes.questions import QuestionMethods
 from bayes.report import plots, summary
 from mlsem import SemError, Spec
@@ -32,7 +33,7 @@ from mlsem.engine import (
 _REPLICATES = 1000
 
 
-class Posterior(QuestionMethods):
+class Posterior(PublishingMethods, QuestionMethods):
     """A sampled posterior, as `cfa`, `sem` and `growth` return it.
 
     Attributes

@@ -191,8 +191,3 @@ def read_input(arguments: argparse.Namespace, *specs: Spec) -> dict[str, Any]:
     optional = [name for spec in specs for name in spec.latent]
     optional += [label for relation in relations for label in relation.modifiers.get("label", ())]
     return {"data": read_cases(arguments, columns, optional), **options}
-
-
-def read_data(argument: str) -> pd.DataFrame:
-    """Read a data file with no options."""
-    return read_table(DataFile(argument))

@@ -204,7 +204,7 @@ def test_a_refusal_is_one_message(run, command, expected, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("command", ["demo", "fit", "lrt", "invariance", "efa"])
+@pytest.mark.parametrize("command", ["demo", "fit", "lrt", "invariance", "efa", "compare"])
 def test_every_command_has_examples_and_the_same_options(run, command):
     status, out, _ = run(f"{command} --help")
     assert status == 0

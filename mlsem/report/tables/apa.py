@@ -38,7 +38,7 @@ _MEASURES = {
 }
 _COUNTS = ("ntotal", "npar", "df", "baseline_df")
 _STATISTICS = ("chisq", "aic", "bic", "dic", "waic", "looic", "logl", "marginal", "baseline_chisq")
-_INDICES = ("cfi", "tli", "rmsea", "srmr", "ppp", "bcfi", "btli", "brmsea")
+_INDICES = ("cfi", "tli", "rmsea", "srmr", "bcfi", "btli", "brmsea")
 _UNITLESS = {"pvalue": "p", "std_all": "Std.", "diff_se": "Diff/SE", "sd_ratio": "SD/SE"}
 _TERMS = {
     "M": "posterior mean",
@@ -69,7 +69,7 @@ def p_cell(value: float) -> Cell:
 
 
 def _measure_cell(name: str, value: float) -> Cell:
-    if "pvalue" in name:
+    if "pvalue" in name or name == "ppp":
         return p_cell(value)
     digits = 0 if name.startswith(_COUNTS) else 2 if name.startswith(_STATISTICS) else 3
     return cell(value, digits, not name.startswith(_INDICES))
@@ -205,6 +205,8 @@ def side_by_side(
     notes = [f"{terms}."] * bool(terms)
     if any((spread(frame) == 0).any() for frame in series.values()):
         notes.append(f"A value with no {'SE' if 'SE' in words else 'SD'} is fixed.")
+    if parameter_rows[-1].section == ":=" and any(group is not None for _, group in series):
+        notes.append("Defined parameters stand under the first group, but belong to none.")
     return Table(title, headings, rows, " ".join(notes))
 
 
