@@ -9,13 +9,14 @@ from typing import Any
 
 import pandas as pd
 
+from mlsem import limits
 from mlsem.data.reading import typed
 from mlsem.data.reading.cells import from_text
 from mlsem.data.reading.matrix import matrix_of
 from mlsem.data.reading.options import DataFile, File, option
 from mlsem.data.reading.rows import sheet_rows, text_rows
 from mlsem.data.reading.table import table_of
-from mlsem.errors import SemError, SemWarning
+from mlsem.errors import SemError, SemWarning, warn
 from mlsem.options import several
 
 _LAYOUT = ("decimal", "header_line", "drop_lines", "names")
@@ -104,6 +105,8 @@ def read_table(file: DataFile, optional: Iterable[str] = ()) -> pd.DataFrame:
     for j, name in enumerate(data.columns):
         if codes := several(file.na.get(name) if isinstance(file.na, Mapping) else file.na):
             data.isetitem(j, _without(data.iloc[:, j], codes, parsed=kind in _ROWS))
+    for _, column in data.items():
+        _doubt_spellings(column, file)
     typed.apply_labels(data, labels, file)
     return data
 
@@ -117,6 +120,19 @@ def _without(column: pd.Series, codes: Iterable[Any], parsed: bool) -> pd.Series
     cells = column.astype(object)
     found = cells.isin(texts) | pd.to_numeric(cells, errors="coerce").isin(numbers)
     return from_text(column.mask(found)) if parsed and found.any() else column.mask(found)
+
+
+def _doubt_spellings(column: pd.Series, file: File) -> None:
+    """Warn of a label that was typed in two ways, which would count as two categories."""
+    values = column.dropna().unique() if column.dtype.kind == "O" else ()
+    spellings: dict[str, str] = {}
+    for text in map(str, values if len(values) <= limits.CATEGORIES else ()):
+        plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+        if (first := spellings.setdefault(plain, text)) != text:
+            warn(
+                f"Column '{column.name}' of {file} has both '{first}' and '{text}', which count as "
+                "two categories. If they are one, spell them alike."
+            )
 
 
 def read_matrix(file: File) -> pd.DataFrame:

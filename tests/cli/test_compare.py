@@ -9,6 +9,7 @@ import pytest
 
 import mlsem
 
+pytest.importorskip("pymc")
 bayes = pytest.importorskip("bayes")
 
 MODEL, DATA = "f=~x4+x5+x6", mlsem.datasets.holzinger()

@@ -180,6 +180,12 @@ def test_text_stays_text(read):
     np.testing.assert_array_equal(data["t"], [1, np.nan, 0, 1])
 
 
+@pytest.mark.parametrize("typed", ["PASTEUR", "Pasteur.", "Ｐａｓｔｅｕｒ"])
+def test_a_label_in_two_spellings_is_doubted(read, typed):
+    with pytest.warns(SemWarning, match=f"both '{typed}' and 'Pasteur'"):
+        read(TEXT.replace("Pasteur", typed, 1))
+
+
 def test_a_stray_text_is_kept_for_the_fit_to_name(read):
     data = read(written(sep=";", decimal=",") + "9;A;about 3;2,5;1\n")
     with pytest.raises(SemError, match="'x1' has the text 'about 3'"):
