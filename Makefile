@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+DEMO = visual =~ x1 + x2 + x3; textual =~ x4 + x5 + x6; speed =~ x7 + x8 + x9
 
 .PHONY: demo test lint bench
 
 demo: $(VENV)/test.installed
 	$(BIN)/mlsem demo
+	$(BIN)/mlsem compare '$(DEMO)' mlsem/datasets/holzinger.csv --seed 1
 
 test: $(VENV)/test.installed
 	$(BIN)/pytest -q -n auto $(TESTS)

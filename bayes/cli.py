@@ -8,7 +8,7 @@ from typing import Any
 import mlsem
 from bayes import api
 from bayes.comparison import Comparison, compare
-from bayes.publishing import comparison_report, comparison_tables
+from bayes.publishing import comparison_tables
 from mlsem.cli.arguments import (
     DATA_HELP,
     MODEL_HELP,
@@ -108,7 +108,7 @@ def _output(comparison: Comparison) -> Output:
             "estimates": fit.standardized if standardized else fit.estimates,
         },
         tables=partial(comparison_tables, comparison),
-        report=partial(comparison_report, comparison),
+        report=comparison.report,
         warnings=list(dict.fromkeys([*fit.warnings, *posterior.warnings])),
         converged=fit.converged and posterior.converged,
         facts={"nobs": fit.nobs, "seed": posterior.record.seed},

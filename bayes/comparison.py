@@ -1,7 +1,9 @@
 """The MLE and the posterior of one model, side by side."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from bayes.analysis.causes import explain
 from bayes.matching import matching_rows, require_same_data
 from bayes.posterior import Posterior
 from bayes.priors.signs import forward_signs
+from bayes.publishing import comparison_report, comparison_tables
 from bayes.report import plots, summary
 from mlsem import Fit, SemError
 from mlsem.engine import (
@@ -153,8 +156,18 @@ class Comparison:
             "\n".join([*lines, *summary.reasons(self._record.names, self.table["evidence"])])
         )
 
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one self-contained HTML page with both fits and the plots."""
+        return comparison_report(self, path)
+
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        reasons = summary.reasons(self._record.names, self.table["evidence"])
+        notes = [*self.fit.warnings, *self.posterior.warnings, *reasons]
+        tables = [table.to_html() for table in comparison_tables(self)]
+        return text.html_notes(filter(None, notes)) + "".join(tables)
 
 
 def _mirrored(solution: Any, signs: Array) -> Any:

@@ -21,6 +21,7 @@ from mlsem.engine import (
     choose_groups,
     correlation,
     frames,
+    heat_maps,
     listing,
     quiet_numerics,
     several,
@@ -227,9 +228,10 @@ class Posterior(PublishingMethods, QuestionMethods):
 
     @quiet_numerics()
     def plot_residuals(self, group: object = None, ax: Any = None) -> Any:
-        """Plot the predictive residual correlations as a heat map. Return the axes."""
+        """Plot the predictive residual correlations as a heat map. Return the figure."""
         residuals = self._residuals(self._group(group), "cor").mean(0)
-        return plots.residual_map(frames.square(residuals, self.spec.observed), ax)
+        matrices = {None: frames.square(residuals, self.spec.observed)}
+        return heat_maps(matrices, "Observed less predicted correlations", 0.1, ax)
 
     def plot_scores(
         self, factor: str | None = None, data: pd.DataFrame | None = None, ax: Any = None

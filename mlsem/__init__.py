@@ -1,30 +1,65 @@
 """Structural equation models in lavaan's syntax, fitted by maximum likelihood."""
 
 from mlsem import datasets
+from mlsem.analysis.predictions import grid
 from mlsem.api.comparing import fit_table, lrt
 from mlsem.api.correlating import correlations
+from mlsem.api.exploring import bartlett_test, efa, efa_table, kmo, parallel_analysis
 from mlsem.api.fitting import cfa, growth, sem
-from mlsem.api.publishing import *  # noqa: F403
-from mlsem.api.questions import *  # noqa: F403
-from mlsem.api.scales import *  # noqa: F403
+from mlsem.api.identifying import identify
+from mlsem.api.publishing import lrt_table, read_cov, read_data
 from mlsem.api.studies import invariance
 from mlsem.errors import SemError, SemWarning
+from mlsem.report.publishable import (
+    diagram,
+    estimates_table,
+    measures_table,
+    plot_estimates,
+    to_dot,
+)
+from mlsem.report.tables.table import Table
+from mlsem.result.bootstrap import Bootstrap
+from mlsem.result.efa import Efa
 from mlsem.result.fit import Fit
+from mlsem.result.identification import Identification
+from mlsem.result.invariance import Invariance
+from mlsem.result.parallel import ParallelAnalysis
 from mlsem.spec.spec import Spec
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bootstrap",
+    "Efa",
     "Fit",
+    "Identification",
+    "Invariance",
+    "ParallelAnalysis",
     "SemError",
     "SemWarning",
     "Spec",
+    "Table",
+    "bartlett_test",
     "cfa",
     "correlations",
     "datasets",
+    "diagram",
+    "efa",
+    "efa_table",
+    "estimates_table",
     "fit_table",
+    "grid",
     "growth",
+    "identify",
     "invariance",
+    "kmo",
     "lrt",
+    "lrt_table",
+    "measures_table",
+    "parallel_analysis",
+    "plot_estimates",
+    "read_cov",
+    "read_data",
     "sem",
+    "to_dot",
 ]

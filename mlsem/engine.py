@@ -2,10 +2,11 @@
 
 from mlsem.analysis import standardize
 from mlsem.analysis.intercepts import draw_intercepts, with_intercepts
+from mlsem.analysis.new_rows import new_rows
 from mlsem.analysis.predictions import predictions
 from mlsem.analysis.routes import Question
 from mlsem.analysis.scores import conditional_factors
-from mlsem.data.columns import numeric_matrix, require_columns
+from mlsem.arguments import choice, several, takes, whole_number
 from mlsem.data.frame import as_frame, choose_groups
 from mlsem.data.patterns import Patterns
 from mlsem.data.sample import Group
@@ -30,8 +31,8 @@ from mlsem.linalg import (
     inverse_and_logdet,
     quiet_numerics,
 )
-from mlsem.options import choice, several, takes, whole_number
 from mlsem.report import frames, page, style, text
+from mlsem.report.plots import heat_maps
 from mlsem.report.publishable import Publishable, diagram_blocks
 from mlsem.report.tables import apa
 from mlsem.request import Request, prepare
@@ -75,18 +76,18 @@ __all__ = [
     "draw_intercepts",
     "eliminate",
     "frames",
+    "heat_maps",
     "in_group",
     "inverse_and_logdet",
     "invert",
     "listing",
     "modification_blocks",
-    "numeric_matrix",
+    "new_rows",
     "page",
     "predictions",
     "prepare",
     "quiet_numerics",
     "require",
-    "require_columns",
     "saturated_moments",
     "several",
     "solve",

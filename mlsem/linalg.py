@@ -120,7 +120,7 @@ def _blas_libraries() -> list[Any]:
 
 
 _lock = threading.Lock()
-_thread_counts: list[list[int]] = []  # to restore, for each use that is still open
+_to_restore: list[list[tuple[Any, int]]] = []  # thread counts, for each use that is still open
 
 
 @contextmanager
@@ -131,14 +131,14 @@ def quiet_numerics() -> Iterator[None]:
     first use to open and the last to close touch the limit, so uses can nest and overlap.
     """
     with _lock:
-        libraries = [] if _thread_counts else _blas_libraries()
-        _thread_counts.append([library.get_num_threads() for library in libraries])
-        for library in libraries:
+        libraries = () if _to_restore else _blas_libraries()
+        _to_restore.append([(x, count) for x in libraries if (count := x.get_num_threads()) != 1])
+        for library, _ in _to_restore[-1]:
             library.set_num_threads(1)
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
         with _lock:
-            for library, count in zip(_blas_libraries(), _thread_counts.pop(), strict=False):
+            for library, count in _to_restore.pop():
                 library.set_num_threads(count)

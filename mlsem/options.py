@@ -1,15 +1,11 @@
 """The options of a fit, declared once, and their checked and canonical form."""
 
-import dataclasses
-import functools
-import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
-import numpy as np
-
-from mlsem.errors import SemError, listing, suggestion
+from mlsem.arguments import choice, flag, several, whole_number
+from mlsem.errors import SemError
 from mlsem.estimators import ERRORS, ESTIMATORS, Estimator, adapted, overridden
 
 EQUALITY_CLASSES = (
@@ -141,62 +137,6 @@ _MISSING = {
 }
 
 
-def choice(option: str, value: object, choices: Iterable[str]) -> str:
-    """Return the choice that `value` spells, in any letter case and with `_` for `.`."""
-    spelling = value.strip().lower().replace("_", ".") if isinstance(value, str) else None
-    if spelling is None or spelling not in choices:
-        hint = suggestion(str(value), choices)
-        raise SemError(
-            f"{option}={value!r} is not supported.{hint} Choose from: {listing(choices)}."
-        )
-    return spelling
-
-
-def whole_number(option: str, value: object, least: int) -> int:
-    """Return `value` as an int, which must be at least `least`."""
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    number = float(value) if is_number else np.nan  # type: ignore[arg-type]
-    if not (number.is_integer() and number >= least):
-        raise SemError(f"{option} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)  # type: ignore[call-overload]
-
-
-def real_number(option: str, value: Any, above: float = -np.inf, below: float = np.inf) -> float:
-    """Return `value` as a float, which must lie strictly between the limits."""
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    if not (is_number and above < value < below):
-        sides = ("above", above), ("below", below)
-        limits = [f" {word} {x:g}" for word, x in sides if np.isfinite(x)]
-        raise SemError(f"{option} must be a number{' and'.join(limits)}, not {value!r}.")
-    return float(value)
-
-
-def flag(option: str, value: object, default: bool = False) -> bool:
-    """Return `value`, which must be True, False or None for the default."""
-    if value is None:
-        return default
-    if not isinstance(value, int | np.bool_) or value not in (0, 1):
-        raise SemError(f"{option} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def several(value: object) -> tuple[Any, ...]:
-    """Read one value or a sequence of them as a tuple."""
-    if isinstance(value, Iterator):  # a second reading would find it empty
-        raise SemError(f"Give a list, not a {type(value).__name__}, which can be read only once.")
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return tuple(value)
-    return () if value is None or value == "" else (value,)
-
-
-def texts(option: str, value: object) -> tuple[str, ...]:
-    """Read one string or a sequence of them as a tuple."""
-    items = several(value)
-    if odd := [item for item in items if not isinstance(item, str)]:
-        raise SemError(f"{option} takes text, or a list of texts, not {odd[0]!r}.")
-    return items
-
-
 def _column(option: str, value: object) -> str | None:
     if value is not None and not isinstance(value, str):
         raise SemError(f"{option} must be the name of one column, not a {type(value).__name__}.")
@@ -320,41 +260,3 @@ def resolve(
         sampling_weights=weights,
         seed=None if options.seed is None else whole_number("seed", options.seed, 0),
     )
-
-
-P = ParamSpec("P")
-Arguments = TypeVar("Arguments")
-Result = TypeVar("Result")
-
-
-def takes(
-    declaration: Callable[P, Arguments],
-) -> Callable[[Callable[[Arguments], Result]], Callable[P, Result]]:
-    """Give a function of one dataclass that dataclass's fields as its own typed arguments."""
-    known: Mapping[str, Any] = declaration.__dataclass_fields__  # type: ignore[attr-defined]
-
-    def decorate(function: Callable[[Arguments], Result]) -> Callable[P, Result]:
-        @functools.wraps(function)
-        def call(*args: P.args, **kwargs: P.kwargs) -> Result:
-            for name in kwargs:
-                if name not in known:
-                    hint = suggestion(name, known)
-                    raise SemError(f"{function.__name__}() has no option '{name}'.{hint}")
-            return function(declaration(*args, **kwargs))
-
-        returns = inspect.signature(function).return_annotation
-        signature = inspect.signature(declaration).replace(return_annotation=returns)
-        call.__signature__ = signature  # type: ignore[attr-defined]
-        call.__doc__ = _with_parameters(function, declaration)
-        return call
-
-    return decorate
-
-
-def _with_parameters(function: object, declaration: Any) -> str:
-    """Put the Parameters sections of a dataclass and its bases into a function's docstring."""
-    heading = "Parameters\n----------\n"
-    classes = [cls for cls in declaration.__mro__ if dataclasses.is_dataclass(cls)]
-    sections = [inspect.cleandoc(cls.__doc__ or "").partition(heading)[2] for cls in classes]
-    text, examples, rest = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples\n")
-    return f"{text}\n\n{heading}" + "\n".join(filter(None, sections)) + examples + rest

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from mlsem.arguments import several
 from mlsem.data.frame import as_frame, sample_from_frame
 from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.sample import Sample
@@ -13,7 +14,7 @@ from mlsem.data.statistics import is_by_group, sample_from_statistics
 from mlsem.data.terms import categorical_predictors, sample_with_terms
 from mlsem.errors import SemError, listing
 from mlsem.estimation.model import Model
-from mlsem.options import Options, Settings, resolve, several
+from mlsem.options import Options, Settings, resolve
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import ParameterTable, build_table
 

@@ -10,12 +10,11 @@ from mlsem.engine import (
     Array,
     Indices,
     as_frame,
-    choose_groups,
     chunks,
     conditional_factors,
     diagonal,
-    numeric_matrix,
-    require_columns,
+    new_rows,
+    warn,
 )
 
 _DRAWS = 1000
@@ -23,27 +22,20 @@ _DRAWS = 1000
 
 def _rows(draws: Draws, data: object) -> tuple[pd.Index, list[tuple[Indices, Array]]]:
     """Return the index, and each group's positions in it with its rows less the group's mean."""
-    sample, column = draws.model.sample, draws.model.settings.group
-    if data is None:
-        if sample.index is None:
-            raise SemError("The model was fitted to summary statistics. Pass the rows as data.")
+    sample, frame = draws.model.sample, None if data is None else as_frame(data)
+    new = new_rows(draws.model, frame, None)
+    if new is None or frame is None:
         return sample.index, [(g.cases.positions, g.cases.values) for g in sample.groups if g.cases]
-    frame = as_frame(data)
-    if len(sample.groups) > 1 and column is None:
-        raise SemError("Scores for groups need a model that was fitted with a group column.")
-    require_columns(frame.columns.tolist(), [*sample.names, *([column] if column else [])])
-    values, codes = numeric_matrix(frame, sample.names), np.zeros(len(frame), np.intp)
-    if np.isinf(values).any():
-        raise SemError(f"'{sample.names[np.isinf(values).any(0).argmax()]}' has an infinite value.")
-    if column:
-        codes, labels = pd.factorize(frame[column])
-        codes = np.array([*choose_groups(sample.labels, list(labels), "the fit"), -1])[codes]
-    places = [
-        np.flatnonzero((codes == g) & ~np.isnan(values).all(1)) for g in range(len(sample.groups))
-    ]
-    return frame.index, [
-        (at, values[at] - g.mean) for at, g in zip(places, sample.groups, strict=True)
-    ]
+    groups, everyone = [], np.arange(len(frame))
+    for g, group in enumerate(sample.groups):
+        runs = [(everyone[:0], np.zeros((0, len(group.mean))))]
+        runs += [(everyone[at], values - group.mean) for at, values in new.of_group(g)]
+        places, values = map(np.concatenate, zip(*runs, strict=True))
+        seen = ~np.isnan(values).all(1)
+        groups.append((places[seen], values[seen]))
+    for note in new.doubts():
+        warn(note)
+    return frame.index, groups
 
 
 def factor_scores(draws: Draws, data: object, level: float) -> pd.DataFrame:

@@ -94,22 +94,6 @@ def predictive_checks(names: Sequence[str], observed: Array, replicated: Array) 
     return figure
 
 
-def residual_map(residuals: pd.DataFrame, ax: Any) -> Any:
-    """Draw residual correlations below the diagonal."""
-    size, names = len(residuals), list(map(style.plain, residuals.columns))
-    ax = style.axes_or_new(ax, 3 + 0.4 * min(size, 20), 2 + 0.4 * min(size, 20))
-    values = np.where(np.tri(size, k=-1, dtype=bool), residuals.to_numpy(), np.nan)[1:, :-1]
-    limit = np.nanmax(np.abs(values), initial=0.1)
-    image = ax.imshow(values, cmap=style.DIVERGING, vmin=-limit, vmax=limit)
-    ax.set_xticks(range(size - 1), names[:-1], rotation=90)
-    ax.set_yticks(range(size - 1), names[1:])
-    for i, j in np.argwhere(np.isfinite(values)) if size <= 16 else ():
-        colour = "white" if abs(values[i, j]) > 0.6 * limit else "black"
-        ax.text(j, i, f"{values[i, j]:z.2f}", ha="center", va="center", fontsize=7, color=colour)
-    ax.figure.colorbar(image, ax=ax, label="observed less predicted correlation", shrink=0.8)
-    return ax
-
-
 def score_intervals(scores: pd.DataFrame, factor: str, ax: Any) -> Any:
     """Draw each person's score and interval, from the lowest to the highest."""
     ax, scores = style.axes_or_new(ax, 7, 3.5), scores.dropna().sort_values(factor)

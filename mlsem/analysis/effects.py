@@ -24,11 +24,11 @@ from mlsem.analysis.routes import (
     reverse,
 )
 from mlsem.analysis.standardize import checked_kind
+from mlsem.arguments import several
 from mlsem.data.codings import Piece, Pieces
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, diagonal
-from mlsem.options import several
 from mlsem.spec.expansion import reachable
 
 
@@ -131,7 +131,7 @@ def _listed(
                 found = list(islice(_simple_paths((start,), end, children, between), room + 1))
                 if (room := room - len(found)) < 0:
                     raise SemError(
-                        f"There are more than {limits.PATHS:,} paths, which is the limit. Name a cause "
+                        f"There are more than {limits.PATHS:,} paths, the limit. Name a cause "
                         "and an outcome, or use through to sum the paths over a mediator."
                     )
                 wanted = [via for via in found if not through or {*via} & {*through}]

@@ -10,12 +10,12 @@ import pandas as pd
 from mlsem import limits
 from mlsem.analysis.interventions import Individuals, Intervention, Population, World
 from mlsem.analysis.routes import Question, check_names, design_of
+from mlsem.arguments import several
 from mlsem.data.columns import require_columns, row_name
 from mlsem.data.frame import choose_groups
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, Indices
-from mlsem.options import several
 
 
 def grid(values: Mapping[str, Any] | None = None, /, **named: Any) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from mlsem.structure.statistics import ImpliedStatistics
 KINDS = ("raw", "cor", "normalized", "standardized")
 
 
-def _compared(model: Model, group: int, implied: Implied) -> tuple[Array, Array, Array]:
+def compared(model: Model, group: int, implied: Implied) -> tuple[Array, Array, Array]:
     """Return the residual means, and the sample and implied covariances.
 
     With ordinal variables they are those of the latent responses, given the covariates. A pair
@@ -44,7 +44,7 @@ def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
     """Return RMR, SRMR and CRMR, averaged over the groups by size, over any batch axes."""
     totals = np.zeros(())
     for g, (group, implied) in enumerate(zip(model.sample.groups, groups, strict=True)):
-        mean, sample, fitted = _compared(model, g, implied)
+        mean, sample, fitted = compared(model, g, implied)
         sd, cov, p = np.sqrt(diagonal(sample)), sample - fitted, mean.shape[-1]
         matrices = np.array([cov, cov / outer(sd), correlation(sample) - correlation(fitted)])
         squares, count = matrices**2, p * (p + 1) // 2
@@ -74,7 +74,7 @@ def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
 def residuals(fitted: Fitted, group: int, kind: str) -> tuple[Array, Array]:
     """Return one group's residual means and covariances of this kind."""
     model = fitted.model
-    mean, sample, implied = _compared(model, group, fitted.implied[group])
+    mean, sample, implied = compared(model, group, fitted.implied[group])
     if kind == "raw":
         return mean, sample - implied
     if kind == "cor":

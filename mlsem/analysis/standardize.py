@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlsem.arguments import choice
 from mlsem.estimation.objective import Objective
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.uncertainty import Uncertainty
 from mlsem.linalg import Array, diagonal
-from mlsem.options import choice
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
 from mlsem.structure.layout import SCALE

@@ -10,24 +10,19 @@ from mlsem.inference.nesting import check_same_data
 from mlsem.linalg import quiet_numerics
 from mlsem.report import frames
 from mlsem.report.comparison import TestTable, lrt_table
+from mlsem.report.results import named_results
 from mlsem.result.fit import Fit
 
 _USUAL_MEASURES = ("npar", "chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
 
 
 def _named(fits: Sequence[Fit | Mapping[str, Fit]], named: Mapping[str, Fit]) -> dict[str, Fit]:
-    """Name each fit: by its keyword or its key in a dict, or else by its position."""
-    result: dict[str, Fit] = {}
-    for item in (*fits, named):
-        added = item if isinstance(item, Mapping) else {f"Model {len(result) + 1}": item}
-        if twice := added.keys() & result.keys():
-            raise SemError(f"Two models are named '{twice.pop()}'. Give each its own name.")
-        result |= added
-    for name, fit in result.items():
+    """Name the fits, and refuse a posterior among them."""
+    found, result = named_results(fits, named), {}
+    for name, fit in found.items():
         if not isinstance(fit, Fit):
-            raise SemError(f"'{name}' must be the result of a fit, not a {type(fit).__name__}.")
-    if not result:
-        raise SemError("Give at least one fitted model.")
+            raise SemError(f"'{name}' is not an ML fit. To rank posteriors, use bayes.fit_table.")
+        result[name] = fit
     return result
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from mlsem.arguments import choice
 from mlsem.data.arrangement import Arrangement
 from mlsem.data.frame import as_frame, select_cases
 from mlsem.data.ordinal import ordinal_columns
@@ -13,7 +14,7 @@ from mlsem.data.polychoric import latent_statistics
 from mlsem.data.reduction import Reduction, indefinite_notes
 from mlsem.errors import SemError, warn
 from mlsem.linalg import quiet_numerics
-from mlsem.options import Options, choice, resolve
+from mlsem.options import Options, resolve
 from mlsem.report.frames import square
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.api.items import Items, read_items
+from mlsem.arguments import choice, real_number, takes, whole_number
 from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
 from mlsem.exploratory import count
@@ -16,7 +17,6 @@ from mlsem.exploratory.extraction import METHODS, most_factors
 from mlsem.exploratory.factoring import Factoring, check_count, correlations
 from mlsem.exploratory.rotation import rotate
 from mlsem.linalg import quiet_numerics
-from mlsem.options import choice, real_number, takes, whole_number
 from mlsem.result.efa import Efa
 from mlsem.result.parallel import ParallelAnalysis
 

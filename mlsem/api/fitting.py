@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from mlsem.arguments import takes
 from mlsem.errors import warn
 from mlsem.estimation.diagnosis import diagnose
 from mlsem.estimation.model import Model
 from mlsem.estimation.solve import solve
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import quiet_numerics
-from mlsem.options import takes
 from mlsem.request import Request, prepare
 from mlsem.result.fit import Fit
 from mlsem.studies.bootstrap import Resamples

@@ -6,12 +6,13 @@ from dataclasses import KW_ONLY, dataclass, fields
 import numpy as np
 
 from mlsem import limits
+from mlsem.arguments import takes, whole_number
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError
 from mlsem.estimation.generic import generic_point
 from mlsem.estimation.model import Model
 from mlsem.linalg import correlation, quiet_numerics
-from mlsem.options import Options, resolve, takes, whole_number
+from mlsem.options import Options, resolve
 from mlsem.result.identification import Identification
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import build_table

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from mlsem import limits
+from mlsem.arguments import several
 from mlsem.data.frame import as_frame
 from mlsem.errors import SemError, listing
 from mlsem.estimation.model import Model
 from mlsem.exploratory.equivalent import item_spec
-from mlsem.options import several
 from mlsem.request import Request, prepare
 
 

@@ -1,37 +1,18 @@
-"""From the user's file to the paper: reading data, and diagrams, plots and tables."""
+"""From the user's file to the paper: reading data, and tables of tests."""
 
 from collections.abc import Mapping
 
 import pandas as pd
 
 from mlsem.api.comparing import lrt
+from mlsem.arguments import several, takes
 from mlsem.data.files import read_matrix, read_table
 from mlsem.data.reading.cells import widened
 from mlsem.data.reading.options import DataFile, File
-from mlsem.options import several, takes
 from mlsem.report.comparison import TestTable
-from mlsem.report.publishable import (
-    diagram,
-    estimates_table,
-    measures_table,
-    plot_estimates,
-    to_dot,
-)
 from mlsem.report.tables.apa import tests_table
 from mlsem.report.tables.table import Table
 from mlsem.result.fit import Fit
-
-__all__ = [
-    "Table",
-    "diagram",
-    "estimates_table",
-    "lrt_table",
-    "measures_table",
-    "plot_estimates",
-    "read_cov",
-    "read_data",
-    "to_dot",
-]
 
 
 @takes(DataFile)

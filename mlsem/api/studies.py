@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from mlsem.api.fitting import fit_model
+from mlsem.arguments import several, takes
 from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
 from mlsem.linalg import quiet_numerics
-from mlsem.options import several, takes
 from mlsem.request import Request, prepare
 from mlsem.result.invariance import Invariance
 from mlsem.spec.table import build_table

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import mlsem
 from mlsem.cli import comparing, efa, fitting
+from mlsem.cli.arguments import Commands
 
 REFUSED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -31,6 +32,17 @@ def _joined(words: Sequence[str]) -> Iterator[str]:
         yield f"--na={codes}" if word == "--na" and (codes := next(rest, None)) else word
 
 
+def _unavailable(commands: Commands, name: str, reason: str) -> None:
+    """List a command whose package is not installed, and refuse it whatever its arguments."""
+
+    def refuse(_: argparse.Namespace) -> NoReturn:
+        raise mlsem.SemError(reason)
+
+    parser = commands.add_parser(name, help="not installed", add_help=False, prefix_chars="\0")
+    parser.add_argument("words", nargs="*")
+    parser.set_defaults(run=refuse)
+
+
 def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     epilog = "Start with 'mlsem demo'. 'mlsem COMMAND --help' has options and examples."
     parser: argparse.ArgumentParser = _Parser(
@@ -45,7 +57,10 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
         from importlib.metadata import entry_points
 
         for entry in entry_points(group="mlsem.commands"):
-            entry.load()(commands)
+            try:
+                entry.load()(commands)
+            except ModuleNotFoundError as error:  # its message says what to install
+                _unavailable(commands, entry.name, str(error))
     return parser
 
 

@@ -116,5 +116,5 @@ def _suspect_codes(column: Array, name: str, codes: frozenset[float]) -> Iterato
             yield (
                 f"Column '{name}' has the value {code:g} in {count} row(s), far from its other "
                 f"values ({rest.min():g} to {rest.max():g}). If that is a missing-value code, the "
-                "results are wrong: replace it with NaN."
+                "results are wrong: replace it with NaN, or give it as --na."
             )

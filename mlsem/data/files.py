@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from mlsem import limits
+from mlsem.arguments import several
 from mlsem.data.reading import typed
 from mlsem.data.reading.cells import from_text
 from mlsem.data.reading.matrix import matrix_of
@@ -17,7 +18,6 @@ from mlsem.data.reading.options import DataFile, File, option
 from mlsem.data.reading.rows import sheet_rows, text_rows
 from mlsem.data.reading.table import table_of
 from mlsem.errors import SemError, SemWarning, warn
-from mlsem.options import several
 
 _LAYOUT = ("decimal", "header_line", "drop_lines", "names")
 _OPTIONS = {

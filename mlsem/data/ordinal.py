@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mlsem import limits
+from mlsem.arguments import texts
 from mlsem.data.columns import numbers, require_columns
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array
-from mlsem.options import texts
 
 Categories = Mapping[str, tuple[Any, ...]]
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlsem.arguments import whole_number
 from mlsem.data.checks import check_size, dependent_variables
 from mlsem.data.columns import numbers, numeric_matrix, require_columns
 from mlsem.data.frame import choose_groups
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array
-from mlsem.options import Settings, whole_number
+from mlsem.options import Settings
 
 _SYMMETRY = 1e-6  # in correlation units
 

@@ -60,9 +60,10 @@ class NormalPoint:
 
     def scores(self, directions: Directions, values: Array) -> Array:
         """Differentiate the log-likelihood of each centred row: `(z' W dΣ W z - tr(W dΣ)) / 2`."""
-        pulled = values @ self.precision[1:] + self.precision[0]
-        expected = directions.traces(directions.project(self.precision))
-        return (directions.quadratic_forms(pulled) - expected) / 2
+        pulled = (values @ self.precision[1:] + self.precision[0]) * 0.5**0.5
+        scores = directions.quadratic_forms(pulled)
+        scores -= directions.traces(directions.project(self.precision)) / 2
+        return scores
 
 
 class Normal:

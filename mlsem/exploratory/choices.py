@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mlsem import limits
+from mlsem.arguments import choice, real_number, several, whole_number
 from mlsem.data.columns import require_columns
 from mlsem.errors import SemError, listing
 from mlsem.exploratory.equivalent import factor_names
 from mlsem.exploratory.rotation import Rotation
 from mlsem.linalg import Array
-from mlsem.options import choice, real_number, several, whole_number
 
 _SEARCH = ("normalize", "starts", "max_iter")
 # For each rotation: whether its search is orthogonal, and the options that it reads.

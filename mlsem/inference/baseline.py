@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Objective
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
 from mlsem.estimation.starts import starting_values
@@ -40,4 +41,8 @@ def baseline_solution(model: Model) -> Solution:
     settings = replace(model.settings, growth=False, theta=False, group_equal=(), effect_coding=())
     spec = model.table.spec.independence(with_slopes=bool(settings.ordered))
     baseline = Model.of(build_table(spec, settings, model.table.groups), model.sample, settings)
-    return solve_from(baseline.sharing(model), starting_values(baseline))
+    start = starting_values(baseline.sharing(model))
+    if model.incomplete or settings.estimator.least_squares:
+        return solve_from(baseline, start)
+    objective = Objective(baseline, start.means)  # under ML the start is the optimum
+    return Solution(objective, start.free, start.units, np.zeros(0, bool), True, 0)

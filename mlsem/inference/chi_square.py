@@ -128,12 +128,13 @@ def _case_sums(
     """Return `|Z|²` and, if asked, `|Z'Z|²` and `Z'S`."""
     directions = saturated_directions(model, term.implied.moments)
     sd = np.sqrt(term.discrepancy.information_diagonal(directions))
+    directions = replace(directions, scale=directions.scale / sd)
     moments = moment_scores(model, group, term, directions)
-    scores = moment_scores(model, group, term, term.directions)
+    scores = moment_scores(model, group, term, term.directions) if squared else None
     count, cells = len(sd), len(term.directions)
 
     def influence(rows: slice) -> Array:
-        return np.hstack([moments(rows) / sd, scores(rows)]) if squared else moments(rows) / sd
+        return moments(rows) if scores is None else np.hstack([moments(rows), scores(rows)])
 
     total, cross = 0.0, np.zeros((count * squared, cells))
     kept: list[Array] = []

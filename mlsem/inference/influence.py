@@ -66,28 +66,27 @@ def moment_scores(model: Model, group: Group, term: TermPoint, directions: Direc
 
     What the covariates alone explain of it is left out when they are taken as given.
     """
+    pull = directions.transformed(term.discrepancy.precision * 0.5**0.5)
     if model.settings.ranks:
-        changes, pull = group.rank_influence, directions.transformed(term.discrepancy.precision)
-        pull = replace(pull, basis=pull.basis[1:])
+        changes, pull = group.rank_influence, replace(pull, basis=pull.basis[1:])
         return lambda rows: np.concatenate(
             [
-                pull.traces(pull.project(changes[rows][run])) / 2
+                pull.traces(pull.project(changes[rows][run]))
                 for run in chunks(rows.stop - rows.start, pull.basis.shape[1] ** 2)
             ]
         )
-    values, point, given = cases_of(group).values, term.discrepancy, model.given - 1
-    shift = term.implied.moments[1:, 0]
-    slopes = np.linalg.solve(submatrix(group.cov, given), group.cov[given])
-    unexplained = augmented(group.cov - group.cov[:, given] @ slopes)
-    unexplained[0, 0] = 0
-    mean = (
-        directions.traces(directions.project(point.precision @ unexplained @ point.precision)) / 2
-    )
+    # Rows are centred on the sample's means, and the weights on the model's.
+    pull = replace(pull, basis=np.vstack([term.implied.moments[0] @ pull.basis, pull.basis[1:]]))
+    values, given, moments = cases_of(group).values, np.append(0, model.given), augmented(group.cov)
+    slopes = np.linalg.solve(submatrix(moments, given), moments[given])
+    mean = pull.traces(pull.project(moments - moments[:, given] @ slopes))
 
     def influence(rows: slice) -> Array:
-        explained = values[rows, given] @ slopes if len(given) else np.zeros((1, len(shift)))
-        whole = point.scores(directions, values[rows] + shift)
-        return whole - point.scores(directions, explained + shift) - mean
+        z = np.column_stack([np.ones(rows.stop - rows.start), values[rows]])
+        scores = pull.quadratic_forms(z)
+        scores -= pull.quadratic_forms(z[:, given] @ slopes if len(given) > 1 else slopes)
+        scores -= mean
+        return scores
 
     return influence
 

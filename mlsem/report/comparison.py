@@ -11,7 +11,7 @@ from mlsem.analysis.indices import information_criteria, rmsea
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import Comparison
-from mlsem.report.text import number
+from mlsem.report.text import html_notes, number
 
 
 class TestTable(pd.DataFrame):
@@ -35,11 +35,8 @@ class TestTable(pd.DataFrame):
         return "\n\n".join(filter(None, [self.attrs.get("title"), body, *notes]))
 
     def _repr_html_(self) -> str:
-        import html
-
-        texts = [self.attrs.get("title", ""), *self.attrs.get("notes", ())]
-        title, *notes = (f"<p>{html.escape(text)}</p>" for text in texts)
-        return title + self.to_html(na_rep="") + "".join(notes)
+        title, notes = self.attrs.get("title", ""), self.attrs.get("notes", ())
+        return html_notes([title]) + self.to_html(na_rep="") + html_notes(notes)
 
 
 def _model_row(fit: Fitted) -> dict[str, float]:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from mlsem.arguments import texts
 from mlsem.errors import SemError, suggestion
 from mlsem.linalg import Array
-from mlsem.options import texts
 from mlsem.spec.table import ParameterTable
 
 Labelled = TypeVar("Labelled", pd.Series, pd.DataFrame)

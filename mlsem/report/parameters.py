@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from mlsem.arguments import several
 from mlsem.errors import SemError, suggestion
-from mlsem.options import several
 from mlsem.report.results import parameter_name
 from mlsem.syntax.statements import parameter_key
 

@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from mlsem.arguments import takes
 from mlsem.errors import SemError, require
-from mlsem.options import takes
 from mlsem.report import page
 from mlsem.report.diagram.graph import Content, dot_text, graphs
 from mlsem.report.plots import interval_plot

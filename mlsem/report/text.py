@@ -1,8 +1,9 @@
 """Plain text in lavaan's layout: labelled lines, and parameters by section."""
 
+import html
 import math
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -52,6 +53,11 @@ def warnings_block(messages: Sequence[str]) -> Iterator[str]:
         yield from ("", "Warnings:", "")
     for message in messages:
         yield textwrap.fill(message, 88, initial_indent="  - ", subsequent_indent="    ")
+
+
+def html_notes(messages: Iterable[str]) -> str:
+    """Write messages as paragraphs for a notebook."""
+    return "".join(f"<p>{html.escape(message)}</p>" for message in messages)
 
 
 def parameter_sections(

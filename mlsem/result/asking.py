@@ -9,10 +9,10 @@ import pandas as pd
 from mlsem.analysis import predictions
 from mlsem.analysis.effects import effects
 from mlsem.analysis.routes import Question
+from mlsem.arguments import several, whole_number
 from mlsem.errors import SemError, listing, suggestion
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, quiet_numerics
-from mlsem.options import several, whole_number
 from mlsem.report import question_plots
 from mlsem.report.frames import check_level
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mlsem.analysis import standardize
+from mlsem.arguments import choice
 from mlsem.errors import SemError, listing, warn
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import Array, chunks, quiet_numerics
-from mlsem.options import choice
 from mlsem.report import frames, summary
 from mlsem.report.text import Text, parameter_sections, warnings_block
 from mlsem.studies.bootstrap import Resamples, under_the_model

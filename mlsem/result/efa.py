@@ -10,17 +10,17 @@ import pandas as pd
 
 from mlsem.analysis.measurement import Level, Measurement
 from mlsem.analysis.scoring import Scorer, regression
+from mlsem.arguments import real_number, several
 from mlsem.errors import SemError, suggestion, warn
 from mlsem.estimation.model import Model
 from mlsem.exploratory.equivalent import standard_errors
 from mlsem.exploratory.factoring import SALIENT, Factoring, rotation_faults
 from mlsem.exploratory.rotation import Rotated, variance_explained
 from mlsem.linalg import Array, outer, quiet_numerics
-from mlsem.options import real_number, several
 from mlsem.report import efa as report
 from mlsem.report import frames
 from mlsem.report.efa_plots import loadings_plot
-from mlsem.report.text import Text, warnings_block
+from mlsem.report.text import Text, html_notes, warnings_block
 from mlsem.result.scoring import ScoreMethods
 
 if TYPE_CHECKING:
@@ -252,3 +252,8 @@ class Efa(ScoreMethods):
         if self.warnings:
             parts.append(f"{len(self.warnings)} warning(s)")
         return f"<Efa: {', '.join(parts)}; see .summary()>"
+
+    def _repr_html_(self) -> str:
+        loadings = self.loadings.assign(uniqueness=self.uniquenesses)
+        tables = (table.to_html(float_format="{:z.3f}".format) for table in (loadings, self.phi))
+        return html_notes([repr(self), *self.warnings]) + "".join(tables)

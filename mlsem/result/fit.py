@@ -8,10 +8,10 @@ import pandas as pd
 
 from mlsem.analysis import residuals, standardize
 from mlsem.analysis.measures import fit_measures
+from mlsem.arguments import choice, whole_number
 from mlsem.errors import SemError
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
-from mlsem.options import choice, whole_number
 from mlsem.report import frames, summary
 from mlsem.report.text import Text, line, parameter_sections, warnings_block
 from mlsem.result.bootstrap import Bootstrap

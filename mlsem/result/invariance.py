@@ -7,7 +7,8 @@ import pandas as pd
 
 from mlsem.inference.fitted import Fitted
 from mlsem.report.comparison import TestTable
-from mlsem.report.text import Text, warnings_block
+from mlsem.report.tables.apa import tests_table
+from mlsem.report.text import Text, html_notes, warnings_block
 from mlsem.result.fit import Fit
 from mlsem.studies.invariance import comparisons, index_suffix, is_testable, strained_equalities
 
@@ -63,6 +64,14 @@ class Invariance:
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        failing = self.equalities[self.equalities["pvalue_adjusted"] < _ALPHA]
+        tables = (
+            tests_table(self.table).to_html(),
+            "" if failing.empty else failing.to_html(index=False),
+        )
+        return html_notes(self.warnings) + "".join(tables)
 
 
 def _ranked(fitted: Fitted, previous: Fitted) -> list[dict[str, float]]:

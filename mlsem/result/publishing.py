@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
-from mlsem.analysis.residuals import KINDS, _compared
+from mlsem.analysis.residuals import KINDS, compared
+from mlsem.arguments import choice
 from mlsem.errors import SemError
 from mlsem.estimation.model import Model
 from mlsem.linalg import correlation, quiet_numerics
-from mlsem.options import choice
 from mlsem.report import frames, page, summary
 from mlsem.report.output import PathLike, check_output
 from mlsem.report.plots import heat_maps
@@ -73,7 +73,7 @@ class PublishingMethods(Publishable, FitBase):
         if matrix == "residual":
             return residuals
         which = 1 if matrix == "sample" else 2
-        covs = [_compared(fitted.model, g, x)[which] for g, x in enumerate(fitted.implied)]
+        covs = [compared(fitted.model, g, x)[which] for g, x in enumerate(fitted.implied)]
         names = residuals.columns.tolist()
         parts = [frames.square(correlation(x) if kind == "cor" else x, names) for x in covs]
         return frames.by_group(fitted.table.groups, parts)

@@ -9,6 +9,7 @@ import pandas as pd
 from mlsem import limits
 from mlsem.analysis.intercepts import with_intercepts
 from mlsem.analysis.routes import Question
+from mlsem.arguments import choice, whole_number
 from mlsem.errors import SemError, warn
 from mlsem.estimation.admissibility import unstable_loops
 from mlsem.estimation.model import Model
@@ -16,7 +17,6 @@ from mlsem.estimation.solve import solve
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import Array, Mask
-from mlsem.options import choice, whole_number
 from mlsem.report.frames import wald_columns
 from mlsem.result.asking import Asking
 from mlsem.result.base import FitBase

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from mlsem.analysis.standardize import with_defined
+from mlsem.arguments import texts, whole_number
 from mlsem.errors import SemError, warn
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import quiet_numerics
-from mlsem.options import texts, whole_number
 from mlsem.report import frames
 from mlsem.result.base import FitBase
 from mlsem.result.bootstrap import Bootstrap

@@ -8,11 +8,11 @@ import pandas as pd
 from mlsem.analysis.measurement import Measurement, measurement_of
 from mlsem.analysis.reliability import Scales, htmt
 from mlsem.analysis.scoring import Scorer
+from mlsem.arguments import flag
 from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
-from mlsem.options import flag
 from mlsem.report import frames
 from mlsem.result.base import FitBase
 from mlsem.result.scoring import ScoreMethods

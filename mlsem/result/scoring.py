@@ -10,11 +10,11 @@ from mlsem.analysis import scoring
 from mlsem.analysis.measurement import Measurement
 from mlsem.analysis.modal import dependent_items
 from mlsem.analysis.new_rows import Run, fitted_rows, new_rows
+from mlsem.arguments import choice
 from mlsem.data.frame import as_frame
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, inverse_and_logdet, quiet_numerics
-from mlsem.options import choice
 from mlsem.report.frames import by_group
 
 

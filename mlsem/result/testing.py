@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from mlsem.analysis.modindices import modification_indices
+from mlsem.arguments import texts
 from mlsem.errors import SemError
 from mlsem.inference.score import ScoreTests, equalities, named_releases, require_optimum
 from mlsem.inference.wald import wald_test
 from mlsem.linalg import quiet_numerics
-from mlsem.options import texts
 from mlsem.report import frames
 from mlsem.report.comparison import tests_frame
 from mlsem.result.base import FitBase

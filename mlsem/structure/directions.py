@@ -67,8 +67,11 @@ class Directions:
 
     def quadratic_forms(self, vectors: Array) -> Array:
         """Return `z' dΣ_k z` for each row `z` of `vectors`."""
-        projected = vectors @ self.basis
-        return 2 * self.scale * projected.take(self.u, -1) * projected.take(self.v, -1)
+        projected = self.basis.T @ vectors.T
+        forms = projected.take(self.u, 0)
+        forms *= projected.take(self.v, 0)
+        forms *= 2 * self.scale[:, None]
+        return forms.T
 
     def entries(self, rows: Indices, columns: Indices) -> Array:
         """Return the explicit Jacobian: `dΣ_k[rows[i], columns[i]]` at `[i, k]`."""

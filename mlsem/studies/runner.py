@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from mlsem.arguments import whole_number
 from mlsem.linalg import quiet_numerics
-from mlsem.options import whole_number
 
 Outcome = TypeVar("Outcome")
 Task = Callable[[range, np.random.Generator], Outcome]

@@ -136,3 +136,8 @@ def test_without_pymc_import_explains_and_help_works():
 
     assert 'pip install ".[bayes]"' in run("import bayes").stderr
     assert "compare" in run("from mlsem.cli.main import main; main(['--help'])").stdout
+    refusal = run(
+        "from mlsem.cli.main import main; sys.exit(main(['compare', 'a', '--seed', '1']))"
+    )
+    assert refusal.returncode == 1
+    assert refusal.stderr.startswith("mlsem: error: bayes needs PyMC")

@@ -72,3 +72,13 @@ def test_models_side_by_side():
     assert table.loc["df"].to_dict() == {"three": 24, "none": 27}
     with pytest.warns(SemWarning, match="AIC and BIC cannot be compared"):
         mlsem.fit_table(FIT, mlsem.cfa(M, DATA.head(200)))
+
+
+def test_other_results_display_as_tables_with_names_as_text():
+    data = DATA.rename(columns={"x3": "<b>"})
+    steps = mlsem.invariance(M.replace("x3", "`<b>`"), data, group="school")
+    for result in (steps, mlsem.efa(data[["<b>", *ITEMS[3:6]]], 1)):
+        page = result._repr_html_()
+        assert "<table" in page
+        assert "&lt;b&gt;" in page
+        assert "<b>" not in page

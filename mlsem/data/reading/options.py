@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from mlsem.arguments import several, whole_number
 from mlsem.data.columns import require_columns
 from mlsem.errors import SemError
-from mlsem.options import several, whole_number
 
 
 @dataclass(frozen=True)

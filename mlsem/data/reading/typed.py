@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from mlsem.arguments import several
 from mlsem.data.columns import require_columns
 from mlsem.data.reading.cells import tidy
 from mlsem.data.reading.options import DataFile
 from mlsem.errors import SemError, require
-from mlsem.options import several
 
 Labels = Mapping[str, Mapping[Any, str]]
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from mlsem.arguments import whole_number
 from mlsem.errors import SemError, suggestion
-from mlsem.options import Options, resolve, whole_number
+from mlsem.options import Options, resolve
 from mlsem.report.results import Result, chosen_groups, defect, spread
 from mlsem.report.text import number
 from mlsem.spec.spec import Spec

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from mlsem.arguments import several, whole_number
 from mlsem.errors import SemError, listing
-from mlsem.options import several, whole_number
 from mlsem.report.parameters import SECTIONS, aligned
 from mlsem.report.results import Measured, Result, defect, spread
 from mlsem.report.tables.table import Cell, Table
