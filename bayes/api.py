@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes.analysis.doubts import doubts
+from bayes.collection import collection_paused
 from bayes.posterior import Posterior
 from bayes.problem import Problem
 from bayes.request import BuildRequest, PosteriorRequest, checked, sampling_options
@@ -22,7 +23,8 @@ def _problem(request: PosteriorRequest, growth: bool) -> tuple[Problem, list[str
 
 
 def _sampling(module: str) -> ModuleType:
-    with warnings.catch_warnings():  # ArviZ 0.23 announces its successor on import
+    with collection_paused(), warnings.catch_warnings():
+        # ArviZ 0.23 announces its successor on import.
         warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
         return require(f"bayes.sampling.{module}", "bayes", "A posterior")
 

@@ -10,6 +10,7 @@ import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
 
 from bayes.analysis.diagnostics import LEAST_ESS, Diagnostics
+from bayes.collection import collection_paused
 from bayes.draws import Draws
 from bayes.problem import Problem
 from bayes.request import PosteriorRequest
@@ -43,7 +44,8 @@ class _Effort:
 
 def sample(problem: Problem, request: PosteriorRequest, seed: int) -> Draws:
     """Return the draws of the last round. Each round is shaped by the one before it."""
-    density, rng = Density(problem), np.random.default_rng([seed, 0])
+    with collection_paused():
+        density, rng = Density(problem), np.random.default_rng([seed, 0])
     frame, chains = laplace(density), int(request.chains)
     starts = np.array([_near_centre(density, frame, rng) for _ in range(chains)])
     if request.initvals is not None:

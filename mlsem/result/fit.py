@@ -75,7 +75,11 @@ class Fit(
         """Return all fit measures, or those named, under lavaan's names with `_` for `.`."""
         measures = self._measures
         wanted = list(measures) if names is None else frames.measure_names(names, measures)
-        return pd.Series(np.array([measures[name] for name in wanted]), index=wanted)
+        return pd.Series(
+            np.array([measures[name] for name in wanted]),
+            index=pd.Index(wanted, dtype=str),
+            copy=False,
+        )
 
     @quiet_numerics()
     def rsquare(self) -> pd.Series:
