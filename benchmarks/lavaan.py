@@ -49,7 +49,7 @@ def run_r(script: str, request: Any, patience: float | None = None) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "request.json"), Path(folder, "answer.json")
         source.write_text(json.dumps(request))
-        command = [
+        command: list[str | Path] = [
             os.environ.get("RSCRIPT", "Rscript"),
             Path(__file__).with_name(script),
             source,
@@ -61,7 +61,7 @@ def run_r(script: str, request: Any, patience: float | None = None) -> Any:
             env=os.environ | ONE_THREAD,
             stdout=subprocess.DEVNULL,
             timeout=patience,
-        )  # type: ignore[arg-type]
+        )
         return json.loads(target.read_text())
 
 

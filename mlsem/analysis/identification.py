@@ -83,7 +83,8 @@ def _to_fix(point: Solution) -> list[int]:
         else 4
         for row in rows
     ]  # fmt: skip
-    flat, chosen = np.linalg.qr((point.inverse.flat / point.inverse.sd).T)[0], []
+    flat = np.linalg.qr((point.inverse.flat / point.inverse.sd).T)[0]
+    chosen: list[int] = []
     while len(chosen) < flat.shape[1]:
         sizes = np.linalg.norm(flat, axis=1)
         chosen.append(best := int(np.where(sizes > 0.01 * sizes.max(), ranks, 9).argmin()))

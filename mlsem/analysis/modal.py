@@ -68,7 +68,7 @@ def _modes(slopes: Array, low: Array, high: Array) -> tuple[Array, Array]:
         good = value >= best[active] - 1e-12 * np.abs(value)
         steps[active[~good]] /= 2
         rows, a = active[good], a[good]
-        gradient = np.vecdot(a, slope[good, :, None], axis=1) - z[good]
+        gradient = (slope[good, None, :] @ a)[:, 0] - z[good]
         modes[rows], best[rows] = z[good], value[good]
         hessians[rows] = (a.mT * curvature[good, None]) @ a + np.eye(k)
         steps[rows] = np.linalg.solve(hessians[rows], gradient[..., None])[..., 0]

@@ -120,7 +120,8 @@ class Routes:
 
     def totals(self, values: Array) -> dict[str, Array]:
         """Return each variable's column of `(I - A)^-1`, as `[target, draw]`."""
-        totals = {name: np.zeros((len(self.targets), len(values))) for name in self.variables}
+        shape = len(self.targets), len(values)
+        totals: dict[str, Array] = {name: np.zeros(shape) for name in self.variables}
         for i, target in enumerate(self.targets):
             totals[target][i] = 1
         for block in self._blocks:  # effects before causes

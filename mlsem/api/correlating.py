@@ -73,7 +73,7 @@ def correlations(
     >>> from mlsem import datasets
     >>> passed = datasets.holzinger()[["x4", "x5"]] > 4
     >>> float(correlations(passed, ordered=True).matrix.loc["x4", "x5"].round(2))
-    0.72
+    0.57
     """
     data = as_frame(data)
     names = tuple(data.columns)

@@ -161,7 +161,7 @@ def efa_table(request: _Table) -> pd.DataFrame:
         if request.max_factors is not None:
             most = whole_number("max_factors", request.max_factors, 1)
         check_count(most, p)
-        rows = []
+        rows: list[pd.Series] = []
         for n_factors in range(1, most + 1):
             try:
                 factoring = Factoring(items, n_factors, method)

@@ -60,7 +60,8 @@ def generic_point(model: Model) -> Solution:
         model = model.completed()
     start, rng = starting_values(model, caution=1), np.random.default_rng(0)
     objective, equal = Objective(model, start.means), Restrictions(model).is_equality
-    origin, points = Solution(objective, start.free, start.units, equal, False, 0), []
+    origin = Solution(objective, start.free, start.units, equal, False, 0)
+    points: list[Solution] = []
     for attempt in range(_TRIES):
         free = _random_values(model, start.units, 2.0 ** (attempt - len(points)), rng)
         point = replace(origin, free=_onto_constraints(model, free, start.units))

@@ -73,7 +73,8 @@ def minimize(
     size, n = len(start), landscape.n
     result = Descent(start.copy(), np.zeros(size, bool), np.zeros(size, np.intp))
     members, position = np.arange(size), start
-    damping, previous = np.zeros(size), np.zeros(size)
+    damping: Array = np.zeros(size)
+    previous = np.zeros(size)
     local, scoring = landscape.at(position, None), not near
     stale = True
     for iteration in range(1, most_iterations + 1):

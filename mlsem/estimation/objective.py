@@ -60,8 +60,9 @@ class Objective:
     def at(self, free: Array, members: Members = None, anchor: Array | None = None) -> "Point":
         """Evaluate at θ, or at working coordinates that equal θ at the `anchor`."""
         values = self.model.table.fill(select(self.model.fixed, members, 1), free)
-        for span, turning in () if anchor is None else self.turnings:
-            turning.turn(values[..., span], anchor)
+        if anchor is not None:
+            for span, turning in self.turnings:
+                turning.turn(values[..., span], anchor)
         terms = [
             term.at(values[..., block.span], block.selection, members)
             for term, block in zip(self.model.terms, self.blocks, strict=True)

@@ -9,7 +9,7 @@ follow too if all that it affects can, since they can take its change over after
 import numpy as np
 
 from mlsem.estimation.model import Model
-from mlsem.linalg import Array, Mask, inverse, submatrix
+from mlsem.linalg import Array, Indices, Mask, inverse, submatrix
 from mlsem.structure.layout import Cells
 
 
@@ -60,7 +60,7 @@ class Turning:
         moved = values[..., self._paths] - anchor[self._index[self._paths]]
         values[..., self._intercepts[self._follows]] += (moved @ self._weights)[..., self._follows]
 
-    def shear(self, values: Array) -> tuple[Array, Array, Array]:
+    def shear(self, values: Array) -> tuple[Indices, Indices, Array]:
         """Return the free intercepts, the paths, and how each path moves each intercept in θ."""
         lent, own = self._lent, self._follows.copy()
         own[lent] = False

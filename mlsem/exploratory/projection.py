@@ -4,7 +4,7 @@ The columns of `T` are the factors' axes: they have unit length, `Φ = T'T` and 
 lengths are those of Barzilai and Borwein (1988), kept safe by the test of Zhang and Hager (2004).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def _nearest(matrices: Array, orthogonal: bool) -> Array:
     if orthogonal:
         left, _, right = np.linalg.svd(matrices)
         return left @ right
-    return matrices / np.sqrt(np.vecdot(matrices, matrices, axis=-2))[:, None, :]
+    return matrices / np.sqrt(np.vecdot(matrices.mT, matrices.mT))[:, None, :]
 
 
 def _evaluate(
@@ -50,17 +50,19 @@ def _evaluate(
     values, slopes = criterion(loadings)
     gradient = -turn @ (slopes.mT @ loadings)
     values = np.where(_inner(turn, turn) < _COLLAPSED, values, np.inf)
-    return values, gradient - axes * np.vecdot(axes, gradient, axis=-2)[:, None, :]
+    return values, gradient - axes * np.vecdot(axes.mT, gradient.mT)[:, None, :]
 
 
 def descend(
     unrotated: Array, starts: Array, criterion: Criterion, orthogonal: bool, most_iterations: int
 ) -> Ends:
     """Minimise from each of the orthogonal matrices `starts`. One leaves the batch once done."""
-    axes, members = starts, np.arange(len(starts))
+    axes = starts
+    members: Any = np.arange(len(starts))
     values, gradient = _evaluate(unrotated, axes, criterion, orthogonal)
     ends = Ends(axes.copy(), values.copy(), np.zeros(len(axes), bool))
-    ceiling, length = values, np.ones(len(axes))
+    ceiling = values
+    length: Any = np.ones(len(axes))
     for iteration in range(most_iterations + 1):
         squares = _inner(gradient, gradient)
         converged = squares < TOLERANCE**2
@@ -70,8 +72,9 @@ def descend(
                 end[members[done]] = now[done]
             if done.all():
                 break
-            members, axes, values, gradient, squares, ceiling, length = (
-                x[~done] for x in (members, axes, values, gradient, squares, ceiling, length)
+            members, length = members[~done], length[~done]
+            axes, values, gradient, squares, ceiling = (
+                x[~done] for x in (axes, values, gradient, squares, ceiling)
             )
         length = np.minimum(length, _LONGEST_MOVE / np.sqrt(squares))
         trial = _nearest(axes - length[:, None, None] * gradient, orthogonal)

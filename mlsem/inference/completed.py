@@ -22,14 +22,12 @@ def completed_test(solution: Solution, df: int, saturated: Saturated) -> ChiSqua
     trace, parts = 0.0, []
     for group, term in zip(saturated.groups, terms, strict=True):
         jacobian = group.coordinates(term.central_directions)
-        weighted, complete = (
-            group.information @ jacobian,
-            group.complete_information[:, None] * jacobian,
-        )
+        weighted = group.information @ jacobian
+        filled = group.complete_information[:, None] * jacobian
         spread = group.cov @ weighted
         trace += float(group.cov.diagonal() @ group.complete_information)
         parts.append(
-            [jacobian.T @ weighted, weighted.T @ spread, jacobian.T @ complete, complete.T @ spread]
+            [jacobian.T @ weighted, weighted.T @ spread, jacobian.T @ filled, filled.T @ spread]
         )
     observed, meat, complete, crossed = map(objective.sum_matrices, zip(*parts, strict=True))
     bread = invert(observed, solution.tangent).matrix

@@ -41,7 +41,7 @@ def residual_variances(fitted: Fitted, group: int, after_fitting: bool) -> Array
     errors = [find(fitted, g) for g in range(len(model.terms))]
     objective, own = solution.objective, errors[group]
     bread = invert(objective.sum_matrices([e.information for e in errors]), solution.tangent).matrix
-    cov = bread @ objective.sum_matrices([e.scores for e in errors]) @ bread
+    cov: Array = bread @ objective.sum_matrices([e.scores for e in errors]) @ bread
     block = objective.blocks[group]
     bread, cov = submatrix(bread, block.parameters), submatrix(cov, block.parameters)
     rows, columns = np.tril_indices(len(own.variances))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -127,7 +128,7 @@ class ScoreMethods:
 
 def _score(
     measurement: Measurement, values: Array, scorer: scoring.Scorer, errors: bool
-) -> tuple[Array, Array]:
+) -> tuple[Array, Any]:
     """Return a run's scores or errors, and count the rows that have values but no score."""
     scores = scorer(measurement, values)
     variances, pattern = scoring.error_variances(measurement, scores), scores.pattern

@@ -74,7 +74,8 @@ def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, 
     added = set(model.settings.group_equal) - set(previous.model.settings.group_equal)
     markers = set(marker_rows(model, 0).tolist())
     by_group = table.index.reshape(len(table.groups), -1)
-    releases, members = [], {}
+    releases: list[Release] = []
+    members = {}
     for i, row in enumerate(table.rows[table.span(0)]):
         if equality_class(row, table.spec.roles) not in added or row.given:
             continue

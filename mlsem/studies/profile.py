@@ -62,9 +62,8 @@ def _limit(best: Solution, position: int, estimate: float, unit: float, target: 
         except SemError:  # the model's own constraints rule this value out
             solution = None
         else:
-            lost = solution is None or (
-                lost and solution.point.value < best.point.value + target**2 / 2
-            )
+            within = solution is None or solution.point.value < best.point.value + target**2 / 2
+            lost = solution is None or bool(lost and within)
         rise = np.inf if solution is None else 2 * float(solution.point.value - best.point.value)
         root = np.sqrt(max(rise, 0))
         if abs(root - target) < _TOLERANCE:

@@ -26,7 +26,7 @@ def delta_errors(fitted: Fitted, question: Question) -> Array:
     sizes = _STEP * np.where(
         sd > 1e-6 * uncertainty.inverse.sd[which], sd, uncertainty.inverse.sd[which]
     )
-    steps = np.zeros((len(which), fitted.table.n_free))
+    steps: Array = np.zeros((len(which), fitted.table.n_free))
     steps[np.arange(len(which)), which] = sizes
     steps, free = uncertainty.natural(steps), fitted.solution.free
     up, down = np.split(
