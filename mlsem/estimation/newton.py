@@ -12,7 +12,7 @@ import numpy as np
 from mlsem.linalg import Array, Indices, Mask, Members, diagonal, solve_definite
 
 # Decrements and values are per case.
-_SCORING_ABOVE = 0.03
+_SCORING_ABOVE = 0.1
 _SCORING_STEPS = 12
 _CONVERGED = 1e-14  # the decrement that is left after the last step
 _NEARLY, _SHORT = 1e-8, 1e-5

@@ -8,8 +8,8 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
-from mlsem.estimation.starts import starting_values
-from mlsem.linalg import Array, diagonal, inverse_and_logdet, submatrix
+from mlsem.estimation.starts import Start, starting_values
+from mlsem.linalg import Array, augmented, diagonal, inverse_and_logdet, submatrix
 from mlsem.spec.table import build_table
 
 
@@ -41,8 +41,22 @@ def baseline_solution(model: Model) -> Solution:
     settings = replace(model.settings, growth=False, theta=False, group_equal=(), effect_coding=())
     spec = model.table.spec.independence(with_slopes=bool(settings.ordered))
     baseline = Model.of(build_table(spec, settings, model.table.groups), model.sample, settings)
-    start = starting_values(baseline.sharing(model))
-    if model.incomplete or settings.estimator.least_squares:
+    baseline.sharing(model)
+    if settings.estimator.least_squares:
+        return solve_from(baseline, starting_values(baseline))
+    start = _sample_moments(baseline)
+    if model.incomplete:
         return solve_from(baseline, start)
-    objective = Objective(baseline, start.means)  # under ML the start is the optimum
+    objective = Objective(baseline, start.means)  # on complete rows, that is the optimum
     return Solution(objective, start.free, start.units, np.zeros(0, bool), True, 0)
+
+
+def _sample_moments(baseline: Model) -> Start:
+    layout, values, units = baseline.layout, [], []
+    for group, cov in zip(baseline.sample.groups, baseline.covs, strict=True):
+        moments, paths = augmented(cov), np.zeros((layout.size, layout.size))
+        paths[1:, 0] = group.mean
+        values.append(layout.read(paths, moments))
+        units.append(layout.cells.units(np.sqrt(moments.diagonal())))
+    free, unit = (np.concatenate(each)[baseline.table.first_rows] for each in (values, units))
+    return Start(free, unit, [None] * len(values), near=True)

@@ -9,7 +9,7 @@ from mlsem.data.sample import Cases, Group
 from mlsem.errors import SemError
 from mlsem.estimation.model import Model
 from mlsem.estimation.terms import TermPoint
-from mlsem.linalg import Array, Indices, augmented, chunks, submatrix
+from mlsem.linalg import Array, augmented, chunks, submatrix
 from mlsem.structure.directions import Directions, free_moments
 
 Influence = Callable[[slice], Array]  # of a run of a group's rows, one row each
@@ -97,9 +97,9 @@ def saturated_directions(model: Model, moments: Array) -> Directions:
     The basis is the Cholesky factor of `moments`, with the constant and covariates first.
     """
     given = np.append(0, model.given)
-    order: Indices = np.concatenate([given, np.delete(np.arange(len(moments)), given)])
+    order = np.array(list(dict.fromkeys([*given.tolist(), *range(len(moments))])))
     basis = np.empty(moments.shape)
     basis[order] = np.linalg.cholesky(submatrix(moments, order))
-    rows, columns = np.tril_indices(len(moments))
+    rows, columns = np.tri(len(moments), dtype=bool).nonzero()
     wanted = (rows >= len(given)) & (columns >= (not model.settings.meanstructure))
     return free_moments(basis, rows[wanted], columns[wanted])
