@@ -4,15 +4,13 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from bayes.analysis.doubts import doubts
 from bayes.collection import collection_paused
 from bayes.posterior import Posterior
 from bayes.problem import Problem
 from bayes.request import BuildRequest, PosteriorRequest, checked, sampling_options
 from mlsem import SemError
-from mlsem.engine import listing, quiet_numerics, require, takes, warn
+from mlsem.engine import listing, quiet_numerics, require, settled_seed, takes, warn
 
 
 def _problem(request: PosteriorRequest, growth: bool) -> tuple[Problem, list[str]]:
@@ -31,8 +29,7 @@ def _sampling(module: str) -> ModuleType:
 
 def _fit(request: PosteriorRequest, growth: bool) -> Posterior:
     problem, notes = _problem(request, growth)
-    seed = problem.model.settings.seed
-    seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
+    seed = settled_seed(problem.model.settings.seed)
     sample = _sampling("nuts").sample
     with quiet_numerics():
         draws = sample(problem, request, seed)

@@ -10,13 +10,12 @@ from bayes import api
 from bayes.comparison import Comparison, compare
 from bayes.publishing import comparison_tables
 from mlsem.cli.arguments import (
-    DATA_HELP,
-    MODEL_HELP,
     Commands,
     Output,
     add_command,
     add_file_options,
     add_fit_options,
+    add_model_and_data,
     add_output_options,
     emit,
     read_input,
@@ -40,8 +39,7 @@ def register(commands: Commands) -> None:
         "model.lav data.csv --seed 1 --report compare.html",
         "model.lav survey.sav --priors 'loading=normal(1, 1)' --format csv",
     )
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    add_model_and_data(parser)
     group = parser.add_argument_group("posterior")
     group.add_argument(
         "--priors",

@@ -262,13 +262,7 @@ class Posterior(PublishingMethods, QuestionMethods):
         headings |= {"r_hat": "Rhat", "ess_bulk": "ESS", "prior": "Prior"}
         lines += summary.parameters(frame, self.spec, headings, digits)
         if rsquare:
-            lines += ["", "R-Square:"]
-            for name, value in self.rsquare()["est"].items():
-                lines.append(
-                    text.line(
-                        f"{name[1]} [{name[0]}]" if isinstance(name, tuple) else str(name), value
-                    )
-                )
+            lines += text.rsquare_block(self.rsquare()["est"])
         return text.Text("\n".join(lines))
 
     def __repr__(self) -> str:

@@ -42,6 +42,7 @@ from mlsem.spec.elimination import Elimination, eliminate
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
+from mlsem.studies.runner import settled_seed
 
 __all__ = [
     "Array",
@@ -89,6 +90,7 @@ __all__ = [
     "quiet_numerics",
     "require",
     "saturated_moments",
+    "settled_seed",
     "several",
     "solve",
     "standardize",

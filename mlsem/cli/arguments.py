@@ -19,9 +19,9 @@ from mlsem.spec.spec import Spec
 
 __all__ = [
     "DATA_HELP", "MODEL_HELP", "NOT_CONVERGED", "Commands", "Output", "add_command",
-    "add_file_options", "add_fit_options", "add_output_options", "count", "emit", "fit_options",
-    "given", "names", "names_or_all", "read_cases", "read_input", "read_model", "save_figure",
-    "write_whole",
+    "add_file_options", "add_fit_options", "add_model_and_data", "add_output_options", "count",
+    "emit", "fit_options", "given", "names", "names_or_all", "read_cases", "read_input",
+    "read_model", "save_figure", "write_whole",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -123,6 +123,12 @@ def _add(
     for name, (text, details) in options.items():
         if name not in without:
             group.add_argument(f"--{name.replace('_', '-')}", help=text, **details)
+
+
+def add_model_and_data(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments MODEL and DATA."""
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
 
 
 def add_fit_options(parser: argparse.ArgumentParser, without: Sequence[str] = ()) -> None:

@@ -15,6 +15,7 @@ from mlsem.cli.arguments import (
     add_command,
     add_file_options,
     add_fit_options,
+    add_model_and_data,
     read_input,
     read_model,
 )
@@ -51,8 +52,7 @@ def register(commands: Commands) -> None:
         "model.lav data.csv --group school",
         "model.lav survey.sav --group sex --group-partial 'x3~1' --report invariance.html",
     )
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    add_model_and_data(parser)
     add_fit_options(parser, without=("growth", "group_equal", "bootstrap", "n_jobs"))
     add_file_options(parser, matrix=False)
     add_output_options(parser, ("tests", "equalities", "fit_measures", "estimates"))

@@ -8,12 +8,11 @@ import pandas as pd
 
 import mlsem
 from mlsem.cli.arguments import (
-    DATA_HELP,
-    MODEL_HELP,
     Commands,
     add_command,
     add_file_options,
     add_fit_options,
+    add_model_and_data,
     count,
     read_input,
     read_model,
@@ -45,8 +44,7 @@ def register(commands: Commands) -> None:
         "'f =~ x1 + x2 + x3' data.csv --na -99 --format csv > estimates.csv",
         "model.lav covariances.txt --sample-nobs 932 --diagram model.pdf --standardized",
     )
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    add_model_and_data(parser)
     add_fit_options(parser)
     add_file_options(parser)
     add = _add_output_options(parser).add_argument

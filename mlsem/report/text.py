@@ -55,6 +55,13 @@ def warnings_block(messages: Sequence[str]) -> Iterator[str]:
         yield textwrap.fill(message, 88, initial_indent="  - ", subsequent_indent="    ")
 
 
+def rsquare_block(values: pd.Series) -> Iterator[str]:
+    """Write each variable's R², with its group if there are several."""
+    yield from ("", "R-Square:")
+    for name, value in values.items():
+        yield line(f"{name[1]} [{name[0]}]" if isinstance(name, tuple) else str(name), value)
+
+
 def html_notes(messages: Iterable[str]) -> str:
     """Write messages as paragraphs for a notebook."""
     return "".join(f"<p>{html.escape(message)}</p>" for message in messages)

@@ -13,7 +13,7 @@ from mlsem.errors import SemError
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
 from mlsem.report import frames, summary
-from mlsem.report.text import Text, line, parameter_sections, warnings_block
+from mlsem.report.text import Text, parameter_sections, rsquare_block, warnings_block
 from mlsem.result.bootstrap import Bootstrap
 from mlsem.result.publishing import PublishingMethods
 from mlsem.result.questions import QuestionMethods
@@ -166,11 +166,7 @@ class Fit(
             lines += summary.bootstrap_counts(self.resamples)
         lines += parameter_sections(self.estimates(), self.spec, headings, digits)
         if rsquare:
-            lines += ["", "R-Square:"]
-            for name, value in self.rsquare().items():
-                lines.append(
-                    line(f"{name[1]} [{name[0]}]" if isinstance(name, tuple) else str(name), value)
-                )
+            lines += rsquare_block(self.rsquare())
         return Text("\n".join(lines))
 
     def __repr__(self) -> str:
