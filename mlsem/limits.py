@@ -19,6 +19,7 @@ PATHS = 10_000
 SETTINGS = 1_000_000
 INTEGRALS = 100_000
 DRAWN_QUANTITIES = 100_000_000
+SIMULATED = 500_000_000
 
 
 def check_limit(count: int, limit: int, what: str, advice: str = "") -> None:

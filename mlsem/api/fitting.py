@@ -13,7 +13,7 @@ from mlsem.request import Request, prepare
 from mlsem.result.fit import Fit
 from mlsem.studies.bootstrap import Resamples
 from mlsem.studies.refitting import Refitter
-from mlsem.studies.runner import settled_seed
+from mlsem.studies.runner import Runner, settled_seed
 
 
 def fit_model(model: Model, notes: Sequence[str], n_jobs: int | None = None) -> Fit:
@@ -23,7 +23,7 @@ def fit_model(model: Model, notes: Sequence[str], n_jobs: int | None = None) -> 
     if settings.estimator.se != "bootstrap" or not solution.converged:
         return Fit(Fitted(solution), notes)
     refitter, seed = Refitter.of(solution), settled_seed(settings.seed)
-    resamples = Resamples.draw(refitter, settings.bootstrap, seed, n_jobs)
+    resamples = Resamples.draw(refitter, settings.bootstrap, seed, Runner(n_jobs))
     return Fit(Fitted(solution, resamples.values), [*notes, *resamples.notes()], resamples)
 
 

@@ -9,10 +9,12 @@ from mlsem.data.checks import dependent_variables
 from mlsem.errors import SemError, listing
 from mlsem.estimation.constrained import descend
 from mlsem.estimation.model import Model
+from mlsem.estimation.newton import Descent
 from mlsem.estimation.objective import Objective
 from mlsem.estimation.rescaling import start_from_free_markers
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.starts import Start, starting_values
+from mlsem.linalg import Mask
 
 _ITERATIONS = 60
 _LAST_ITERATIONS = 400
@@ -50,12 +52,18 @@ def solve_from(model: Model, start: Start, most_iterations: int = _ITERATIONS) -
     descent, binding = descend(
         objective, start.free[None], start.units, most_iterations, start.near
     )
-    stationary, iterations = bool(descent.converged[0]), int(descent.iterations[0])
+    return solution_at(objective, start, descent, binding, 0)
+
+
+def solution_at(
+    objective: Objective, start: Start, descent: Descent, binding: Mask, member: int
+) -> Solution:
+    """Describe where one member of a descent ended. `objective` is that member's alone."""
+    model, free = objective.model, descent.position[member]
+    stationary, iterations = bool(descent.converged[member]), int(descent.iterations[member])
     if objective.turnings:  # derivatives at the end must turn about the means there
-        objective = Objective(
-            model, [x.means for x in model.implied(model.values(descent.position[0]))]
-        )
-    return Solution(objective, descent.position[0], start.units, binding[0], stationary, iterations)
+        objective = Objective(model, [x.means for x in model.implied(model.values(free))])
+    return Solution(objective, free, start.units, binding[member], stationary, iterations)
 
 
 def as_start(solution: Solution) -> Start:

@@ -111,7 +111,7 @@ class Bootstrap:
         if not test.df:
             raise SemError("The model has no degrees of freedom, so there is nothing to test.")
         null = Resamples.draw(
-            under_the_model(self.fitted), self.n_draws, self.seed, self.resamples.n_jobs
+            under_the_model(self.fitted), self.n_draws, self.seed, self.resamples.runner
         )
         statistics = null.refits.chisq[null.refits.converged]
         if null.n_failed:

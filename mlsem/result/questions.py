@@ -24,7 +24,7 @@ from mlsem.studies.bootstrap import Resamples
 from mlsem.studies.intervals import percentiles, spread
 from mlsem.studies.propagation import delta_errors, normal_draws
 from mlsem.studies.refitting import Refitter
-from mlsem.studies.runner import settled_seed
+from mlsem.studies.runner import Runner, settled_seed
 
 _DRAWS = {"montecarlo": 10_000, "monte.carlo": 10_000, "bootstrap": 1_000}
 
@@ -50,7 +50,7 @@ class QuestionMethods(FitBase, Asking):
             return self  # another optimum: the user is asked to fit the means
         resamples = self.resamples
         if resamples is not None:
-            draws = model.settings.bootstrap, resamples.seed, resamples.n_jobs
+            draws = model.settings.bootstrap, resamples.seed, resamples.runner
             resamples = Resamples.draw(Refitter.of(solution), *draws)
         fitted = Fitted(solution, None if resamples is None else resamples.values)
         return QuestionMethods(fitted, self.warnings, resamples)
@@ -110,7 +110,7 @@ class QuestionMethods(FitBase, Asking):
         )
         if interval == "bootstrap":
             refitter = Refitter.of(self.fitted.solution)
-            resamples = Resamples.draw(refitter, count, settled_seed(seed), None)
+            resamples = Resamples.draw(refitter, count, settled_seed(seed), Runner())
             for note in resamples.notes():
                 warn(note)
             return resamples.values

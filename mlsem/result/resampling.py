@@ -17,14 +17,19 @@ from mlsem.spec.equalities import find_rows
 from mlsem.studies.bootstrap import Resamples
 from mlsem.studies.profile import profile_interval
 from mlsem.studies.refitting import Refitter
-from mlsem.studies.runner import settled_seed
+from mlsem.studies.runner import Runner, settled_seed
 
 
 class ResamplingMethods(FitBase):
     """The bootstrap and profile likelihood."""
 
     def bootstrap(
-        self, draws: int = 1000, seed: int | None = None, n_jobs: int | None = None
+        self,
+        draws: int = 1000,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        *,
+        progress: bool | None = None,
     ) -> Bootstrap:
         """Refit the model to resamples of its rows, or of its clusters, within each group.
 
@@ -36,10 +41,13 @@ class ResamplingMethods(FitBase):
             The same seed gives the same result, with any number of workers.
         n_jobs : int, optional
             The number of processes; -1 for all cores. joblib's `parallel_config` applies.
+        progress : bool, optional
+            Show a progress bar; by default in a terminal or a notebook.
         """
         require_optimum(self.fitted, "resamples")
         refitter, draws = Refitter.of(self.fitted.solution), whole_number("draws", draws, 2)
-        result = Bootstrap(self.fitted, Resamples.draw(refitter, draws, settled_seed(seed), n_jobs))
+        resamples = Resamples.draw(refitter, draws, settled_seed(seed), Runner(n_jobs, progress))
+        result = Bootstrap(self.fitted, resamples)
         for note in result.warnings:
             warn(note)
         return result

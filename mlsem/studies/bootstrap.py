@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mlsem import limits
 from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Cases, Group
 from mlsem.errors import SemError
@@ -13,20 +14,17 @@ from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import cases_of
 from mlsem.linalg import Array, Indices, correlation, outer
 from mlsem.studies.refitting import Groups, Refits, Refitter
-from mlsem.studies.runner import replicate
+from mlsem.studies.runner import Runner
 
 _JACKKNIFE_BLOCKS = 500
 
 
-class _Population:
+class _Units:
     """One group's raw rows, to be drawn from by sampling unit."""
 
     def __init__(self, group: Group, reduction: Reduction) -> None:
-        self.label, self._cases, self._reduction = (
-            group.label,
-            cases_of(group, "The bootstrap"),
-            reduction,
-        )
+        self.label, self._reduction = group.label, reduction
+        self._cases = cases_of(group, "The bootstrap")
         self._values = np.ascontiguousarray(self._cases.values + group.mean)
         for j in map(reduction.names.index, reduction.categories):
             self._values[:, j] = self._values[:, j].round()
@@ -36,10 +34,8 @@ class _Population:
 
     def reduced(self, copies: Indices) -> Group:
         """Reduce the sample that has this many copies of each unit."""
-        rows, weights = (
-            np.arange(len(self._values)).repeat(copies[self.unit_of_row]),
-            self._cases.weights,
-        )
+        rows = np.arange(len(self._values)).repeat(copies[self.unit_of_row])
+        weights = self._cases.weights
         cases = Cases(self._values.take(rows, 0), rows, None if weights is None else weights[rows])
         return self._reduction.group(self.label, cases)[0]
 
@@ -47,24 +43,23 @@ class _Population:
 class _Resampler:
     """The tasks that workers run."""
 
-    def __init__(self, refitter: Refitter) -> None:
+    def __init__(self, refitter: Refitter, seed: int) -> None:
         model = refitter.model
         sample, covariates = model.sample, model.table.spec.roles.covariates
         reduction = Reduction(sample.names, sample.categories, covariates, model.settings.ranks)
-        self.refitter, self.populations = (
-            refitter,
-            [_Population(g, reduction) for g in sample.groups],
-        )
-        self.n_blocks = min(sum(p.n_units for p in self.populations), _JACKKNIFE_BLOCKS)
+        self.refitter, self.seed = refitter, seed
+        self.groups = [_Units(group, reduction) for group in sample.groups]
+        self.n_blocks = min(sum(units.n_units for units in self.groups), _JACKKNIFE_BLOCKS)
 
     def _reduced(self, copies: Sequence[Indices]) -> Groups | None:
         try:
-            return tuple(p.reduced(c) for p, c in zip(self.populations, copies, strict=True))
+            return tuple(units.reduced(c) for units, c in zip(self.groups, copies, strict=True))
         except SemError:  # such as a category that this resample lacks
             return None
 
-    def resample(self, numbers: range, rng: np.random.Generator) -> Refits:
-        sizes = [population.n_units for population in self.populations]
+    def resample(self, numbers: range) -> Refits:
+        rng = np.random.default_rng([self.seed, numbers.start])
+        sizes = [units.n_units for units in self.groups]
         drawn = [rng.integers(size, size=(len(numbers), size)) for size in sizes]
         return self.refitter.refit(
             [
@@ -73,8 +68,8 @@ class _Resampler:
             ]
         )
 
-    def leave_out(self, numbers: range, _: np.random.Generator) -> Refits:
-        ends = np.cumsum([population.n_units for population in self.populations])
+    def leave_out(self, numbers: range) -> Refits:
+        ends = np.cumsum([units.n_units for units in self.groups])
         blocks = np.split(np.arange(ends[-1]) % self.n_blocks, ends[:-1])
         samples = [self._reduced([(of != k).astype(np.intp) for of in blocks]) for k in numbers]
         return self.refitter.refit(samples)
@@ -87,14 +82,15 @@ class Resamples:
     refitter: Refitter
     refits: Refits
     seed: int
-    n_jobs: int | None
+    runner: Runner
 
     @classmethod
-    def draw(cls, refitter: Refitter, draws: int, seed: int, n_jobs: int | None) -> "Resamples":
+    def draw(cls, refitter: Refitter, draws: int, seed: int, runner: Runner) -> "Resamples":
         """Resample and refit."""
-        task = _Resampler(refitter).resample
-        parts = replicate(task, draws, refitter.batch, seed, n_jobs, "Bootstrap")
-        return cls(refitter, Refits.joined(list(parts)), seed, n_jobs)
+        size = draws * len(refitter.model.table.rows)
+        limits.check_limit(size, limits.SIMULATED, "estimates to keep", "Ask for fewer draws.")
+        parts = runner.run(_Resampler(refitter, seed).resample, draws, refitter.batch, "Bootstrap")
+        return cls(refitter, Refits.joined(list(parts)), seed, runner)
 
     @cached_property
     def values(self) -> Array:
@@ -104,9 +100,9 @@ class Resamples:
     @cached_property
     def jackknife(self) -> Array:
         """Every row's estimate with each unit left out, or each of 500 blocks of them."""
-        resampler = _Resampler(self.refitter)
-        settings = resampler.n_blocks, self.refitter.batch, self.seed, self.n_jobs, "Jackknife"
-        refits = Refits.joined(list(replicate(resampler.leave_out, *settings)))
+        resampler, batch = _Resampler(self.refitter, self.seed), self.refitter.batch
+        parts = self.runner.run(resampler.leave_out, resampler.n_blocks, batch, "Jackknife")
+        refits = Refits.joined(list(parts))
         return refits.values[refits.converged]
 
     @property

@@ -1,48 +1,63 @@
 """Run many replications in fixed batches, on any number of workers, with one result."""
 
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from mlsem.arguments import whole_number
+from mlsem.arguments import flag, whole_number
 from mlsem.linalg import quiet_numerics
 
 Outcome = TypeVar("Outcome")
-Task = Callable[[range, np.random.Generator], Outcome]
-
-
-def _batch(task: Task[Outcome], numbers: range, seed: int) -> Outcome:
-    with quiet_numerics():
-        return task(numbers, np.random.default_rng([seed, numbers.start]))
 
 
 def settled_seed(seed: int | None) -> int:
     """Return the user's seed, or a fresh one that can be reported and used again."""
-    return (
-        int(np.random.default_rng().integers(2**31))
-        if seed is None
-        else whole_number("seed", seed, 0)
-    )
+    if seed is None:
+        return int(np.random.default_rng().integers(2**31))
+    return whole_number("seed", seed, 0)
 
 
-def replicate(
-    task: Task[Outcome], count: int, batch: int, seed: int, n_jobs: int | None, title: str
-) -> Iterator[Outcome]:
-    """Yield `task(numbers, generator)` for each batch of the replications, in order.
+def _on_one_thread(task: Callable[[range], Outcome], numbers: range) -> Outcome:
+    with quiet_numerics():
+        return task(numbers)
 
-    A batch's generator depends only on the seed and its place, so neither the number of workers
-    nor joblib's back end changes the result. A terminal gets a progress bar.
-    """
-    from joblib import Parallel, delayed
-    from tqdm import tqdm
 
-    if n_jobs not in (None, -1):
-        whole_number("n_jobs", n_jobs, 1)
-    batches = [range(start, min(start + batch, count)) for start in range(0, count, batch)]
-    run = Parallel(n_jobs=n_jobs, return_as="generator")
-    outcomes = run(delayed(_batch)(task, numbers, seed) for numbers in batches)
-    with tqdm(total=count, desc=title, disable=None, delay=0.5, leave=False) as bar:
-        for outcome, numbers in zip(outcomes, batches, strict=True):
-            bar.update(len(numbers))
-            yield outcome
+@dataclass(frozen=True)
+class Runner:
+    """joblib's `n_jobs`, and whether to show a progress bar: by default, if someone is watching."""
+
+    n_jobs: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_jobs not in (None, -1):
+            whole_number("n_jobs", self.n_jobs, 1)
+        flag("progress", self.progress)
+
+    def run(
+        self, task: Callable[[range], Outcome], count: int, batch: int, title: str
+    ) -> Iterator[Outcome]:
+        """Yield `task(numbers)` for each batch of the replications, in order.
+
+        A task takes its random numbers from its seed and `numbers` alone, so it gives the same
+        outcome on any worker, and again if its worker is lost. Pass a bound method: joblib scatters
+        larger arguments over a Dask cluster, and scattered data die with their worker.
+        """
+        from joblib import Parallel, delayed
+        from tqdm import tqdm
+
+        batches = [range(start, min(start + batch, count)) for start in range(0, count, batch)]
+        parallel = Parallel(n_jobs=self.n_jobs and int(self.n_jobs), return_as="generator")
+        outcomes = parallel(delayed(_on_one_thread)(task, numbers) for numbers in batches)
+        in_notebook = "ipykernel" in sys.modules
+        hidden = None if self.progress is None and not in_notebook else self.progress is False
+        delay = 0 if self.progress else 0.5
+        bar = tqdm(total=count, desc=title, disable=hidden, delay=delay, leave=False)
+        with closing(outcomes), bar:  # closing stops the workers, wherever Ctrl-C lands
+            for outcome, numbers in zip(outcomes, batches, strict=True):
+                bar.update(len(numbers))
+                yield outcome
