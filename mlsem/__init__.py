@@ -7,7 +7,10 @@ from mlsem.api.correlating import correlations
 from mlsem.api.exploring import bartlett_test, efa, efa_table, kmo, parallel_analysis
 from mlsem.api.fitting import cfa, growth, sem
 from mlsem.api.identifying import identify
+from mlsem.api.monte_carlo import monte_carlo
+from mlsem.api.power import power_rmsea, power_satorra_saris
 from mlsem.api.publishing import lrt_table, read_cov, read_data
+from mlsem.api.simulating import simulate
 from mlsem.api.studies import invariance
 from mlsem.errors import SemError, SemWarning
 from mlsem.report.publishable import (
@@ -23,6 +26,7 @@ from mlsem.result.efa import Efa
 from mlsem.result.fit import Fit
 from mlsem.result.identification import Identification
 from mlsem.result.invariance import Invariance
+from mlsem.result.monte_carlo import MonteCarlo
 from mlsem.result.parallel import ParallelAnalysis
 from mlsem.spec.spec import Spec
 
@@ -34,6 +38,7 @@ __all__ = [
     "Fit",
     "Identification",
     "Invariance",
+    "MonteCarlo",
     "ParallelAnalysis",
     "SemError",
     "SemWarning",
@@ -56,10 +61,14 @@ __all__ = [
     "lrt",
     "lrt_table",
     "measures_table",
+    "monte_carlo",
     "parallel_analysis",
     "plot_estimates",
+    "power_rmsea",
+    "power_satorra_saris",
     "read_cov",
     "read_data",
     "sem",
+    "simulate",
     "to_dot",
 ]

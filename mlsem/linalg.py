@@ -6,7 +6,7 @@ raise for the whole batch. LAPACK's own wrappers also cost a third of NumPy's on
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -113,32 +113,27 @@ def solve_definite(matrices: Array, vectors: Array) -> Array:
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 _lock = threading.Lock()
-_to_restore: list[list[tuple[Any, int]]] = []  # thread counts, for each use that is still open
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Limit BLAS to one thread, since NumPy and SciPy each bring one and their idle threads spin.
+
+    A use that finds the limit in place leaves it alone, so uses can nest and overlap.
+    """
+    with _lock:
+        limited = all(library.num_threads == 1 for library in _blas().lib_controllers)
+        return nullcontext() if limited else _blas().limit(limits=1)
 
 
 @contextmanager
 def quiet_numerics() -> Iterator[None]:
-    """Run on one BLAS thread, with NaN and infinity passing silently as values.
-
-    NumPy and SciPy each bring a BLAS, and their idle threads spin against each other. Only the
-    first use to open and the last to close touch the limit, so uses can nest and overlap.
-    """
-    with _lock:
-        libraries = () if _to_restore else _blas_libraries()
-        _to_restore.append([(x, count) for x in libraries if (count := x.get_num_threads()) != 1])
-        for library, _ in _to_restore[-1]:
-            library.set_num_threads(1)
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        with _lock:
-            for library, count in _to_restore.pop():
-                library.set_num_threads(count)
+    """Run on one BLAS thread, with NaN and infinity passing silently as values."""
+    with one_blas_thread(), np.errstate(all="ignore"):
+        yield

@@ -9,14 +9,16 @@ import pandas as pd
 from mlsem.arguments import several
 from mlsem.data.frame import as_frame, sample_from_frame
 from mlsem.data.ordinal import ordinal_columns
+from mlsem.data.partitions import is_partitioned, sample_from_partitions, without_rows
 from mlsem.data.sample import Sample
 from mlsem.data.statistics import is_by_group, sample_from_statistics
 from mlsem.data.terms import categorical_predictors, sample_with_terms
-from mlsem.errors import SemError, listing
+from mlsem.errors import SemError
 from mlsem.estimation.model import Model
 from mlsem.options import Options, Settings, resolve
 from mlsem.spec.spec import Spec
-from mlsem.spec.table import ParameterTable, build_table
+from mlsem.spec.surprises import surprises
+from mlsem.spec.table import build_table
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Request(Options):
     model : Spec or str
         The model, in lavaan's syntax.
     data : DataFrame, optional
-        One row for each case. It is never changed.
+        One row for each case. It is never changed. A Dask DataFrame is reduced to its moments.
     sample_cov : DataFrame, optional
         Covariances (divisor n - 1) in place of `data`; for groups, a dict of them by group.
     sample_mean : Series, optional
@@ -49,37 +51,30 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     """Check everything, and return the model with the warnings that its input calls for."""
     spec = request.model if isinstance(request.model, Spec) else Spec(request.model)
     spec = spec.written or spec  # a fit's terms are coded anew for other data
-    grouped = request.group is not None or is_by_group(request.sample_cov)
-    has_intercepts = any(relation.op == "~1" for relation in spec.relations)
-    data = None if request.data is None else as_frame(request.data)
-    declared = several(request.ordered)
-    categorical = [] if data is None else categorical_predictors(spec, data, declared)
-    ordinal, notes = _ordinal_outcomes(spec, data, request, categorical)
-    has_means = has_intercepts or request.sample_mean is not None
-    settings = resolve(
-        request, growth=growth, has_means=has_means, grouped=grouped, ordered=ordinal
-    )
-    if has_intercepts and not settings.meanstructure:
-        raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
-    if data is None:
-        _check_statistics_suffice(request, settings, spec)
-        if request.meanstructure is None and request.sample_mean is None and grouped:
-            unmeant = replace(request, meanstructure=has_intercepts)
-            settings = resolve(unmeant, growth=growth, has_means=has_means, grouped=grouped)
-        statistics = request.sample_cov, request.sample_mean, request.sample_nobs
-        sample, columns = sample_from_statistics(*statistics, spec.observed, settings), []
-        if isinstance(request.sample_cov, pd.DataFrame):
-            columns = request.sample_cov.columns.tolist()
-    else:
+    partitioned, data = is_partitioned(request.data), None
+    if request.data is not None:
+        data = without_rows(request.data) if partitioned else as_frame(request.data)
         for name in ("sample_cov", "sample_mean", "sample_nobs"):
             if getattr(request, name) is not None:
                 raise SemError(f"Give either data or {name}, not both.")
-        if spec.terms or categorical:
-            spec, sample = sample_with_terms(spec, data, settings, categorical)
-            settings = _with_terms_free(settings, spec, sample)
-        else:
-            sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
-        columns = data.columns.tolist()
+    declared = several(request.ordered)
+    categorical = [] if data is None else categorical_predictors(spec, data, declared)
+    ordinal, notes = _ordinal_outcomes(spec, data, request, categorical)
+    settings = _settings(request, spec, growth, ordinal)
+    if data is None:
+        sample = _from_statistics(request, spec, settings)
+    elif partitioned:
+        for need in _needs_of_rows(spec, settings, categorical):
+            raise SemError(
+                f"{need} needs the rows in memory, but a Dask DataFrame is reduced to means and "
+                "covariances. Call .compute() on the model's columns, or on a sample of the rows."
+            )
+        sample = sample_from_partitions(request.data, spec.observed, settings)
+    elif spec.terms or categorical:
+        spec, sample = sample_with_terms(spec, data, settings, categorical)
+        settings = _with_terms_free(settings, spec, sample)
+    else:
+        sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
     if ordinal:
         counts = {name: len(categories) - 1 for name, categories in sample.categories.items()}
         settings = replace(settings, n_thresholds=counts)
@@ -89,8 +84,43 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
             "as continuous. Name the items with ordered, or confirm with ordered=False."
         )
     table = build_table(spec, settings, sample.labels)
-    notes += [*sample.notes, *_surprises(table, settings, set(columns))]
+    given = request.sample_cov if data is None else data
+    columns = set(given.columns.tolist()) if isinstance(given, pd.DataFrame) else set()
+    notes += [*sample.notes, *surprises(table, settings, columns)]
     return Model.of(table, sample, settings), notes
+
+
+def _settings(request: Request, spec: Spec, growth: bool, ordinal: Sequence[str]) -> Settings:
+    grouped = request.group is not None or is_by_group(request.sample_cov)
+    has_intercepts = any(relation.op == "~1" for relation in spec.relations)
+    has_means = has_intercepts or request.sample_mean is not None
+    options: Options = request
+    lacks_means = request.data is None and request.sample_mean is None
+    if grouped and lacks_means and request.meanstructure is None:
+        options = replace(request, meanstructure=has_intercepts)
+    settings = resolve(
+        options, growth=growth, has_means=has_means, grouped=grouped, ordered=ordinal
+    )
+    if has_intercepts and not settings.meanstructure:
+        raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
+    return settings
+
+
+def with_data(model: Model, data: pd.DataFrame) -> Model:
+    """Join a prepared model to other rows of the same variables, groups and categories."""
+    spec, settings, old = model.table.spec, model.settings, model.sample
+    if spec.written:
+        sample = sample_with_terms(spec.written, data, settings, ())[1]
+    else:
+        sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+    if sample.labels != old.labels:
+        raise SemError("The model and the data do not have the same groups.")
+    for name, categories in old.categories.items():
+        if len(sample.categories[name]) != len(categories):
+            raise SemError(
+                f"The model has {len(categories)} categories of '{name}', unlike the data."
+            )
+    return replace(model, sample=sample)
 
 
 def _with_terms_free(settings: Settings, spec: Spec, sample: Sample) -> Settings:
@@ -131,7 +161,7 @@ def _ordinal_outcomes(
     return tuple(x for x in spec.observed if x in found and x not in covariates), notes
 
 
-def _check_statistics_suffice(request: Request, settings: Settings, spec: Spec) -> None:
+def _from_statistics(request: Request, spec: Spec, settings: Settings) -> Sample:
     if request.sample_cov is None:
         raise SemError("There are no data. Give a DataFrame, or sample_cov and sample_nobs.")
     for name in spec.terms:
@@ -139,54 +169,26 @@ def _check_statistics_suffice(request: Request, settings: Settings, spec: Spec) 
             f"The term {name} needs the raw data, not sample_cov. If the matrix has a row for it, "
             f"name that row in backticks: `{name}`."
         )
+    if settings.group:
+        raise SemError("The option group needs the raw data. Give sample_cov as a dict by group.")
+    for need in _needs_of_rows(spec, settings, ()):
+        raise SemError(f"{need} needs the raw data, not sample_cov.")
+    statistics = request.sample_cov, request.sample_mean, request.sample_nobs
+    return sample_from_statistics(*statistics, spec.observed, settings)
+
+
+def _needs_of_rows(spec: Spec, settings: Settings, categorical: Sequence[str]) -> Iterator[str]:
+    """Name all that means and covariances are not enough for."""
+    for name in (*spec.terms, *categorical):
+        yield f"The term {name}, unless you add its columns to the data,"
+    for name in settings.ordered:
+        yield f"The ordinal item '{name}'"
     estimator = settings.estimator
-    needs_rows = {
-        "group (give sample_cov as a dict by group instead)": settings.group,
+    options = {
         "cluster": settings.cluster,
         "sampling_weights": settings.sampling_weights,
         f"missing='{settings.missing}'": settings.missing != "listwise",
         "ranks": settings.ranks,
         f"estimator='{estimator.name}' with se='{estimator.se}'": estimator.needs_cases,
     }
-    for option, given in needs_rows.items():
-        if given:
-            raise SemError(f"The option {option} needs the raw data, not sample_cov.")
-
-
-def _surprises(table: ParameterTable, settings: Settings, columns: set[Any]) -> Iterator[str]:
-    """Warn where the model is probably not the one that was meant."""
-    spec = table.spec
-    if shadowed := [name for name in spec.latent if name in columns]:
-        yield (
-            f"The factor {listing(shadowed)} has the name of a column, which is not used. Rename "
-            "the factor, or write '~' for a regression on the column."
-        )
-    for label, position in table.labels.items():
-        row = table.rows[position]
-        if row.op == "~" and (label in columns or label in spec.latent):
-            yield (
-                f"In '{row.lhs} ~ {label}*{row.rhs}', '{label}' is read as a label, though it is "
-                f"also a variable. A product is written '{label}:{row.rhs}'; otherwise, choose "
-                "another label."
-            )
-    for relation in spec.relations if len(table.groups) > 1 else ():
-        if len(labels := relation.modifiers.get("label", ())) == 1 and not settings.group_equal:
-            yield (
-                f"The single label '{labels[0]}' holds its parameter equal in all groups. Write "
-                f"c({', '.join([labels[0]] * len(table.groups))})* to say so, or a label for each."
-            )
-    if settings.growth:
-        measured = {name for names in spec.roles.indicators.values() for name in names}
-        zeroed = [
-            row.lhs
-            for row in table.rows[table.span(0)]
-            if row.op == "~1"
-            and row.value == 0
-            and row.position is None
-            and row.lhs not in measured
-        ]
-        if zeroed:
-            yield (
-                f"growth() fixes the intercept of {listing(zeroed)} to zero, as lavaan does. To "
-                f"estimate it, add '{zeroed[0]} ~ 1'."
-            )
+    yield from (f"The option {option}" for option, given in options.items() if given)

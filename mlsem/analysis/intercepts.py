@@ -12,7 +12,7 @@ from mlsem.spec.table import build_table
 
 def with_intercepts(model: Model) -> Model:
     """Return the model with a saturated mean structure; itself if it has means or cannot have."""
-    if model.settings.meanstructure or model.settings.ranks or model.sample.index is None:
+    if model.settings.meanstructure or model.settings.ranks or not model.sample.has_means:
         return model
     coding = tuple(x for x in model.settings.effect_coding if x != "intercepts")
     settings = replace(model.settings, meanstructure=True, effect_coding=coding)

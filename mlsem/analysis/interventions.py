@@ -94,7 +94,9 @@ class Population:
     def rows(self) -> Pieces:
         """The values of the variables in the rows used."""
         if self.group.cases is None:
-            raise SemError("This needs the covariates' rows, not sample_cov. Set every covariate.")
+            raise SemError(
+                "This needs the covariates' rows, which the fit lacks. Set every covariate."
+            )
         values = (self.group.cases.values + self.group.mean).T
         return Pieces(dict(zip(self.model.sample.names, values, strict=True)) | {**self._sources})
 

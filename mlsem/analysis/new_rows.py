@@ -109,14 +109,14 @@ def new_rows(model: Model, data: pd.DataFrame | None, group: str | None) -> NewR
     if data is None:
         if sample.index is None:
             raise SemError(
-                "The model was fitted to sample_cov, so it has no rows. Pass data to score."
+                "A fit to sample_cov or to a Dask DataFrame keeps no rows. Pass data to score."
             )
         return None
     if settings.ranks:
         raise SemError(
             "The model was fitted to ranks, so it can score only its own rows: omit data."
         )
-    if sample.index is None and not (settings.meanstructure or sample.groups[0].mean.any()):
+    if not (settings.meanstructure or sample.has_means):
         raise SemError("Scoring needs the items' means. Fit the model with sample_mean too.")
     group = group or settings.group
     if group is None and sample.labels != (None,):

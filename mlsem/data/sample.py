@@ -84,6 +84,11 @@ class Sample:
         return sum(group.n for group in self.groups)
 
     @property
+    def has_means(self) -> bool:
+        """Whether the means are known: covariances that come alone leave zeros in their place."""
+        return self.index is not None or any(group.mean.any() for group in self.groups)
+
+    @property
     def labels(self) -> tuple[Any, ...]:
         """The groups' values, or `(None,)`."""
         return tuple(group.label for group in self.groups)

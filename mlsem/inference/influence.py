@@ -18,7 +18,9 @@ Influence = Callable[[slice], Array]  # of a run of a group's rows, one row each
 def cases_of(group: Group, purpose: str = "A robust estimator") -> Cases:
     """Return a group's rows, which summary statistics do not have."""
     if group.cases is None:
-        raise SemError(f"{purpose} needs the raw data, not sample_cov.")
+        raise SemError(
+            f"{purpose} needs the raw data in memory, not sample_cov or a Dask DataFrame."
+        )
     return group.cases
 
 

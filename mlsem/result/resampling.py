@@ -1,12 +1,12 @@
-"""A fit's methods that refit it: the bootstrap and profile likelihood."""
+"""A fit's methods that refit it: the bootstrap, simulated cut-offs and profile likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from mlsem.analysis.standardize import with_defined
-from mlsem.arguments import texts, whole_number
+from mlsem.arguments import real_number, texts, whole_number
 from mlsem.errors import SemError, warn
 from mlsem.inference.score import require_optimum
 from mlsem.linalg import quiet_numerics
@@ -15,13 +15,14 @@ from mlsem.result.base import FitBase
 from mlsem.result.bootstrap import Bootstrap
 from mlsem.spec.equalities import find_rows
 from mlsem.studies.bootstrap import Resamples
+from mlsem.studies.cutoffs import judged_by_cutoffs, true_model_experiment
 from mlsem.studies.profile import profile_interval
 from mlsem.studies.refitting import Refitter
 from mlsem.studies.runner import Runner, settled_seed
 
 
 class ResamplingMethods(FitBase):
-    """The bootstrap and profile likelihood."""
+    """The bootstrap, simulated cut-offs and profile likelihood."""
 
     def bootstrap(
         self,
@@ -51,6 +52,48 @@ class ResamplingMethods(FitBase):
         for note in result.warnings:
             warn(note)
         return result
+
+    @quiet_numerics()
+    def cutoffs(
+        self,
+        replications: int = 1000,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        *,
+        alpha: float = 0.05,
+        skewness: float | Mapping[str, float] | None = None,
+        kurtosis: float | Mapping[str, float] | None = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """Simulate cut-offs for χ², CFI, TLI, RMSEA and SRMR, for this model and this sample size.
+
+        The samples come from the fitted model, lack the values that the data lack, and are fitted
+        as the data were. The table has a row for each measure: the `observed` value, the samples'
+        `mean`, the `cutoff` that `alpha` of them fall beyond, its Monte Carlo error, the share of
+        them that fit no better than the data (`pvalue`), and whether the data `passes`.
+
+        Parameters
+        ----------
+        replications : int
+            The number of samples.
+        seed, n_jobs, progress
+            As for `bootstrap`. The seed is in the table's `attrs`.
+        alpha : float
+            How often a true model should fail a cut-off.
+        skewness, kurtosis : float or dict, optional
+            As for `simulate`. By default the samples are normal.
+        """
+        require_optimum(self.fitted, "cut-offs")
+        count, seed = whole_number("replications", replications, 2), settled_seed(seed)
+        level, runner = real_number("alpha", alpha, 0, 1), Runner(n_jobs, progress)
+        experiment = true_model_experiment(self.fitted, skewness, kurtosis, seed)
+        outcomes = experiment.run(count, runner).models["model"]
+        if failed := np.count_nonzero(~outcomes.converged):
+            warn(f"{failed} of {count} simulated samples could not be fitted, and are left out.")
+        names, columns = judged_by_cutoffs(self.fitted, outcomes, level)
+        table = pd.DataFrame(columns, index=names)
+        table.attrs["seed"] = seed
+        return table
 
     @quiet_numerics()
     def profile(

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from mlsem.arguments import flag, whole_number
-from mlsem.linalg import quiet_numerics
+from mlsem.linalg import one_blas_thread, quiet_numerics
 
 Outcome = TypeVar("Outcome")
 
@@ -52,12 +52,13 @@ class Runner:
 
         batches = [range(start, min(start + batch, count)) for start in range(0, count, batch)]
         parallel = Parallel(n_jobs=self.n_jobs and int(self.n_jobs), return_as="generator")
-        outcomes = parallel(delayed(_on_one_thread)(task, numbers) for numbers in batches)
+        calls = (delayed(_on_one_thread)(task, numbers) for numbers in batches)
         in_notebook = "ipykernel" in sys.modules
         hidden = None if self.progress is None and not in_notebook else self.progress is False
         delay = 0 if self.progress else 0.5
         bar = tqdm(total=count, desc=title, disable=hidden, delay=delay, leave=False)
-        with closing(outcomes), bar:  # closing stops the workers, wherever Ctrl-C lands
+        # Threads share this process's limit. Closing stops the workers, wherever Ctrl-C lands.
+        with one_blas_thread(), closing(parallel(calls)) as outcomes, bar:
             for outcome, numbers in zip(outcomes, batches, strict=True):
                 bar.update(len(numbers))
                 yield outcome
