@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from mlsem.data.margins import FAR, Continuous, Ordinal, between, density
-from mlsem.linalg import Array, Indices
+from mlsem.linalg import Array, Indices, Mask
 
 _LEAST_PROBABILITY = 1e-14  # differences of the distribution function are noise below this
 _RULES = [np.polynomial.legendre.leggauss(count) for count in (2, 4, 8)]
@@ -69,6 +69,12 @@ def _cells(corners: Array) -> Array:
     return rows[:, 1:] - rows[:, :-1]
 
 
+def _both_present(
+    firsts: Sequence[Ordinal | Continuous], seconds: Sequence[Ordinal | Continuous]
+) -> Mask:
+    return np.array([a.present & b.present for a, b in zip(firsts, seconds, strict=True)])
+
+
 class Polychoric:
     """Pairs of ordinal variables, as counts in rectangles.
 
@@ -79,7 +85,8 @@ class Polychoric:
     def __init__(
         self, firsts: Sequence[Ordinal], seconds: Sequence[Ordinal], by_case: bool
     ) -> None:
-        self._pairs, self._by_case = list(zip(firsts, seconds, strict=True)), by_case
+        self._pairs = list(zip(firsts, seconds, strict=True))
+        self._by_case = by_case
         margins = {id(margin): margin for margin in (*firsts, *seconds)}
         self._size = size = 1 if by_case else 1 + max(len(m.thresholds) for m in margins.values())
         edges = {key: self._edges(margin) for key, margin in margins.items()}
@@ -87,15 +94,17 @@ class Polychoric:
         self._h, self._k = h[:, None], k[None]
         self._codes = {key: np.where(m.present, m.codes, size) for key, m in margins.items()}
         if by_case:
-            self._counts = np.array([[[a.present & b.present for a, b in self._pairs]]], float)
+            self._counts = _both_present(firsts, seconds)[None, None].astype(float)
         else:
             tables = [
                 np.bincount(self._cell(*pair), minlength=(size + 1) ** 2) for pair in self._pairs
             ]
             self._counts = np.array(tables, float).T.reshape(size + 1, size + 1, -1, 1)[:-1, :-1]
-        self.overlap, self._fitted = self._counts.sum((0, 1, 3)), self._counts.copy()
+        self.overlap = self._counts.sum((0, 1, 3))
+        self._fitted = self._counts.copy()
         # The cells' probabilities follow each pair's correlation as it moves, from zero.
-        self._corners, self._rho = _Corners(self._h, self._k), np.zeros((len(firsts), 1))
+        self._corners = _Corners(self._h, self._k)
+        self._rho = np.zeros((len(firsts), 1))
         self._probabilities = between(h[:-1], h[1:])[:, None] * between(k[:-1], k[1:])
 
     def _cell(self, first: Ordinal, second: Ordinal, rows: slice = slice(None)) -> Indices:
@@ -121,7 +130,8 @@ class Polychoric:
 
     def _move(self, rho: Array, which: Indices | slice) -> tuple[Array, Array]:
         """Return the cells' probabilities and scores at new correlations."""
-        which, rho = slice(None) if len(rho) == len(self._rho) else which, rho[:, None]
+        which = slice(None) if len(rho) == len(self._rho) else which
+        rho = rho[:, None]
         at = np.s_[:, :, which]
         self._probabilities[at] += _cells(self._corners.change(self._rho[which], rho, at))
         self._rho[which] = rho
@@ -130,7 +140,8 @@ class Polychoric:
 
     def scores(self, rho: Array, which: Indices) -> tuple[Array, Array]:
         """Return the sums of the scores and of their squares."""
-        (probabilities, scores), counts = self._move(rho, which), self._fitted[:, :, which]
+        probabilities, scores = self._move(rho, which)
+        counts = self._fitted[:, :, which]
         weighted = counts * scores
         # A case in a cell that this correlation rules out pulls it back towards zero.
         ruled_out = (counts * (probabilities <= _LEAST_PROBABILITY)).sum((0, 1, 3))
@@ -140,21 +151,16 @@ class Polychoric:
     def settle(self, rho: Array) -> Settled:
         """Evaluate at the final correlations."""
         probabilities, scores = self._move(rho, slice(None))
-        sides, rho, shared = (
-            (self._h, self._k, self._counts * scores / probabilities),
-            rho[:, None],
-            [],
-        )
+        rho = rho[:, None]
+        h, k, weights = self._h, self._k, self._counts * scores / probabilities
+        shared = []
         for side in range(2):
-            h, k, weights = sides
-            along = density(h) * np.diff(
-                special.ndtr((k - rho * h) / np.sqrt(1 - rho * rho)), axis=1
-            )
+            conditional = special.ndtr((k - rho * h) / np.sqrt(1 - rho * rho))
+            along = density(h) * np.diff(conditional, axis=1)
             by_edge = -(np.diff(weights, axis=0, prepend=0, append=0) * along).sum(1)
-            shared.append(
-                [self._chain(pair[side], by_edge[:, i]) for i, pair in enumerate(self._pairs)]
-            )
-            sides = k.swapaxes(0, 1), h.swapaxes(0, 1), weights.swapaxes(0, 1)
+            margins = [pair[side] for pair in self._pairs]
+            shared.append([self._chain(x, by_edge[:, i]) for i, x in enumerate(margins)])
+            h, k, weights = k.swapaxes(0, 1), h.swapaxes(0, 1), weights.swapaxes(0, 1)
         tables = np.zeros((len(rho), self._size + 1, self._size + 1))
         tables[:, :-1, :-1] = scores[..., 0].transpose(2, 0, 1)
         pairs = list(zip(tables, self._pairs, strict=True))
@@ -179,9 +185,7 @@ class Polyserial:
         self._firsts, self._seconds = firsts, seconds
         self._z = np.array([margin.z for margin in firsts])
         self._edges = np.array([margin.edges for margin in seconds]).transpose(2, 0, 1)
-        self._present = np.array(
-            [a.present & b.present for a, b in zip(firsts, seconds, strict=True)]
-        )
+        self._present = _both_present(firsts, seconds)
         self.overlap = self._present.sum(1)
 
     def _at(self, rho: Array, which: Indices | slice) -> tuple[Array, Array]:
@@ -217,9 +221,7 @@ class Pearson:
     def __init__(self, firsts: Sequence[Continuous], seconds: Sequence[Continuous]) -> None:
         self._margins = firsts, seconds
         self._z = np.array([[margin.z for margin in side] for side in self._margins])
-        self._present = np.array(
-            [a.present & b.present for a, b in zip(firsts, seconds, strict=True)]
-        )
+        self._present = _both_present(firsts, seconds)
         self.overlap = self._present.sum(1)
 
     def _at(self, rho: Array, which: Indices | slice) -> tuple[Array, Array]:

@@ -46,12 +46,14 @@ class Ordinal:
 def fit_ordinal(column: Array, n_categories: int, x: Array) -> Ordinal:
     """Fit an ordered probit to codes from 0. The estimates are NaN if there is no maximum."""
     present = ~np.isnan(column)
-    codes, k = np.where(present, column, 0).astype(np.intp), n_categories - 1
+    codes = np.where(present, column, 0).astype(np.intp)
+    k = n_categories - 1
     shares = np.bincount(codes[present], minlength=n_categories).cumsum()[:-1] / present.sum()
     estimates = np.append(special.ndtri(shares), np.zeros(x.shape[1]))
     sides = codes[:, None] + np.arange(2)
     slopes = np.empty((len(codes), 2, len(estimates)))
-    slopes[..., :k], slopes[..., k:] = np.eye(k + 2)[:, 1:-1][sides], -x[:, None]
+    slopes[..., :k] = np.eye(k + 2)[:, 1:-1][sides]
+    slopes[..., k:] = -x[:, None]
 
     def evaluate(estimates: Array) -> tuple[Array, Array, float]:
         edges = np.concatenate([[-FAR], estimates[:k], [FAR]])[sides] - (x @ estimates[k:])[:, None]

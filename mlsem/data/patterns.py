@@ -59,7 +59,9 @@ class Patterns:
         shares = np.ones(len(rows)) if weights is None else weights.copy()
         rows *= np.sqrt(shares)[:, None]
         _, codes, counts = pattern_codes(absent)
-        order, ends, keep = codes.argsort(kind="stable"), counts.cumsum(), np.ones(len(rows), bool)
+        order = codes.argsort(kind="stable")
+        ends = counts.cumsum()
+        keep = np.ones(len(rows), bool)
         for code in (counts > size).nonzero()[0]:
             members = order[ends[code] - counts[code] : ends[code]]
             rows[members[:size]] = np.linalg.qr(rows[members], mode="r")

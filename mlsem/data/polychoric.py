@@ -48,7 +48,8 @@ def latent_statistics(
     swap = is_ordinal[first] & ~is_ordinal[second]  # a polyserial pair has its continuous one first
     first, second = np.where(swap, second, first), np.where(swap, first, second)
 
-    rho, squares = _rough_correlations(margins)[first, second], np.empty(len(first))
+    rho = _rough_correlations(margins)[first, second]
+    squares = np.empty(len(first))
     shared = np.zeros((len(first), ends[-1]))
     runs: list[tuple[Indices, Settled]] = []
     filled = []
@@ -67,10 +68,8 @@ def latent_statistics(
             shared[k, spans[first[k]]], shared[k, spans[second[k]]] = a, b
 
     n, count = len(values), len(arrangement)
-    gamma, with_margin = (
-        np.zeros((count, count)),
-        [((first == i) | (second == i)).nonzero()[0] for i in range(len(margins))],
-    )
+    gamma = np.zeros((count, count))
+    with_margin = [((first == i) | (second == i)).nonzero()[0] for i in range(len(margins))]
     for rows in chunks(n, count // 4):
         influence = np.empty((count, rows.stop - rows.start))
         of_pairs = influence[arrangement.pairs]
@@ -103,16 +102,15 @@ def _margin(column: Array, x: Array, arrangement: Arrangement, variable: int, la
     return margin
 
 
+def _expected_response(margin: Margin) -> Array:
+    if isinstance(margin, Continuous):
+        return margin.z
+    return -np.diff(density(margin.edges))[:, 0] / between(*margin.edges.T) * margin.present
+
+
 def _rough_correlations(margins: Sequence[Margin]) -> Array:
     """Correlate the cases' expected latent responses, and undo most of the attenuation."""
-    scores = np.array(
-        [
-            m.z
-            if isinstance(m, Continuous)
-            else -np.diff(density(m.edges))[:, 0] / between(*m.edges.T) * m.present
-            for m in margins
-        ]
-    )
+    scores = np.array([_expected_response(margin) for margin in margins])
     products = scores @ scores.T / scores.shape[1]
     return np.clip(products / np.outer(products.diagonal(), products.diagonal()), -0.9, 0.9)
 
@@ -122,16 +120,17 @@ def _batches(
 ) -> Iterator[tuple[Indices, Pairs]]:
     """Split the pairs by kind, in batches of a bounded size."""
     is_ordinal = np.array([isinstance(margin, Ordinal) for margin in margins], np.intp)
-    kinds, n = is_ordinal[first] + is_ordinal[second], len(margins[0].present)
+    kinds = is_ordinal[first] + is_ordinal[second]
+    n = len(margins[0].present)
     for kind in range(3):
         members = (kinds == kind).nonzero()[0]
         for run in chunks(len(members), 64 * n if by_case or kind < 2 else 256, least=1):
             which = members[run]
             sides = [margins[i] for i in first[which]], [margins[j] for j in second[which]]
-            yield (
-                which,
-                Polychoric(*sides, by_case) if kind == 2 else (Pearson, Polyserial)[kind](*sides),
-            )
+            if kind == 2:
+                yield which, Polychoric(*sides, by_case)
+            else:
+                yield which, Polyserial(*sides) if kind else Pearson(*sides)
 
 
 def _maximize(pairs: Pairs, start: Array) -> Array:
@@ -145,9 +144,8 @@ def _maximize(pairs: Pairs, start: Array) -> Array:
         rising = np.where(score == 0, rho > 0, score > 0)  # it underflows on the way to ±1
         low, high = np.where(rising, rho, low), np.where(rising, high, rho)
         moved = rho + score / curvature
-        moved = np.where(
-            (curvature > 0) & (low <= moved) & (moved <= high), moved, (low + high) / 2
-        )
+        inside = (curvature > 0) & (low <= moved) & (moved <= high)
+        moved = np.where(inside, moved, (low + high) / 2)
         result[which] = moved = np.clip(moved, -STRONGEST, STRONGEST)
         going = np.abs(moved - rho) > _TOLERANCE
         if not going.any():
@@ -156,7 +154,8 @@ def _maximize(pairs: Pairs, start: Array) -> Array:
             x[going] for x in (which, moved, rho, score, low, high)
         )
         new_score = pairs.scores(moved, which)[0]
-        rho, score, curvature = moved, new_score, (score - new_score) / (moved - rho)
+        curvature = (score - new_score) / (moved - rho)
+        rho, score = moved, new_score
     return result
 
 
@@ -173,16 +172,15 @@ def _uncentre(estimates: Array, gamma: Array, arrangement: Arrangement, origin: 
 
 def _to_covariances(estimates: Array, gamma: Array, arrangement: Arrangement) -> None:
     """Multiply each correlation by the SD of each of its continuous variables."""
+    all_pairs = np.arange(len(arrangement))[arrangement.pairs]
     for variance in (arrangement.row == arrangement.column).nonzero()[0]:
-        variable, pairs = arrangement.row[variance], np.arange(len(arrangement))[arrangement.pairs]
-        pairs = pairs[
-            (arrangement.row[pairs] == variable) | (arrangement.column[pairs] == variable)
-        ]
+        variable = arrangement.row[variance]
+        involved = (arrangement.row == variable) | (arrangement.column == variable)
+        pairs = all_pairs[involved[all_pairs]]
         sd = np.sqrt(estimates[variance])
+        by_variance = estimates[pairs] / (2 * sd)
         for array in (gamma, gamma.T):
-            array[pairs] = sd * array[pairs] + np.outer(
-                estimates[pairs] / (2 * sd), array[variance]
-            )
+            array[pairs] = sd * array[pairs] + np.outer(by_variance, array[variance])
         estimates[pairs] *= sd
 
 

@@ -87,7 +87,9 @@ def moment_statistics(group: Group, arrangement: Arrangement, with_gamma: bool) 
 
     Their `gamma` is the distribution-free one of Browne (1984).
     """
-    row, column, moments = arrangement.row, arrangement.column, augmented(group.cov)
+    row = arrangement.row
+    column = arrangement.column
+    moments = augmented(group.cov)
     values = np.where(
         column == 0, group.mean[row - 1], moments[row, column] * group.n / (group.n - 1)
     )

@@ -18,7 +18,8 @@ from mlsem.linalg import Array, augmented, chunks, correlation, inverse_and_logd
 
 def sampling_adequacy(corr: Array) -> tuple[float, Array]:
     """Return `Σr² / (Σr² + Σq²)`, with `q` the partial correlations: in all, and for each item."""
-    partial, others = correlation(inverse_and_logdet(corr)[0]), 1 - np.eye(len(corr))
+    partial = correlation(inverse_and_logdet(corr)[0])
+    others = 1 - np.eye(len(corr))
     plain, left = (corr**2 * others).sum(0), (partial**2 * others).sum(0)
     return float(plain.sum() / (plain.sum() + left.sum())), plain / (plain + left)
 
@@ -35,10 +36,8 @@ def sphericity(items: Model) -> ChiSquare:
     p, ratio = len(names), -inverse_and_logdet(correlation(group.cov))[1]
     if group.coverage is not None and group.cases is not None:
         values = group.cases.values
-        patterns, (precision, logdet) = (
-            Patterns.compressed(values),
-            inverse_and_logdet(augmented(group.cov)),
-        )
+        patterns = Patterns.compressed(values)
+        precision, logdet = inverse_and_logdet(augmented(group.cov))
         apart = (~np.isnan(values)).sum(0) @ (np.log(np.nanvar(values, axis=0)) + 1)
         ratio = (apart - patterns.given(precision).deviance(precision, float(logdet))) / group.n
     return ChiSquare(float(ratio) * (group.n - 1 - (2 * p + 5) / 6), p * (p - 1) // 2)

@@ -46,7 +46,9 @@ def item_spec(items: Sequence[str], loadings: Sequence[Relation] = (), floor: bo
 
 
 def _solve(items: Model, start: Extraction, floor: bool) -> Solution:
-    names, group, (p, k) = items.sample.names, items.sample.groups[0], start.loadings.shape
+    names = items.sample.names
+    group = items.sample.groups[0]
+    p, k = start.loadings.shape
     axes, _, anchors = qr(start.loadings.T, pivoting=True)
     zeros = {(anchors[i], j) for j in range(k) for i in range(j)}
     relations = [

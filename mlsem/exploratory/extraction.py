@@ -146,7 +146,8 @@ def _first_uniquenesses(corr: Array) -> Array:
 
 def _minimum(corr: Array, n_factors: int, likelihood: bool) -> Extraction:
     """Search from the usual start, and from others if that leaves doubt."""
-    profile, bound = _Profile(corr, n_factors, likelihood), _first_uniquenesses(corr)
+    profile = _Profile(corr, n_factors, likelihood)
+    bound = _first_uniquenesses(corr)
     start = np.sqrt(bound * (1 - n_factors / (2 * len(corr))))[None]
     descent = minimize(profile, start, _ITERATIONS, near=False)
     roots, converged = descent.position, descent.converged

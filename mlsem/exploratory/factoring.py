@@ -56,7 +56,9 @@ class Factoring:
         check_count(n_factors, len(items.sample.names))
         estimator = items.settings.estimator
         own = None if estimator.least_squares else "ml"
-        self.items, self.n_factors, self.tested = items, n_factors, method in (None, own)
+        self.items = items
+        self.n_factors = n_factors
+        self.tested = method in (None, own)
         self.method = estimator.name if self.tested else str(method).upper()
         corr = correlation(items.sample.groups[0].cov)
         if not self.tested:
@@ -102,7 +104,8 @@ class Factoring:
 
     def faults(self) -> Iterator[str]:
         """Yield a warning for each fault of the extraction."""
-        uniquenesses, names = self.extraction.uniquenesses, self.items.sample.names
+        uniquenesses = self.extraction.uniquenesses
+        names = self.items.sample.names
         if not self.extraction.converged:
             yield (
                 f"The extraction of {self.n_factors} factor(s) did not converge. The loadings are "

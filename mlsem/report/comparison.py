@@ -51,16 +51,16 @@ def _model_row(fit: Fitted) -> dict[str, float]:
 
 def _difference_row(test: ChiSquare, fit: Fitted) -> dict[str, float]:
     """Give the test, and the RMSEA of the difference (Savalei, Brace and Fouladi 2023)."""
-    size = rmsea(test.scaled, test.df, fit.model.n, len(fit.model.terms), test.scaling or 1)[
-        "rmsea"
-    ]
+    n_groups = len(fit.model.terms)
+    size = rmsea(test.scaled, test.df, fit.model.n, n_groups, test.scaling or 1)["rmsea"]
     return {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue, "rmsea": size}
 
 
 def lrt_table(comparison: Comparison) -> TestTable:
     """Lay out likelihood-ratio tests. A single model is tested against the saturated one."""
     rows = {name: _model_row(fit) for name, fit in comparison.fits.items()}
-    differences, fits = comparison.differences, list(comparison.fits.items())
+    differences = comparison.differences
+    fits = list(comparison.fits.items())
     if not differences:
         differences = [fits[0][1].test]
         rows = {"Saturated model": {"df": 0, "aic": np.nan, "bic": np.nan, "chisq": 0.0}, **rows}

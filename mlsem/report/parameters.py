@@ -56,15 +56,14 @@ def aligned(
             written = [f"{lhs}{op}{rhs}", f"{rhs}{op}{lhs}" if op == "~~" else "", record["label"]]
             for spelling in filter(None, (section, *written)):
                 spellings.setdefault(spelling.replace(" ", ""), set()).add(key)
-            group = (
-                frame["group"].iloc[0] if "group" in frame and op == ":=" else record.get("group")
-            )
+            group = record.get("group")
+            if op == ":=" and "group" in frame:
+                group = frame["group"].iloc[0]
             records.setdefault((model, group), {})[key] = record | {"present": True}
     chosen = set(rows) if wanted is None else _chosen(several(wanted), spellings)
     order = list(SECTIONS)
-    keys = sorted(
-        (key for key in rows if key in chosen), key=lambda k: order.index(rows[k].section)
-    )
+    keys = [key for key in rows if key in chosen]
+    keys.sort(key=lambda key: order.index(rows[key].section))
     series = {}
     for name_and_group, by_key in records.items():
         columns = list(next(iter(by_key.values())))

@@ -69,7 +69,8 @@ def interval_plot(
     offsets = (np.arange(len(series)) - (len(series) - 1) / 2) * 0.7 / len(series)
     handles, labels = [], []
     for k, ((name, group), frame) in enumerate(series.items()):
-        colour, y = style.COLOURS[k % len(style.COLOURS)], np.arange(len(rows)) + offsets[k]
+        colour = style.COLOURS[k % len(style.COLOURS)]
+        y = np.arange(len(rows)) + offsets[k]
         marker = _MARKERS[(k + k // len(_MARKERS)) % len(_MARKERS)]
         ax.hlines(y, frame["ci_lower"], frame["ci_upper"], colour, linewidth=1.5)
         looks: dict[str, Any] = {"marker": marker, "color": colour, "ls": "none", "markersize": 5}

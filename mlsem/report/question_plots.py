@@ -89,7 +89,8 @@ def contrast(
     if draws.columns.nlevels > 1 and draws.columns.get_level_values(0).nunique() == 1:
         draws = draws.droplevel(0, axis=1)  # one setting, in each group
     for name, column in draws.items():
-        values, colour = column.dropna().to_numpy(), _colour(len(ax.get_legend_handles_labels()[0]))
+        values = column.dropna().to_numpy()
+        colour = _colour(len(ax.get_legend_handles_labels()[0]))
         parts = [label] * (label is not None) + [*np.atleast_1d(name)] * (draws.shape[1] > 1)
         text = style.plain(", ".join(map(str, parts)) or "contrast")
         if not len(values) or np.ptp(values) == 0:

@@ -9,14 +9,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
-BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#E69F00",
-    "#CC79A7",
-    "#56B4E9",
-)
+BLUE, VERMILION, GREEN, SKY = "#0072B2", "#D55E00", "#009E73", "#56B4E9"
+COLOURS = (BLUE, VERMILION, GREEN, "#E69F00", "#CC79A7", SKY)
 GREY, INK, TINT = "#7F7F7F", "#222222", "#E3F0F9"
 DIVERGING = "RdBu_r"
 

@@ -51,7 +51,9 @@ _SECTIONS = {
 
 def heading(fitted: Fitted) -> Iterator[str]:
     """Write how the estimation ended, and what it used."""
-    solution, settings, sample = fitted.solution, fitted.model.settings, fitted.model.sample
+    solution = fitted.solution
+    settings = fitted.model.settings
+    sample = fitted.model.sample
     ending = "ended normally" if solution.converged else "did NOT converge"
     yield from (f"mlsem {ending} after {solution.iterations} iterations", "")
     yield line("Estimator", settings.estimator.name + (" (Wishart)" if settings.wishart else ""))

@@ -101,9 +101,8 @@ def parameter_sections(
             yield from ("", f"{title}:", written("", list(headings.values())))
             blocks: dict[str, list[int]] = {}
             for i in kinds[kind]:
-                blocks.setdefault(
-                    records[i]["lhs"] if kind in ("=~", "~", "~~") else "", []
-                ).append(i)
+                lhs = records[i]["lhs"] if kind in ("=~", "~", "~~") else ""
+                blocks.setdefault(lhs, []).append(i)
             for lhs, members in blocks.items():
                 if lhs:
                     dot = "." if kind == "~~" and lhs in spec.roles.endogenous else " "

@@ -103,12 +103,12 @@ def eliminate(
         magnitude[others] += np.abs(change)
     if not pivots:
         return Elimination.none(size), contradictions
-    solved, dependent = system[list(pivots)], np.array(list(pivots.values()))
+    solved = system[list(pivots)]
+    dependent = np.array(list(pivots.values()))
     sources = np.delete(np.arange(len(used)), dependent)
     offset = np.zeros(size)
     offset[used[dependent]] = -solved[:, -1] * units[dependent]
     weights = -(solved[:, sources] * units[dependent, None] / units[sources]).T
     shear = Shear(used[dependent], used[sources], weights)
-    return Elimination(
-        size, np.delete(np.arange(size), shear.targets), offset, shear
-    ), contradictions
+    independent = np.delete(np.arange(size), shear.targets)
+    return Elimination(size, independent, offset, shear), contradictions

@@ -41,7 +41,8 @@ def parse_cells(
 ) -> pd.DataFrame:
     """Give each column its type. The index holds the rows' line numbers."""
     # Packed as bytes, the cells take a tenth of the memory of strings, and pandas can parse them.
-    lines, packed = array("q"), io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
+    lines = array("q")
+    packed = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
     writer = csv.writer(packed, delimiter="\t", lineterminator="\n")
     for line, cells in rows:
         lines.append(line)
@@ -79,7 +80,8 @@ def _narrowed(chunk: pd.DataFrame) -> pd.DataFrame:
 
 def widened(data: pd.DataFrame) -> pd.DataFrame:
     """Give numbers their usual types, in which a user's arithmetic does not overflow."""
-    data, usual = data.copy(deep=False), {"int8": "int64", "float32": "float64"}
+    data = data.copy(deep=False)
+    usual = {"int8": "int64", "float32": "float64"}
     for j, dtype in enumerate(map(str, data.dtypes)):
         if dtype in usual:
             data.isetitem(j, data.iloc[:, j].astype(usual[dtype]))

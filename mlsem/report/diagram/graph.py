@@ -113,7 +113,8 @@ def _written(spec: Spec, content: Content) -> pd.DataFrame:
 
 
 def _estimated(result: Result, content: Content) -> pd.DataFrame:
-    digits, frame = whole_number("digits", content.digits, 0), result.estimates()
+    digits = whole_number("digits", content.digits, 0)
+    frame = result.estimates()
     values = result.standardized()["est"] if content.standardized else frame["est"]
     fixed = spread(frame) == 0
     # A standardized variance of 1 says nothing.

@@ -103,7 +103,9 @@ def _ways(
 ) -> Iterator[tuple[float, Points]]:
     """Yield the curves that an edge might take, each with its cost. The best is the first."""
     source, target = placement.shapes[edge.source], placement.shapes[edge.target]
-    start, end, sides = source.centre, target.centre, [placement.outward.get(n) for n in edge[:2]]
+    start = source.centre
+    end = target.centre
+    sides = [placement.outward.get(n) for n in edge[:2]]
     if sides[0] and sides[0] == sides[1]:  # an arc outside the column, between the residuals
         ends = [residuals.get(name, placement.shapes[name]).rim(sides[0]) for name in edge[:2]]
         way = ends[1] - ends[0]
@@ -185,7 +187,8 @@ def _freest_variance(scene: Scene, name: str) -> Arrow:
 
 def _label(scene: Scene, arrow: Arrow) -> Shape:
     """Put the text on its line, where it hides no other text and as few other lines as can be."""
-    half, points = half_size(arrow.edge.text, NUMBER_SIZE) + _PAD, arrow.points
+    half = half_size(arrow.edge.text, NUMBER_SIZE) + _PAD
+    points = arrow.points
     shares = np.linspace(0.1, 0.9, 41)
     spots = np.interp(shares, np.linspace(0, 1, len(points)), points)
     ideal = 0.6 if arrow.edge.op == "=~" else 0.5
