@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar
 
@@ -22,10 +23,18 @@ def choice(option: str, value: object, choices: Iterable[str]) -> str:
     return spelling
 
 
+def _as_float(value: Any) -> float:
+    """Return a real number as a float, and NaN for anything else or one too large."""
+    is_real = isinstance(value, int | float | np.integer | np.floating)
+    if not is_real or isinstance(value, bool | np.timedelta64):  # both are kinds of integer
+        return np.nan
+    overflows = isinstance(value, int) and abs(value) > sys.float_info.max
+    return np.nan if overflows else float(value)
+
+
 def whole_number(option: str, value: object, least: int) -> int:
     """Return `value` as an int, which must be at least `least`."""
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    number = float(value) if is_number else np.nan  # type: ignore[arg-type]
+    number = _as_float(value)
     if not (number.is_integer() and number >= least):
         raise SemError(f"{option} must be a whole number of at least {least}, not {value!r}.")
     return int(value)  # type: ignore[call-overload]
@@ -33,8 +42,7 @@ def whole_number(option: str, value: object, least: int) -> int:
 
 def real_number(option: str, value: Any, above: float = -np.inf, below: float = np.inf) -> float:
     """Return `value` as a float, which must lie strictly between the limits."""
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    if not (is_number and above < value < below):
+    if not above < _as_float(value) < below:
         sides = ("above", above), ("below", below)
         limits = [f" {word} {x:g}" for word, x in sides if np.isfinite(x)]
         raise SemError(f"{option} must be a number{' and'.join(limits)}, not {value!r}.")
@@ -54,9 +62,13 @@ def several(value: object) -> tuple[Any, ...]:
     """Read one value or a sequence of them as a tuple."""
     if isinstance(value, Iterator):  # a second reading would find it empty
         raise SemError(f"Give a list, not a {type(value).__name__}, which can be read only once.")
-    if isinstance(value, Iterable) and not isinstance(value, str):
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    if isinstance(value, str):
+        return (value,) if value else ()
+    if isinstance(value, Iterable):
         return tuple(value)
-    return () if value is None or value == "" else (value,)
+    return () if value is None else (value,)
 
 
 def texts(option: str, value: object) -> tuple[str, ...]:

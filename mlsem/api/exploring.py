@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mlsem import limits
 from mlsem.api.items import Items, read_items
 from mlsem.arguments import choice, real_number, takes, whole_number
 from mlsem.errors import SemError, warn
@@ -137,9 +138,10 @@ def efa(request: _Efa) -> Efa:
         raise SemError("efa() needs n_factors. To choose it, see parallel_analysis().")
     n_factors = whole_number("n_factors", request.n_factors, 1)
     options = ["normalize", "epsilon", *(field.name for field in fields(RotationOptions))]
+    given = {name: getattr(request, name) for name in options}
     with quiet_numerics():
         items, notes, method = _read(request, sample_mean=request.sample_mean)
-        names, given = items.sample.names, {name: getattr(request, name) for name in options}
+        names = items.sample.names
         check_count(n_factors, len(names))
         rotation, factors = checked_rotation(request.rotation, given, names, n_factors)
         factoring = Factoring(items, n_factors, method)
@@ -161,7 +163,7 @@ def efa_table(request: _Table) -> pd.DataFrame:
         if request.max_factors is not None:
             most = whole_number("max_factors", request.max_factors, 1)
         check_count(most, p)
-        rows: list[pd.Series] = []
+        rows: list[dict[str, Any]] = []
         for n_factors in range(1, most + 1):
             try:
                 factoring = Factoring(items, n_factors, method)
@@ -170,16 +172,18 @@ def efa_table(request: _Table) -> pd.DataFrame:
                     raise
                 notes.append(str(error))
                 break
-            measures, found = factoring.measures, factoring.extraction
-            names = [
-                f"{x}_scaled" if x != "df" and f"{x}_scaled" in measures else x for x in _TABLE
-            ]
-            row: dict[str, Any] = {name: measures[name] for name in names if name in measures}
-            row["explained"] = 1 - found.uniquenesses.mean() if found.converged else np.nan
-            rows.append(row | {"df": int(row["df"]), "admissible": found.admissible})
+            rows.append(_table_row(factoring))
             notes += factoring.faults()
     _warn_of(notes)
     return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name="n_factors"))
+
+
+def _table_row(factoring: Factoring) -> dict[str, Any]:
+    measures, found = factoring.measures, factoring.extraction
+    names = [f"{x}_scaled" if x != "df" and f"{x}_scaled" in measures else x for x in _TABLE]
+    row: dict[str, Any] = {name: measures[name] for name in names if name in measures}
+    row["explained"] = 1 - found.uniquenesses.mean() if found.converged else np.nan
+    return row | {"df": int(row["df"]), "admissible": found.admissible}
 
 
 @takes(_Parallel)
@@ -194,12 +198,15 @@ def parallel_analysis(request: _Parallel) -> ParallelAnalysis:
     """
     kind = choice("kind", request.kind, ("components", "factors"))
     quantile = real_number("quantile", request.quantile, above=0, below=1)
-    draws, reduced = whole_number("draws", request.draws, 1), kind == "factors"
-    rng = np.random.default_rng(whole_number("seed", request.seed or 0, 0))
+    draws = whole_number("draws", request.draws, 1)
+    seed = 0 if request.seed is None else whole_number("seed", request.seed, 0)
+    reduced = kind == "factors"
     with quiet_numerics():
         items, notes = read_items(request)
-        observed = count.eigenvalues(correlations(items, "kind='factors'" * reduced), reduced)
-        nulls = count.null_eigenvalues(items, reduced, draws, rng)
+        corr = correlations(items, definite="kind='factors'" if reduced else "")
+        limits.check_limit(draws * len(corr), limits.DRAWN_QUANTITIES, "random eigenvalues")
+        observed = count.eigenvalues(corr, reduced)
+        nulls = count.null_eigenvalues(items, reduced, draws, np.random.default_rng(seed))
     _warn_of(notes)
     return ParallelAnalysis(observed, nulls, kind, quantile, notes)
 

@@ -9,6 +9,7 @@ import pandas as pd
 from mlsem import limits
 from mlsem.arguments import several
 from mlsem.data.frame import as_frame
+from mlsem.data.labels import require_decoded, require_names
 from mlsem.errors import SemError, listing
 from mlsem.estimation.model import Model
 from mlsem.exploratory.equivalent import item_spec
@@ -48,6 +49,7 @@ class Items:
 def _as_text(labels: Any) -> Any:
     """Write column labels as text, in whatever holds them."""
     if isinstance(labels, pd.DataFrame):
+        require_names(labels.columns, "the items")
         return labels if labels.columns.inferred_type == "string" else labels.rename(columns=str)
     if isinstance(labels, Mapping | pd.Series):
         return {str(name): value for name, value in labels.items()}
@@ -65,6 +67,7 @@ def read_items(request: Items, **options: Any) -> tuple[Model, list[str]]:
         )
     columns = _as_text(cov).columns if data is None else data.columns
     names = [str(x) for x in (columns if request.items is None else several(request.items))]
+    require_decoded(names, "the items' names")
     if request.items is not None and len(set(names)) < len(names):
         raise SemError(f"An item is named twice in {listing(names)}.")
     if len(names) < 2:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from mlsem.api.comparing import lrt
-from mlsem.arguments import several, takes
+from mlsem.arguments import takes
 from mlsem.data.files import read_matrix, read_table
 from mlsem.data.reading.cells import widened
 from mlsem.data.reading.options import DataFile, File
@@ -23,7 +23,7 @@ def read_data(file: DataFile) -> pd.DataFrame:
     in two ways, a `SemError` names the option that settles it.
     """
     data = widened(read_table(file)).reset_index(drop=True)
-    return data if file.columns is None else data[list(dict.fromkeys(several(file.columns)))]
+    return data if file.columns is None else data[list(file.columns)]
 
 
 @takes(File)

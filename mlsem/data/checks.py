@@ -10,7 +10,7 @@ from mlsem.linalg import Array, correlation, diagonal, inverse_and_logdet
 
 _LARGEST_INFLATION = 1e12  # of a variable's variance over the part that the others leave
 _CONSTANT = 1e-28  # a variance this small beside the squared mean is rounding error
-_SMALLEST_VARIANCE = 1e-140
+SMALLEST_VARIANCE = 1e-140  # fourth powers must not underflow
 
 
 def check_size(n: int, n_variables: int, label: Any) -> None:
@@ -25,9 +25,14 @@ def check_size(n: int, n_variables: int, label: Any) -> None:
 def check_variation(values: Array, mean: Array, names: Sequence[str], label: Any) -> None:
     """Refuse a constant column of centred values."""
     spread = np.fmax.reduce(values[:64]) - np.fmin.reduce(values[:64])
-    for j in (~(spread**2 > _CONSTANT * mean**2 + _SMALLEST_VARIANCE)).nonzero()[0]:
+    for j in (~(spread**2 > _CONSTANT * mean**2 + SMALLEST_VARIANCE)).nonzero()[0]:
         full = np.fmax.reduce(values[:, j]) - np.fmin.reduce(values[:, j])
-        if not full**2 > _CONSTANT * mean[j] ** 2 + _SMALLEST_VARIANCE:
+        if not full**2 > _CONSTANT * mean[j] ** 2 + SMALLEST_VARIANCE:
+            if full > np.sqrt(_CONSTANT) * abs(mean[j]):
+                raise SemError(
+                    f"Column '{names[j]}' spans only {full:g}{in_group(label)}, which is too "
+                    "little to compute with. Give it in smaller units."
+                )
             state = "empty" if np.isnan(full) else f"constant (always {mean[j]:g})"
             raise SemError(
                 f"Column '{names[j]}' is {state} in the rows used{in_group(label)}. Take it out "

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.data.columns import is_text, numbers, require_columns, row_name
+from mlsem.data.labels import plain_label, require_decoded
 from mlsem.errors import SemError, listing, require, suggestion, warn
 from mlsem.linalg import Array
 from mlsem.syntax.terms import Part
@@ -157,12 +158,14 @@ class Design:
 
 def read_levels(column: pd.Series) -> tuple[Array, list[Any]]:
     """Return each row's position among a column's levels: in their own order, or else sorted."""
-    if not (isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b"):
-        column = column.astype("string") if is_text(column) else pd.Series(numbers(column))
+    is_coded = isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b"
+    if is_text(column):
+        require_decoded(column.unique(), f"'{column.name}'")
+        column = column if is_coded else column.astype("string")
+    elif not is_coded:
+        column = pd.Series(numbers(column))
     categorical = pd.Categorical(column)
     levels = categorical.categories.tolist()
     blank = [i for i, level in enumerate(levels) if not str(level).strip()]
     codes = np.where(np.isin(categorical.codes, [-1, *blank]), np.nan, categorical.codes)
-    return codes.astype(float), [
-        int(level) if isinstance(level, float) and level.is_integer() else level for level in levels
-    ]
+    return codes.astype(float), [plain_label(level) for level in levels]

@@ -1,19 +1,23 @@
 """Take numbers from a DataFrame's columns, and name whatever is not one."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from mlsem.errors import SemError, listing, suggestion
 from mlsem.linalg import Array
 
-_LARGEST = 1e70  # fourth powers must not overflow
+LARGEST = 1e70  # fourth powers must not overflow
 # Also as spreadsheets write them: "1,5", "12 %", "$3".
-_NUMBER = re.compile(r"\s*[-+−]?[$€£]?\s*[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?\s*[%€]?\s*")
+_NUMBER = re.compile(r"\s*+[-+−]?[$€£]?\s*+[.,]?\d[\d.,\s]*+(?:[eE][-+]?\d+)?\s*+[%€]?\s*")
 _CODES = frozenset(
     sign * float(digits)
     for sign in (1, -1)
@@ -27,7 +31,8 @@ def require_columns(
     """Check that each name is there exactly once."""
     counts = Counter(available)
     if absent := [name for name in names if name not in counts]:
-        unused = [column for column in counts if column not in names]
+        wanted = set(names)  # a list would compare labels, and pd.NA cannot be compared
+        unused = [column for column in counts if column not in wanted]
         hint = suggestion(absent[0], unused) or suggestion(absent[0], counts)
         others = f" Also absent: {listing(absent[1:])}." if absent[1:] else ""
         advice = hint or f" There are: {listing(counts)}."
@@ -46,20 +51,50 @@ def row_name(index: pd.Index, position: Any) -> str:
 
 def is_text(column: pd.Series) -> bool:
     """Tell whether a column holds text and no number: a stray word among numbers does not count."""
-    cells = [x for x in column.dropna().unique() if not isinstance(x, str) or x.strip()]
-    return bool(cells) and all(isinstance(x, str) and not _NUMBER.fullmatch(x) for x in cells)
+    cells = column.dropna().to_numpy(object)
+    if infer_dtype(cells) != "string":
+        return False
+    words = [cell for cell in set(cells) if cell.strip()]
+    return bool(words) and not any(map(_NUMBER.fullmatch, words))
+
+
+def plain_cells(column: pd.Series) -> pd.Series:
+    """Return a column of objects, each text, a float or missing. Refuse any other cell."""
+    objects = column.astype(object)
+    if infer_dtype(objects) in ("string", "floating", "boolean"):
+        return objects
+    cells = np.full(len(objects), np.nan, object)
+    for position, cell in enumerate(objects.to_numpy()):
+        if isinstance(cell, str | bytes):
+            cells[position] = cell if isinstance(cell, str) else cell.decode(errors="replace")
+        elif isinstance(cell, int) and abs(cell) > sys.float_info.max:
+            cells[position] = np.inf
+        elif isinstance(cell, Real | Decimal | np.bool_) and not isinstance(cell, np.timedelta64):
+            cells[position] = float(cell)
+        elif pd.isna(cell) is not True:
+            raise SemError(
+                f"Column '{column.name}' has the {type(cell).__name__} {cell!r:.60} in "
+                f"{row_name(column.index, position)}, where a number should be. Correct it, or "
+                "make it missing."
+            )
+    return pd.Series(cells, dtype=object)
+
+
+def coerced(cells: pd.Series) -> Array:
+    """Read plain cells as floats, with NaN for text that is no number."""
+    return pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
 
 
 def numbers(column: pd.Series) -> Array:
     """Return a column as floats, with NaN where it is missing."""
-    cells = column.values
-    if (kind := cells.dtype.kind) in "fiub":
-        plain = isinstance(cells, np.ndarray)
-        return cells.astype(float, copy=False) if plain else column.to_numpy(float, na_value=np.nan)
+    if (kind := column.dtype.kind) in "fiub":
+        if isinstance(column.dtype, np.dtype):
+            return column.values.astype(float, copy=False)
+        return column.to_numpy(float, na_value=np.nan)
     if kind in "mMc":
         raise SemError(f"Column '{column.name}' holds {column.dtype}. Convert it to real numbers.")
-    objects = column.astype(object)
-    values = pd.to_numeric(objects, errors="coerce").to_numpy(float, na_value=np.nan)
+    objects = plain_cells(column)
+    values = coerced(objects)
     for position in np.flatnonzero(np.isnan(values) & objects.notna().to_numpy()):
         cell = objects.iloc[position]
         if not isinstance(cell, str) or cell.strip():
@@ -91,9 +126,9 @@ def check_values(values: Array, names: Sequence[str], index: pd.Index) -> Iterat
     """Refuse empty and infinite columns, and yield a warning for each likely missing-value code."""
     lows, highs = np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist()
     for j, (name, low, high) in enumerate(zip(names, lows, highs, strict=True)):
-        if low != low:
+        if np.isnan(low):
             raise SemError(f"Column '{name}' is empty. Take it out of the model.")
-        if not -_LARGEST < low <= high < _LARGEST:
+        if not -LARGEST < low <= high < LARGEST:
             position = int(np.nanargmax(np.abs(values[:, j])))
             raise SemError(
                 f"Column '{name}' has the value {values[position, j]:g} in "

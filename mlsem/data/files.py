@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlsem import limits
@@ -116,7 +117,8 @@ def _without(column: pd.Series, codes: Iterable[Any], parsed: bool) -> pd.Series
     texts = pd.Series([str(code).strip() for code in codes])
     numbers = pd.to_numeric(texts, errors="coerce").dropna()
     if column.dtype.kind in "fiu":
-        return column.mask(column.isin([*numbers, *numbers.astype("float32")]))
+        with np.errstate(over="ignore"):
+            return column.mask(column.isin([*numbers, *numbers.astype("float32")]))
     cells = column.astype(object)
     found = cells.isin(texts) | pd.to_numeric(cells, errors="coerce").isin(numbers)
     return from_text(column.mask(found)) if parsed and found.any() else column.mask(found)

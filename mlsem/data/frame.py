@@ -7,9 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from mlsem import limits
-from mlsem.data.columns import check_values, numbers, numeric_matrix, require_columns, row_name
+from mlsem.data.columns import (
+    check_values,
+    coerced,
+    numbers,
+    numeric_matrix,
+    plain_cells,
+    require_columns,
+    row_name,
+)
+from mlsem.data.labels import label_codes, require_decoded, require_names
 from mlsem.data.ordinal import Categories, as_numbers, encode
 from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Cases, Sample
@@ -23,12 +33,13 @@ def as_frame(data: object) -> pd.DataFrame:
     if isinstance(data, Mapping):
         try:
             data = pd.DataFrame(dict(data))
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise SemError(f"The data do not form a table: {error}.") from None
     if not isinstance(data, pd.DataFrame):
         raise SemError(
             f"The data must be a pandas DataFrame with named columns, not a {type(data).__name__}."
         )
+    require_names(data.columns, "the data's columns")
     if not len(data):
         raise SemError("The data have no rows.")
     return data
@@ -51,7 +62,8 @@ def sample_from_cases(
     ranks: bool,
 ) -> Sample:
     """Reduce each group's rows, which are centred in place."""
-    reduction, groups, notes = Reduction(tuple(names), categories, tuple(covariates), ranks), [], []
+    reduction = Reduction(tuple(names), categories, tuple(covariates), ranks)
+    groups, notes = [], []
     for label, cases in by_group.items():
         group, doubts = reduction.group(label, cases)
         groups.append(group)
@@ -88,7 +100,7 @@ def select_cases(
         keep &= codes >= 0
     clusters = weights = None
     if settings.cluster:
-        clusters = _codes(data[settings.cluster])[0]
+        clusters = label_codes(data[settings.cluster])[0]
         drop(clusters < 0, f"because their cluster ('{settings.cluster}') is missing")
     if settings.sampling_weights:
         weights = _weights(data[settings.sampling_weights])
@@ -138,8 +150,7 @@ def _refuse_covariance_matrix(data: pd.DataFrame) -> None:
     rows, columns = data.shape
     if columns - rows not in (0, 1) or rows < 2:
         return
-    square = data.iloc[:, -rows:].apply(pd.to_numeric, errors="coerce")
-    values = square.to_numpy(float, na_value=np.nan)
+    values = np.column_stack([_numbers_or_blank(x) for _, x in data.iloc[:, -rows:].items()])
     blank = np.isnan(values) | (values == 0)
     mirrored = np.isclose(values, values.T, rtol=1e-3) | blank | blank.T
     if mirrored.all() and (values.diagonal() > 0).all():
@@ -149,31 +160,25 @@ def _refuse_covariance_matrix(data: pd.DataFrame) -> None:
         )
 
 
-def _codes(column: pd.Series) -> tuple[Indices, list[Any]]:
-    """Code a column's values in order of first appearance; missing and blank cells get -1."""
+def _numbers_or_blank(column: pd.Series) -> Array:
+    """Read a column that the model may not use, and so must not be refused."""
     try:
-        codes, uniques = pd.factorize(column)
-    except TypeError:
-        raise SemError(f"Each cell of '{column.name}' must be one label, such as a word.") from None
-    labels = uniques.tolist()
-    kept = [not isinstance(label, str) or bool(label.strip()) for label in labels]
-    if not all(kept):
-        codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
-        labels = [label for label, keep in zip(labels, kept, strict=True) if keep]
-    # A gap turns a column of integer codes into floats.
-    return codes, [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels]
+        return numbers(column) if column.dtype.kind != "O" else coerced(plain_cells(column))
+    except SemError:
+        return np.full(len(column), np.nan)
 
 
 def _group_codes(
     column: pd.Series, wanted: Sequence[Any] | None
 ) -> tuple[Indices, list[Any], Mask]:
-    codes, labels = _codes(column)
+    codes, labels = label_codes(column)
     unlabelled = codes < 0
     if wanted is not None:
         chosen = choose_groups(labels, wanted, f"'{column.name}'")
         renumbered = np.full(len(labels) + 1, -1)
         renumbered[chosen] = np.arange(len(chosen))
         codes, labels = renumbered[codes], [labels[i] for i in chosen]
+    require_decoded(labels, f"'{column.name}'")
     if not labels:
         raise SemError(f"The group column '{column.name}' is empty.")
     advice = f"Is '{column.name}' the right column?"
@@ -184,12 +189,16 @@ def _group_codes(
 def choose_groups(labels: Sequence[Any], wanted: Sequence[Any], where: str) -> list[int]:
     """Find each wanted group among the labels, by its value or by how it prints."""
     texts = [str(label) for label in labels]
+    places = {label: i for i, label in enumerate(labels)}
     chosen = []
     for label in wanted:
-        if label not in labels and str(label) not in texts:
+        if is_hashable(label) and label in places:
+            chosen.append(places[label])
+        elif str(label) in texts:
+            chosen.append(texts.index(str(label)))
+        else:
             hint = suggestion(str(label), texts) or f" There are: {listing(texts)}."
             raise SemError(f"There is no group '{label}' in {where}.{hint}")
-        chosen.append(labels.index(label) if label in labels else texts.index(str(label)))
     if len(set(chosen)) < len(chosen):
         raise SemError(f"A group is named twice in {listing(wanted)}.")
     return chosen
@@ -203,3 +212,6 @@ def _weights(column: pd.Series) -> Array:
             f"{row_name(column.index, position)}. Weights must be finite and not negative."
         )
     return weights
+
+
+_codes = label_codes  # the name by which partitions.py imports it

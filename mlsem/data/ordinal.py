@@ -8,7 +8,8 @@ import pandas as pd
 
 from mlsem import limits
 from mlsem.arguments import texts
-from mlsem.data.columns import numbers, require_columns
+from mlsem.data.columns import coerced, numbers, plain_cells, require_columns
+from mlsem.data.labels import plain_label
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array
 
@@ -38,23 +39,26 @@ def ordinal_columns(
 
 def as_numbers(column: pd.Series, ordinal: Sequence[str] = ()) -> Array:
     """Read a column as numbers. Ordered categories that are not rising numbers count from 1."""
-    if is_ordered(column.dtype) and not _are_rising_numbers(column.cat.categories):
+    if is_ordered(column.dtype) and not are_rising_numbers(column.cat.categories):
         codes = column.cat.codes.to_numpy()
         return np.where(codes < 0, np.nan, codes + 1.0)
     try:
         return numbers(column)
     except SemError as error:
-        numeric = pd.to_numeric(column.dropna().astype(object), errors="coerce").notna()
-        if column.name not in ordinal or numeric.mean() > 0.5:
+        if column.name not in ordinal or column.dtype.kind in "mMc":
+            raise
+        cells = plain_cells(column).dropna()
+        if np.isnan(coerced(cells)).mean() < 0.5:
             raise
         raise SemError(
             f"The item '{column.name}' holds text with no order "
-            f"({listing(column.dropna().unique(), 6)}). Give it one, with "
+            f"({listing(cells.unique(), 6)}). Give it one, with "
             "pd.Categorical(column, categories=[lowest, ..., highest], ordered=True)."
         ) from error
 
 
-def _are_rising_numbers(categories: pd.Index) -> bool:
+def are_rising_numbers(categories: pd.Index) -> bool:
+    """Tell whether a categorical's levels can stand for themselves."""
     return categories.dtype.kind in "fiu" and categories.is_monotonic_increasing
 
 
@@ -64,20 +68,18 @@ def encode(values: Array, column: pd.Series) -> tuple[Any, ...]:
     levels, values[present] = np.unique(values[present], return_inverse=True)
     advice = "If it is continuous, leave it out of ordered."
     limits.check_limit(len(levels), limits.CATEGORIES, f"categories in '{column.name}'", advice)
-    if is_ordered(column.dtype) and not _are_rising_numbers(column.cat.categories):
+    if is_ordered(column.dtype) and not are_rising_numbers(column.cat.categories):
         return tuple(column.cat.categories[levels.astype(np.intp) - 1].tolist())
-    return tuple(int(level) if level.is_integer() else level for level in levels.tolist())
+    return tuple(map(plain_label, levels.tolist()))
 
 
 def check_categories(codes: Array, name: str, categories: Sequence[Any], label: Any) -> None:
     """Require at least two categories, and a case in each."""
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(categories))
     if np.count_nonzero(counts) < 2:
-        found = (
-            f"only the category {categories[int(counts.argmax())]!r}"
-            if counts.any()
-            else "no value"
-        )
+        found = "no value"
+        if counts.any():
+            found = f"only the category {categories[int(counts.argmax())]!r}"
         raise SemError(f"The item '{name}' has {found}{in_group(label)}. Take it out of the model.")
     if not counts.all():
         empty = listing(repr(c) for c, count in zip(categories, counts, strict=True) if not count)

@@ -1,21 +1,24 @@
 """From summary statistics to a sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlsem.arguments import whole_number
-from mlsem.data.checks import check_size, dependent_variables
-from mlsem.data.columns import numbers, numeric_matrix, require_columns
+from mlsem import limits
+from mlsem.arguments import several, whole_number
+from mlsem.data.checks import SMALLEST_VARIANCE, check_size, dependent_variables
+from mlsem.data.columns import LARGEST, numbers, numeric_matrix, require_columns
 from mlsem.data.frame import choose_groups
+from mlsem.data.labels import require_names
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array
 from mlsem.options import Settings
 
 _SYMMETRY = 1e-6  # in correlation units
+_MOST_CASES = 10**15  # a float still counts these one by one
 
 
 def is_by_group(sample_cov: object) -> bool:
@@ -41,6 +44,7 @@ def sample_from_statistics(
     groups, is_correlation = [], False
     for label, cov, mean, nobs in inputs:
         n = whole_number("sample_nobs", nobs, 1)
+        limits.check_limit(n, _MOST_CASES, "cases in sample_nobs")
         check_size(n, len(names), label)
         matrix = _covariances(cov, names, label)
         means = np.zeros(len(names)) if mean is None else _means(mean, cov.columns, names, label)
@@ -56,8 +60,8 @@ def _by_group(covs: Any, means: Any, counts: Any, wanted: Sequence[Any] | None) 
     def each(option: str, value: Any) -> list[Any]:
         if isinstance(value, Mapping | pd.Series) and set(value.keys()) == set(labels):
             return [value[label] for label in labels]
-        if isinstance(value, list | tuple | np.ndarray) and len(value) == len(labels):
-            return list(value)
+        if isinstance(value, list | tuple | np.ndarray) and len(several(value)) == len(labels):
+            return list(several(value))
         raise SemError(f"{option} needs one entry for each of the groups {listing(labels)}.")
 
     columns = (
@@ -78,6 +82,8 @@ def _covariances(cov: object, names: Sequence[str], label: Any) -> Array:
         )
     if cov.shape[0] != cov.shape[1]:
         raise SemError(f"{where} has {cov.shape[0]} rows and {cov.shape[1]} columns: not square.")
+    require_names(cov.columns, f"the columns of {where}")
+    require_names(cov.index, f"the rows of {where}")
     columns = cov.columns.tolist()
     require_columns(columns, names, where)
     rows = columns if pd.api.types.is_integer_dtype(cov.index) else cov.index.tolist()
@@ -110,6 +116,12 @@ def _symmetric(matrix: Array, names: Sequence[str], where: str) -> Array:
         raise SemError(
             f"{where} has {matrix[i, j]:g} at ({names[i]}, {names[j]}); it needs {needed}."
         )
+    tiny = np.diag(matrix.diagonal() < SMALLEST_VARIANCE)
+    for i, j in np.argwhere(tiny | (np.abs(matrix) > LARGEST**2)):
+        raise SemError(
+            f"{where} has {matrix[i, j]:g} at ({names[i]}, {names[j]}), which is too extreme to "
+            "compute with. Correct it, or change the units."
+        )
     sd = np.sqrt(matrix.diagonal())
     for i, j in np.argwhere(np.abs(matrix - matrix.T) > _SYMMETRY * np.outer(sd, sd)):
         raise SemError(
@@ -121,15 +133,17 @@ def _symmetric(matrix: Array, names: Sequence[str], where: str) -> Array:
 
 def _means(mean: Any, columns: pd.Index, names: Sequence[str], label: Any) -> Array:
     where = f"sample_mean{in_group(label)}"
-    if not isinstance(mean, Mapping | pd.Series):
-        if np.shape(mean) != (len(columns),):
-            raise SemError(
-                f"{where} needs one value for each of sample_cov's {len(columns)} columns."
-            )
-        mean = dict(zip(columns, mean, strict=True))
-    series = pd.Series(mean, name=where)
-    require_columns(series.index.tolist(), names, where)
-    means = numbers(series[list(names)])
-    for j in np.flatnonzero(~np.isfinite(means)).tolist():
-        raise SemError(f"{where} has {means[j]:g} for '{names[j]}'; it needs a number.")
+    if isinstance(mean, Mapping | pd.Series):
+        labels, values = list(mean.keys()), [value for _, value in mean.items()]
+    else:
+        labels = columns.tolist()
+        values = [] if isinstance(mean, Set) else list(several(mean))  # a set has no order
+    if len(values) != len(labels):
+        raise SemError(f"{where} needs one value for each of sample_cov's {len(columns)} columns.")
+    require_columns(labels, names, where)
+    by_name = dict(zip(labels, values, strict=True))
+    cells = np.fromiter((by_name[name] for name in names), object)
+    means = numbers(pd.Series(cells, names, dtype=object, name=where))
+    for j in np.flatnonzero(~(np.abs(means) < LARGEST)).tolist():
+        raise SemError(f"{where} has {means[j]:g} for '{names[j]}'; it needs a usable number.")
     return means.copy()

@@ -1,5 +1,6 @@
 """Turn a model with terms and its data into a model of plain columns and their sample."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, product
@@ -12,7 +13,7 @@ from mlsem import limits
 from mlsem.data.codings import Design, Piece, Pieces, Spline, dummies, read_levels
 from mlsem.data.columns import is_text, require_columns
 from mlsem.data.frame import sample_from_cases, select_cases
-from mlsem.data.ordinal import as_numbers
+from mlsem.data.ordinal import are_rising_numbers, as_numbers
 from mlsem.data.sample import Sample
 from mlsem.errors import SemError, listing
 from mlsem.linalg import Array
@@ -29,25 +30,20 @@ def categorical_predictors(spec: Spec, data: pd.DataFrame, ordinal: Collection[A
     `ordinal` or is a modelled variable.
     """
     parts = [part for term in spec.terms.values() for part in term.parts]
+    declared = {name for name in ordinal if isinstance(name, str)}
     found = []
     predictors = [r.rhs for r in spec.relations if r.op == "~" and r.rhs not in spec.latent]
     names = dict.fromkeys([*predictors, *(part.variable for part in parts)])
     dtypes = dict(zip(data.columns.tolist(), data.dtypes.values, strict=True)) if names else {}
     for name in names:
         dtype = dtypes.get(name)
-        if (
-            dtype is None
-            or dtype.kind not in "OU"
-            or name in spec.roles.endogenous
-            or name in ordinal
-        ):
+        may_be_labels = dtype is not None and dtype.kind in "OU"
+        if not may_be_labels or name in spec.roles.endogenous or name in declared:
             continue
         require_columns(data.columns.tolist(), [name])
         if isinstance(dtype, pd.CategoricalDtype):
             only_predicts = name in spec.roles.covariates or name not in spec.observed
-            levels = dtype.categories
-            are_numbers = levels.dtype.kind in "fiu" and levels.is_monotonic_increasing
-            if not dtype.ordered or (only_predicts and not are_numbers):
+            if not dtype.ordered or (only_predicts and not are_rising_numbers(dtype.categories)):
                 found.append(name)
         elif is_text(data[name]):
             found.append(name)
@@ -174,10 +170,8 @@ def _columns(
     found: dict[frozenset[tuple[Piece, int]], tuple[Piece, ...]] = {}
 
     def named(parts: Sequence[Part]) -> list[str]:
-        sizes = [len(pieces[part]) for part in parts]
-        limits.check_limit(
-            int(np.prod(sizes, dtype=float)), limits.TERM_COLUMNS, "columns in one term"
-        )
+        count = math.prod(len(pieces[part]) for part in parts)
+        limits.check_limit(count, limits.TERM_COLUMNS, "columns in one term")
         each = product(*(pieces[part] for part in parts))
         firsts = [found.setdefault(frozenset((x, xs.count(x)) for x in xs), xs) for xs in each]
         return [":".join(piece.name for piece in xs) for xs in firsts]
@@ -186,6 +180,8 @@ def _columns(
     margins: dict[str, list[str]] = {name: [] for name in terms}
     for name, parts in terms.items():
         coded = [part for part in parts if part.variable in categorical]
+        in_all = math.prod(len(pieces[part]) + (part.variable in categorical) for part in parts)
+        limits.check_limit(in_all, limits.VARIABLES, "columns in one term and its margins")
         for count in range(len(coded), 0, -1):
             for dropped in combinations(coded, count):
                 if rest := [part for part in parts if part not in dropped]:

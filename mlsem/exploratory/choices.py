@@ -72,11 +72,8 @@ def checked_rotation(
     for option, value in given.items():
         if value is not None and option in holds and not isinstance(value, bool | np.bool_):
             raise SemError(f"{option} must be True or False, not {value!r}.")
-        if (
-            value is None
-            or option in (*reads, "seed")
-            or (option in holds and value == holds[option])
-        ):
+        holds_anyway = option in holds and value == holds[option]
+        if value is None or option in (*reads, "seed") or holds_anyway:
             continue
         users = [other for other, (_, options) in _ROTATIONS.items() if option in options]
         raise SemError(f"{option} does not go with rotation='{name}'. It is for {listing(users)}.")
@@ -85,7 +82,8 @@ def checked_rotation(
         return default if given[option] is None else given[option]
 
     orthogonal = bool(orthogonal or given["orthogonal"])
-    factors, details = factor_names(n_factors, items), dict[str, Any]()
+    factors = factor_names(n_factors, items)
+    details: dict[str, Any] = {}
     if name == "geomin":
         details["epsilon"] = real_number("epsilon", setting("epsilon", 0.001), above=0)
     elif name in ("oblimin", "quartimin"):
@@ -126,8 +124,10 @@ def _target(
             require_columns(target.index.tolist(), items, "the target's index")
             target = target.loc[list(items)]
     try:
+        if np.iscomplexobj(target):
+            raise TypeError
         values = np.array(target, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise SemError("target must hold numbers, with NaN for a loading left open.") from None
     k = len(factors)
     if values.shape != (len(items), k) or np.isinf(values).any():

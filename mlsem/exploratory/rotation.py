@@ -58,7 +58,8 @@ class Rotation:
     def conditions(self, unrotated: Array, turn: Array) -> Array:
         """Return the k² equations that hold at a minimum (Archer and Jennrich 1973)."""
         loadings = self.weighted(unrotated) @ turn
-        products, gram = loadings.mT @ self.criterion(unrotated)(loadings)[1], turn.mT @ turn
+        products = loadings.mT @ self.criterion(unrotated)(loadings)[1]
+        gram = turn.mT @ turn
         if self.orthogonal:
             return np.triu(products - products.mT, 1) + np.tril(gram)
         return np.where(np.eye(turn.shape[-1]), np.linalg.inv(gram), products @ gram)
@@ -87,7 +88,8 @@ class Rotated:
     @cached_property
     def _arrangement(self) -> Array:
         """The signed permutation: most variance first, and each column summing above zero."""
-        turn, target = self.rotation.finished(self.unrotated, self.turn), self.rotation.target
+        turn = self.rotation.finished(self.unrotated, self.turn)
+        target = self.rotation.target
         loadings = self.unrotated @ turn
         signs = np.where(loadings.sum(0) < 0, -1.0, 1.0)
         if target is not None:  # it sets the order, and the sign wherever it is not zero
@@ -132,13 +134,15 @@ class Rotated:
 
     def _along(self, function: Callable[..., Array], changes: Array, turns: Array) -> Array:
         """Differentiate a function of the unrotated loadings and the turn, by complex steps."""
-        parts = [
-            function(
-                self.unrotated + 1j * _STEP * changes[run], self.turn + 1j * _STEP * turns[run]
-            ).imag
-            for run in chunks(len(changes), 8 * self.unrotated.size)
-        ]
-        return np.concatenate(parts).reshape(len(changes), -1) / _STEP
+        # Where a solution runs away, a change can be so large that the step must shrink with it.
+        steps = _STEP / np.maximum(np.abs(changes).max((1, 2)), 1)[:, None, None]
+        unrotated, turn = self.unrotated, self.turn
+        parts = []
+        for run in chunks(len(changes), 8 * unrotated.size):
+            step = 1j * steps[run]
+            moved = function(unrotated + step * changes[run], turn + step * turns[run])
+            parts.append(moved.imag / steps[run])
+        return np.concatenate(parts).reshape(len(changes), -1)
 
 
 def variance_explained(loadings: Array, phi: Array) -> Array:

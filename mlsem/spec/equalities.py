@@ -12,7 +12,7 @@ from mlsem.syntax.parser import parse
 from mlsem.syntax.source import Source
 from mlsem.syntax.statements import Relation, parameter_key
 
-_GROUP_SUFFIX = re.compile(r"(.*?)(?:\.g([0-9]{1,6}))?\s*", re.DOTALL)
+_GROUP_SUFFIX = re.compile(r"(.*)\.g([0-9]{1,6})", re.DOTALL)
 
 
 def equality_class(row: Parameter, roles: Roles) -> str:
@@ -85,8 +85,8 @@ def _release(copies: Sequence[Parameter], settings: Settings) -> None:
 
 
 def _tie_to(row: Parameter, target: str, groups: list[list[Parameter]]) -> None:
-    match = _GROUP_SUFFIX.fullmatch(target)
-    name, number = (match[1], int(match[2] or 1)) if match else (target, 1)
+    match = _GROUP_SUFFIX.fullmatch(target.rstrip())
+    name, number = (match[1], int(match[2])) if match else (target.rstrip(), 1)
     rows = groups[number - 1] if 1 <= number <= len(groups) else []
     other = rows[find_rows(name, rows, "equal()")[0]]
     other.label = other.label or "".join(target.split())

@@ -50,9 +50,9 @@ class Spec:
         roles = find_roles(relations, phantoms)
         if not roles.observed:
             raise SemError("The model has no observed variable. Write, say, 'f =~ x1 + x2 + x3'.")
-        _check_terms(terms, relations, roles, source)
         count = len(roles.observed) + len(roles.latent)
         limits.check_limit(count, limits.VARIABLES, "variables in the model")
+        _check_terms(terms, relations, roles, source)
         vars(self).update(
             source=source,
             relations=relations,
@@ -106,6 +106,7 @@ class Spec:
 def _check_terms(
     terms: dict[str, Term], relations: tuple[Relation, ...], roles: Roles, source: Source
 ) -> None:
+    predictors = {relation.rhs for relation in relations if relation.op == "~"}
     for name, term in terms.items():
         for factor in (part.variable for part in term.parts if part.variable in roles.latent):
             raise source.error(
@@ -114,8 +115,7 @@ def _check_terms(
                 "splines can be made only of observed variables. Use a scale score, or compare "
                 "groups.",
             )
-        predicts = any(r.op == "~" and r.rhs == name for r in relations)
-        if name in roles.endogenous or not predicts:
+        if name in roles.endogenous or name not in predictors:
             message = f"'{name}' is a term, which can only be a predictor, on the right of '~'."
             raise source.error(term.position, f"{message} Otherwise, add it as a column.")
 

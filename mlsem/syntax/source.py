@@ -27,6 +27,7 @@ _PLAIN |= {  # ligatures and full-width forms
     for code in (*range(0xFB00, 0xFB05), *range(0xFF01, 0xFF5F))
 }
 _BACKTICKED = re.compile(r"(`[^`\n]*`)")
+SURROGATE = re.compile(r"[\ud800-\udfff]")  # what is left of a byte that could not be decoded
 _CONTEXT = 70  # characters shown on each side of the caret
 
 
@@ -45,6 +46,10 @@ class Source:
             parts = _BACKTICKED.split(text)
             parts[::2] = [part.translate(_PLAIN) for part in parts[::2]]
             text = "".join(parts)
+            if undecoded := SURROGATE.search(text):
+                raise cls(SURROGATE.sub("?", text)).error(
+                    undecoded.start(), "This is no character. Read the model's file as UTF-8."
+                )
         return cls(text)
 
     def line_number(self, position: int) -> int:

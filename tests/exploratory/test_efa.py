@@ -133,3 +133,9 @@ def test_the_command(tmp_path, capsys):
     text = capsys.readouterr().out
     assert "suggests 3" in text and "22.897" in text and "f1 =~ x5" in text
     assert len(pd.read_csv(tmp_path / "s.csv")) == 301 and (tmp_path / "l.svg").exists()
+
+
+def test_a_rotation_is_differentiated_along_changes_of_any_size():
+    rotated = mlsem.efa(X, 3, rotation="promax")._rotated
+    changes = np.random.default_rng(0).normal(size=(2, 9, 3))
+    assert rotated.jacobian(changes * 1e70) / 1e70 == pytest.approx(rotated.jacobian(changes))

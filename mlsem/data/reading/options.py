@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from mlsem.arguments import several, whole_number
+from mlsem.arguments import several, texts, whole_number
 from mlsem.data.columns import require_columns
 from mlsem.errors import SemError
 
@@ -47,16 +47,22 @@ class File:
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
             raise SemError(f"path must be a file's name, not a {type(self.path).__name__}.")
+        for name in ("decimal", "encoding", "sheet"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise SemError(f"{name} must be text, not {value!r}.")
         if self.decimal not in (None, ".", ","):
             raise SemError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep)
         if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
             raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
         if self.header_line is not None:
-            whole_number("header_line", self.header_line, 1)
-        lines = frozenset(whole_number("drop_lines", n, 1) for n in several(self.drop_lines))
-        vars(self)["path"] = os.path.expanduser(self.path)
-        vars(self).update(sep=sep, drop_lines=lines, names=list(several(self.names)) or None)
+            vars(self)["header_line"] = whole_number("header_line", self.header_line, 1)
+        vars(self).update(
+            path=os.path.expanduser(self.path),
+            sep=sep,
+            drop_lines={whole_number("drop_lines", n, 1) for n in several(self.drop_lines)},
+            names=[str(name) for name in several(self.names)] or None,
+        )
 
     def __str__(self) -> str:
         return f"'{os.fspath(self.path)}'"
@@ -82,15 +88,27 @@ class DataFile(File):
     na: float | str | Sequence[float | str] | Mapping[str, Any] | None = None
     value_labels: bool | str | Sequence[str] = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.columns is not None:
+            vars(self)["columns"] = list(dict.fromkeys(texts("columns", self.columns)))
+        if isinstance(self.na, Mapping):
+            texts("na", self.na.keys())
+        else:
+            vars(self)["na"] = several(self.na)
+        if not isinstance(self.value_labels, bool):
+            vars(self)["value_labels"] = texts("value_labels", self.value_labels)
+
     def chosen(self, available: Sequence[str], optional: Iterable[str]) -> list[int]:
         """Return the places of the columns to read, with those `optional` ones that exist."""
         if isinstance(self.na, Mapping):
             require_columns(available, list(self.na), f"{self}, for na")
         if self.columns is None:
             return list(range(len(available)))
-        required = list(dict.fromkeys(several(self.columns)))
-        require_columns(available, required, str(self))
-        wanted = {*required, *optional}
+        require_columns(available, self.columns, str(self))
+        wanted = {*self.columns, *optional}
+        if wanted.isdisjoint(available):
+            raise SemError(f"No column of {self} is chosen. Leave columns out to read them all.")
         return [j for j, name in enumerate(available) if name in wanted]
 
 

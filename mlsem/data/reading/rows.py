@@ -36,11 +36,23 @@ def text_rows(file: File) -> Iterator[Rows]:
     piped = os.fspath(file.path) == "-"
     encoding = file.encoding or "utf-8"
     with open(0 if piped else file.path, encoding=encoding, closefd=not piped) as text:
-        head = [text.readline().removeprefix("\ufeff"), *itertools.islice(text, HEAD)]
+        lines = _clean_lines(text, file)
+        head = list(itertools.islice(lines, 1 + HEAD))
         judged = head[(file.header_line or 1) - 1 :]
         separator = file.sep or max(_SEPARATORS, key=lambda mark: _regularity(judged, mark))
-        rows = _kept(_split(itertools.chain(head, text), separator, file), file)
+        rows = _kept(_split(itertools.chain(head, lines), separator, file), file)
         yield Rows(rows, separator, all(line.startswith('"') for line in judged))
+
+
+def _clean_lines(lines: Iterable[str], file: File) -> Iterator[str]:
+    """Drop byte-order marks, and refuse a zero byte, at which pandas would cut a number short."""
+    for number, line in enumerate(lines, 1):
+        if "\0" in line and number not in file.drop_lines:  # type: ignore[operator]
+            raise SemError(
+                f"Line {number} of {file} has a zero byte, so the file is damaged or is not text. "
+                f"If it is UTF-16, set {option('encoding', 'utf-16-le')}."
+            )
+        yield line.replace("\ufeff", "")  # files that were joined have several
 
 
 def _fields(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -50,7 +50,7 @@ def _filled(fields: Sequence[str]) -> list[str]:
 def _header(head: list[Row], width: int, file: DataFile) -> tuple[list[str], list[Row]]:
     """Return the names, and the rows below them. Rows above them are titles."""
     if file.names is not None:
-        return [tidy(str(name)) for name in file.names], head[file.header_line is not None :]
+        return [tidy(name) for name in file.names], head[file.header_line is not None :]
     at = 0
     if file.header_line is None:
         at = _header_place([fields for _, fields in head], width)
@@ -88,12 +88,11 @@ def _further_headers(rows: Sequence[Row]) -> list[int]:
     rest = [fields for _, fields in rows[len(textual) : len(textual) + 20]]
     columns = itertools.zip_longest(*rest, fillvalue="")
     numeric = [2 * sum(map(is_number, column)) > len(rest) for column in columns]
-    return [
-        line
-        for line, fields in textual
-        if sum(x and cell.strip() not in MISSING for x, cell in zip(numeric, fields, strict=False))
-        > 1
-    ]
+
+    def count_words(fields: Sequence[str]) -> int:
+        return sum(cell.strip() not in MISSING for cell in itertools.compress(fields, numeric))
+
+    return [line for line, fields in textual if count_words(fields) > 1]
 
 
 def _aligned(names: list[str], head: Sequence[Row], width: int, quoted: bool) -> list[str]:
@@ -138,9 +137,7 @@ def _doubt_last_row(data: pd.DataFrame, file: DataFile) -> None:
     columns = [column for _, column in data.items() if column.dtype.kind in "fi"]
     for what in ("sum", "mean") if len(data) > 10 else ():
         pairs = [(c.iloc[-1], c.iloc[:-1].agg(what)) for c in columns if c.max() > c.min()]
-        matches = [
-            np.isclose(last, rest, rtol=1e-5) for last, rest in pairs if last and last == last
-        ]
+        matches = [np.isclose(last, rest, rtol=1e-5) for last, rest in pairs if abs(last) > 0]
         if sum(matches) > max(1, len(matches) / 2):
             line = int(data.index[-1])
             warn(

@@ -1,0 +1,48 @@
+"""Labels: the names of columns, and the values that name groups, clusters and levels."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_hashable
+
+from mlsem.errors import SemError
+from mlsem.linalg import Indices
+from mlsem.syntax.source import SURROGATE
+
+
+def require_names(axis: pd.Index, what: str) -> None:
+    """Refuse an axis whose labels are not single names."""
+    if axis.nlevels > 1:
+        raise SemError(f"There are several levels of names in {what}. Keep one, with droplevel().")
+    if axis.dtype == object and not all(map(is_hashable, axis)):
+        raise SemError(f"Each of {what} needs one name, not a list.")
+
+
+def require_decoded(labels: Iterable[Any], where: str) -> None:
+    """Refuse text that was read in the wrong encoding, which no table of results can hold."""
+    for label in labels:
+        if isinstance(label, str) and SURROGATE.search(label):
+            raise SemError(
+                f"{label!a} in {where} is not valid text. Read the file in its own encoding."
+            )
+
+
+def plain_label(value: Any) -> Any:
+    """Write 2.0 as 2, since a gap turns a column of integer codes into floats."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def label_codes(column: pd.Series) -> tuple[Indices, list[Any]]:
+    """Code a column's values in order of first appearance; missing and blank cells get -1."""
+    try:
+        codes, uniques = pd.factorize(column)
+    except TypeError:
+        raise SemError(f"Each cell of '{column.name}' must be one label, such as a word.") from None
+    labels = uniques.tolist()
+    kept = [not isinstance(label, str) or bool(label.strip()) for label in labels]
+    if not all(kept):
+        codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
+        labels = [label for label, keep in zip(labels, kept, strict=True) if keep]
+    return codes, [plain_label(label) for label in labels]
