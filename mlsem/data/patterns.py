@@ -23,6 +23,13 @@ def pattern_codes(absent: Mask) -> tuple[Indices, Indices, Indices]:
     return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
 
 
+def _filled_with_zeros(values: Array) -> tuple[Array, Mask]:
+    rows = np.column_stack([np.ones(len(values)), values])
+    absent = np.isnan(rows)
+    rows[absent] = 0
+    return rows, absent
+
+
 class Patterns:
     """Rows `z`, with zeros where `absent`. Each stands for `shares` cases, and is scaled so."""
 
@@ -37,25 +44,21 @@ class Patterns:
             members = (widths == width).nonzero()[0]
             slots = np.arange(counts[members].max())
             columns = np.argsort(~absent[members], axis=1, kind="stable")[:, : len(slots)]
-            self.batches.append(
-                (members, np.where(slots < counts[members, None], columns, size + slots))
-            )
+            padded = np.where(slots < counts[members, None], columns, size + slots)
+            self.batches.append((members, padded))
         self.padded_size = size + int(counts.max(initial=0))
 
     @classmethod
     def of_cases(cls, values: Array) -> "Patterns":
         """Keep one row for each case; `values` has NaN where missing."""
-        rows = np.column_stack([np.ones(len(values)), values])
-        absent = np.isnan(rows)
-        rows[absent] = 0
+        rows, absent = _filled_with_zeros(values)
         return cls(rows, absent, np.ones(len(rows)))
 
     @classmethod
     def compressed(cls, values: Array, weights: Array | None = None) -> "Patterns":
         """Replace a pattern's many rows by a few with the same sums of products."""
-        rows = np.column_stack([np.ones(len(values)), values])
-        absent, size = np.isnan(rows), rows.shape[1]
-        rows[absent] = 0
+        rows, absent = _filled_with_zeros(values)
+        size = rows.shape[1]
         shares = np.ones(len(rows)) if weights is None else weights.copy()
         rows *= np.sqrt(shares)[:, None]
         _, codes, counts = pattern_codes(absent)

@@ -26,9 +26,8 @@ def heat_maps(
     names = [style.plain(name) for name in next(iter(matrices.values())).columns]
     limit = float(np.fmax.reduce([least, *(x.abs().max().max() for x in matrices.values())])) or 1
     annotated = len(names) <= _MOST_ANNOTATED
-    side = np.clip(len(names) * (0.45 if annotated else 0.22), 2.5, 12) + 0.08 * max(
-        map(len, names)
-    )
+    margin = 0.08 * max(map(len, names))
+    side = np.clip(len(names) * (0.45 if annotated else 0.22), 2.5, 12) + margin
     figure, axes = style.panels(ax, len(matrices), side + 1.2, side + 0.6)
     ticks = range(0, len(names), 1 + len(names) // 70)
     digits = int(np.clip(2 - np.floor(np.log10(limit)), 0, 2)) if limit >= 0.05 else None

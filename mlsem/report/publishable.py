@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from mlsem.arguments import takes
 from mlsem.errors import SemError, require
 from mlsem.report import page
-from mlsem.report.diagram.graph import Content, dot_text, graphs
+from mlsem.report.diagram.dot import dot_text
+from mlsem.report.diagram.graph import Content, graphs
 from mlsem.report.plots import interval_plot
 from mlsem.report.results import Result, named_results
 from mlsem.report.tables import apa

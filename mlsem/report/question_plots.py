@@ -71,9 +71,8 @@ def effects(table: pd.DataFrame, standardized: bool, ax: "Axes | None") -> "Axes
         ax.plot(part["est"], heights, "o", color=_colour(i), label=_text(label))
     ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
     ax.set_yticks(range(len(names)), [style.plain(x).replace("->", "→") for x in names])
-    ax.set(
-        ylim=(len(names) - 0.5, -0.5), xlabel="Standardized effect" if standardized else "Effect"
-    )
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.set_xlabel("Standardized effect" if standardized else "Effect")
     if len(labels) > 1:
         ax.legend(frameon=False)
     return ax

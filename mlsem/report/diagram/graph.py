@@ -1,8 +1,8 @@
-"""What a diagram shows, taken from a table of parameters, and its export as DOT."""
+"""What a diagram shows, taken from a table of parameters."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -107,9 +107,8 @@ def _written(spec: Spec, content: Content) -> pd.DataFrame:
         for r in rows
     ]
     frame = pd.DataFrame(records, columns=["lhs", "op", "rhs", "group", "text"], dtype=object)
-    return frame.assign(
-        fixed=[r.value is not None for r in rows], zero=[r.value == 0 for r in rows]
-    )
+    fixed = [r.value is not None for r in rows]
+    return frame.assign(fixed=fixed, zero=[r.value == 0 for r in rows])
 
 
 def _estimated(result: Result, content: Content) -> pd.DataFrame:
@@ -152,30 +151,3 @@ def _graph(frame: pd.DataFrame, spec: Spec, content: Content, title: str) -> Gra
         elif content.variances and text:
             variances[lhs] = Edge(lhs, rhs, op, text, fixed)
     return Graph(title, nodes, frozenset(spec.latent), roles.endogenous, edges, variances)
-
-
-def dot_text(panels: list[Graph]) -> str:
-    """Write graphs in Graphviz's language, each as a cluster."""
-    lines = ["digraph model {", "  rankdir=LR;", '  fontname="Helvetica";']
-    lines += [f'  {part} [fontname="Helvetica", fontsize=10];' for part in ("node", "edge")]
-    for g, graph in enumerate(panels):
-        lines += [f"  subgraph cluster_{g} {{", f"    label={_quoted(graph.title)}; peripheries=0;"]
-        lines += [f"    {line}" for line in _statements(graph, g)]
-        lines.append("  }")
-    return "\n".join([*lines, "}", ""])
-
-
-def _statements(graph: Graph, g: int) -> Iterator[str]:
-    ids = {name: f"g{g}v{i}" for i, name in enumerate(graph.nodes)}
-    for name, text in graph.nodes.items():
-        shape = "ellipse" if name in graph.latent else "box"
-        yield f"{ids[name]} [label={_quoted(text)}, shape={shape}];"
-    for edge in (*graph.edges, *graph.variances.values()):
-        looks = ", dir=both, constraint=false" * (edge.op == "~~") + ", style=dashed" * edge.fixed
-        yield f"{ids[edge.source]} -> {ids[edge.target]} [label={_quoted(edge.text)}{looks}];"
-
-
-def _quoted(text: str) -> str:
-    """Quote a label, in which Graphviz would also expand backslashes and HTML entities."""
-    escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"}
-    return f'"{text.translate(str.maketrans(escapes))}"'

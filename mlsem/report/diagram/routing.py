@@ -103,8 +103,7 @@ def _ways(
 ) -> Iterator[tuple[float, Points]]:
     """Yield the curves that an edge might take, each with its cost. The best is the first."""
     source, target = placement.shapes[edge.source], placement.shapes[edge.target]
-    start = source.centre
-    end = target.centre
+    start, end = source.centre, target.centre
     sides = [placement.outward.get(n) for n in edge[:2]]
     if sides[0] and sides[0] == sides[1]:  # an arc outside the column, between the residuals
         ends = [residuals.get(name, placement.shapes[name]).rim(sides[0]) for name in edge[:2]]

@@ -82,6 +82,10 @@ def _measure_label(name: str) -> str:
     return f"Δ{_measure_label(base)}" if version == "diff" else _MEASURES.get(name, name)
 
 
+def _glossary(words: set[str]) -> str:
+    return "; ".join(f"{word} = {text}" for word, text in _TERMS.items() if word in words) + "."
+
+
 def cautioned(table: Table, results: Mapping[str, object]) -> Table:
     """Add to a table's note which of its models did not converge, or are improper."""
     cautions = [
@@ -120,8 +124,7 @@ def measures_table(results: Mapping[str, Measured], measures: str | Sequence[str
         + [_measure_cell(name, x[name]) if name in x else _EMPTY for x in values.values()]
         for name in names
     ]
-    notes = ["CI = confidence interval; LL = lower limit; UL = upper limit."]
-    notes *= any("_ci_" in name for name in names)
+    notes = [_glossary({"CI", "LL", "UL"})] if any("_ci_" in name for name in names) else []
     samples = {frozenset(x.spec.observed) for x in results.values() if isinstance(x, Result)}
     sizes = {series["ntotal"] for series in everything if "ntotal" in series}
     if len(samples) > 1 or len(sizes) > 1:
@@ -151,7 +154,7 @@ def tests_table(tests: pd.DataFrame) -> Table:
         for name, column in tests.select_dtypes("number").items()
         if column.notna().any()
     ]
-    notes = ["Each model is tested against the one to its left."] * ("chisq_diff" in tests)
+    notes = ["Each model is tested against the one to its left."] if "chisq_diff" in tests else []
     for note in tests.attrs.get("notes", ()):
         notes.append(note.replace("chisq_diff", "Δχ²").replace("chisq", "χ²"))
     headings = [("", "Measure"), *(("", str(model)) for model in tests.index)]
@@ -201,8 +204,7 @@ def side_by_side(
             rows.append([Cell(SECTIONS[row.section])])
         rows.append([Cell(row.name), *(column[i] for column in columns)])
     words = {word for _, heading in headings for word in heading.split()}
-    terms = "; ".join(f"{word} = {meaning}" for word, meaning in _TERMS.items() if word in words)
-    notes = [f"{terms}."] * bool(terms)
+    notes = [_glossary(words)] if words & _TERMS.keys() else []
     if any((spread(frame) == 0).any() for frame in series.values()):
         notes.append(f"A value with no {'SE' if 'SE' in words else 'SD'} is fixed.")
     if parameter_rows[-1].section == ":=" and any(group is not None for _, group in series):
@@ -226,11 +228,9 @@ def _columns(frame: pd.DataFrame, ci: bool, level: float, digits: int) -> dict[s
         if not frame["present"][i] or (errors[i] == 0 and name not in ("est", "std_all")):
             return _EMPTY
         value = frame[name][i]
-        return (
-            p_cell(value)
-            if name == "pvalue"
-            else cell(value, places[i] if name in in_units else digits)
-        )
+        if name == "pvalue":
+            return p_cell(value)
+        return cell(value, places[i] if name in in_units else digits)
 
     shown = in_units | {name: heading for name, heading in _UNITLESS.items() if name in frame}
     return {heading: [written(name, i) for i in frame.index] for name, heading in shown.items()}
@@ -238,15 +238,11 @@ def _columns(frame: pd.DataFrame, ci: bool, level: float, digits: int) -> dict[s
 
 def frame_table(frame: pd.DataFrame, title: str, note: str = "", digits: int = 3) -> Table:
     """Round any DataFrame. Its index is not shown, and "p" heads p-values."""
-    rows = [
-        [
-            Cell("" if value is None else str(value))
-            if not isinstance(value, float)
-            else p_cell(value)
-            if name in ("p", "Adjusted p")
-            else cell(value, digits)
-            for name, value in zip(frame.columns, record, strict=True)
-        ]
-        for record in frame.itertuples(index=False)
-    ]
+
+    def written(name: object, value: object) -> Cell:
+        if not isinstance(value, float):
+            return Cell("" if value is None else str(value))
+        return p_cell(value) if name in ("p", "Adjusted p") else cell(value, digits)
+
+    rows = [list(map(written, frame.columns, record)) for record in frame.itertuples(index=False)]
     return Table(title, [("", str(name)) for name in frame.columns], rows, note)
