@@ -42,6 +42,15 @@ def as_frame(data: object) -> pd.DataFrame:
     require_names(data.columns, "the data's columns")
     if not len(data):
         raise SemError("The data have no rows.")
+    return _in_native_order(data)
+
+
+def _in_native_order(data: pd.DataFrame) -> pd.DataFrame:
+    """Convert big-endian columns, as from NetCDF or FITS, which pandas cannot group or sort."""
+    for j, dtype in enumerate(data.dtypes.values):
+        if isinstance(dtype, np.dtype) and not dtype.isnative:
+            data = data.copy(deep=False)
+            data.isetitem(j, data.iloc[:, j].astype(dtype.newbyteorder()))
     return data
 
 

@@ -33,6 +33,12 @@ def test_a_cell_that_is_no_number_is_named(cell, ordered):
         mlsem.cfa(M, data, ordered=ordered)
 
 
+def test_big_endian_columns_are_read_and_left_as_they_are():
+    data = DATA.astype({"sex": ">f8", "x2": ">f8"})
+    assert chisq(mlsem.cfa(M, data, group="sex")) == chisq(mlsem.cfa(M, DATA, group="sex"))
+    assert data.sex.dtype == ">f8"
+
+
 def test_an_unused_column_of_lists_is_ignored_in_a_square_frame():
     data = DATA[["x1", "x2", "x3"]].head(4)
     fit = mlsem.sem("x1 ~ x2", data.assign(notes=objects([[1]] * 4)))
