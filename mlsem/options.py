@@ -68,7 +68,7 @@ class Options:
     bootstrap : int, optional
         The number of resamples for `se="bootstrap"`; 1,000 by default.
     n_jobs : int, optional
-        The number of processes for `se="bootstrap"`; -1 for all cores.
+        The number of processes for a bootstrap or a study; -1 for all cores.
     cluster : str, optional
         The column that holds each row's cluster, for cluster-robust errors and tests.
     sampling_weights : str, optional

@@ -73,7 +73,8 @@ def monte_carlo(plan: _Study) -> MonteCarlo:
 
     Every model is fitted to the same samples, by group if the population has groups. A sample
     depends only on `seed`, its size and its number, so the result is the same with any `n_jobs`
-    and on any back end of joblib. The options of `cfa` apply to all models.
+    and on any back end of joblib. The options of `cfa` apply to all models, but for clusters,
+    weights, `group_label` and the bootstrap, which are refused.
 
     Examples
     --------

@@ -15,9 +15,9 @@ import pandas as pd
 from mlsem import limits
 from mlsem.data.checks import check_independent, check_size, check_variation
 from mlsem.data.columns import check_values, numeric_matrix, require_columns
-from mlsem.data.frame import _codes as label_codes
 from mlsem.data.frame import choose_groups
 from mlsem.data.groups import centre
+from mlsem.data.labels import label_codes
 from mlsem.data.ordinal import as_numbers
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, listing

@@ -1,7 +1,7 @@
 """The result of `mlsem.invariance`."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import pandas as pd
 
@@ -75,10 +75,8 @@ class Invariance:
 
 
 def _ranked(fitted: Fitted, previous: Fitted) -> list[dict[str, float]]:
-    from statsmodels.stats.multitest import multipletests
-
-    rows = sorted(
-        strained_equalities(fitted, previous), key=lambda row: (row["pvalue"], -row["chisq"])
-    )
-    adjusted = multipletests([row["pvalue"] for row in rows], method="holm")[1] if rows else ()
-    return [row | {"pvalue_adjusted": p} for row, p in zip(rows, adjusted, strict=True)]
+    """Sort a step's tests by their p-values, and adjust those by Holm's method."""
+    rows = sorted(strained_equalities(fitted, previous), key=lambda x: (x["pvalue"], -x["chisq"]))
+    products = [row["pvalue"] * (len(rows) - k) for k, row in enumerate(rows)]
+    adjusted = accumulate(products, max)
+    return [row | {"pvalue_adjusted": min(p, 1.0)} for row, p in zip(rows, adjusted, strict=True)]

@@ -84,7 +84,7 @@ class Source:
 
         If `exact`, the normal draws have the population's moments exactly, with the divisor n.
         """
-        population, result = self.population, []
+        population, result = self.population, list[Array]()
         limits.check_limit(
             sum(sizes) * len(population.names), limits.SIMULATED, "cells to simulate"
         )
