@@ -42,6 +42,13 @@ def correlation(cov: Array) -> Array:
     return cov / outer(np.sqrt(diagonal(cov)))
 
 
+def covariance_root(cov: Array) -> Array:
+    """Return `R` with `R R' = cov`, for matrices that may be singular and in any units."""
+    roots, vectors = np.linalg.eigh(np.nan_to_num(correlation(cov), posinf=0, neginf=0))
+    sd = np.sqrt(diagonal(cov).clip(0))
+    return sd[..., None] * vectors * np.sqrt(roots.clip(0))[..., None, :]
+
+
 def submatrix(matrices: Array, indices: Indices) -> Array:
     """Select the same rows and columns."""
     return matrices.take(indices, -2).take(indices, -1)

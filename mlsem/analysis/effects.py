@@ -23,7 +23,7 @@ from mlsem.analysis.routes import (
     path_rows,
     reverse,
 )
-from mlsem.analysis.standardize import checked_kind
+from mlsem.analysis.standardize import checked_kind, unit_powers
 from mlsem.arguments import several
 from mlsem.data.codings import Piece, Pieces
 from mlsem.errors import SemError, listing, warn
@@ -52,10 +52,8 @@ def _slopes(model: Model, at: Any) -> tuple[Edges, dict[tuple[str, str], set[str
     for target, origin, row in path_rows(model):
         pieces = design.columns.get(origin, (Piece(origin, origin),))
         for i, piece in enumerate(pieces if origin != CONSTANT else ()):
-            name, others = (
-                piece.variable if piece.spline else piece.name,
-                pieces[:i] + pieces[i + 1 :],
-            )
+            name = piece.variable if piece.spline else piece.name
+            others = pieces[:i] + pieces[i + 1 :]
             weights = edges.setdefault(target, {}).setdefault(name, [])
             unknown = {x.variable for x in others} - at.keys()
             if unknown or piece.spline:
@@ -157,11 +155,7 @@ def _powers(model: Model, standardized: Any, effects: Sequence[_Effect]) -> Arra
     layout, kind = model.layout, checked_kind("all" if standardized is True else standardized)
     for name in {effect.cause for effect in effects} - layout.position.keys():
         raise SemError(f"'{name}' is only part of a term, so its effect cannot be standardized.")
-    powers = np.zeros(layout.size)
-    powers[layout.latent if kind == "lv" else slice(1, None)] = 0.5
-    if kind == "nox":
-        powers[layout.covariates] = 0
-    return powers
+    return unit_powers(layout, kind)
 
 
 def effects(

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlsem.analysis.interventions import covariance_root
 from mlsem.estimation.model import Model
-from mlsem.linalg import Array, chunks
+from mlsem.linalg import Array, chunks, covariance_root
 from mlsem.spec.table import build_table
 
 

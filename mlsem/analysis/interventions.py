@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from mlsem.analysis.routes import CONSTANT, Edges, Routes, design_of, path_rows
+from mlsem.analysis.background import Background, in_order
+from mlsem.analysis.routes import CONSTANT, Routes
 from mlsem.data.codings import Piece, Pieces
-from mlsem.errors import SemError, listing
-from mlsem.estimation.model import Model
-from mlsem.linalg import Array, correlation, diagonal
+from mlsem.errors import SemError
+from mlsem.linalg import Array, covariance_root
 from mlsem.spec.expansion import reachable
 
 # A monomial is a sorted product of covariates' pieces and of variables' disturbances, by name.
@@ -27,23 +27,11 @@ _NODES = 24
 _INTEGRATED = ""  # stands for the disturbances that a spline was integrated over
 
 
-def covariance_root(cov: Array) -> Array:
-    """Return `R` with `R R' = cov`, for matrices that may be singular and in any units."""
-    roots, vectors = np.linalg.eigh(np.nan_to_num(correlation(cov), posinf=0, neginf=0))
-    return (
-        np.sqrt(diagonal(cov).clip(0))[..., None] * vectors * np.sqrt(roots.clip(0))[..., None, :]
-    )
-
-
-def _by_name(piece: Piece) -> str:
-    return piece.name
-
-
 def _times(first: Polynomial, second: Polynomial) -> Polynomial:
     result: Polynomial = {}
     for (pieces, shocks), left in first.items():
         for (more, further), right in second.items():
-            key = tuple(sorted(pieces + more, key=_by_name)), tuple(sorted(shocks + further))
+            key = in_order(pieces + more), tuple(sorted(shocks + further))
             result[key] = result[key] + left * right if key in result else left * right
     return result
 
@@ -62,75 +50,6 @@ def _weighted(pairs: Sequence[tuple[Array, Array]]) -> Array:
     return _sum(parts)
 
 
-class Population:
-    """One group's paths and covariates."""
-
-    def __init__(self, model: Model, group: int) -> None:
-        self.model, self.design = model, design_of(model)
-        self.group, self.span = model.sample.groups[group], model.table.span(group)
-        self._sources = self.design.rows[group] if self.design.rows else {}
-        roles, self.edges = model.table.spec.roles, Edges()
-        # These keep the sample's distribution; the rest follow the model.
-        self.sampled = {*roles.covariates} | {
-            piece.variable
-            for piece in self.design.pieces
-            if piece.variable not in roles.observed
-            or (piece.spline and piece.variable not in roles.endogenous)
-        }
-        for target, origin, row in path_rows(model):
-            self.edges.setdefault(target, {})[origin] = [(row, 1.0)]
-        self.covariances = {
-            (row.lhs, row.rhs)[::order]: i
-            for i, row in enumerate(model.table.rows[self.span])
-            if row.op == "~~" and row.lhs not in self.sampled
-            for order in (1, -1)
-        }
-        self._means = {
-            tuple(sorted(self.design.columns.get(name, (Piece(name, name),)), key=_by_name)): mean
-            for name, mean in zip(model.sample.names, self.group.mean, strict=True)
-        }
-
-    @cached_property
-    def rows(self) -> Pieces:
-        """The values of the variables in the rows used."""
-        if self.group.cases is None:
-            raise SemError(
-                "This needs the covariates' rows, which the fit lacks. Set every covariate."
-            )
-        values = (self.group.cases.values + self.group.mean).T
-        return Pieces(dict(zip(self.model.sample.names, values, strict=True)) | {**self._sources})
-
-    @cached_property
-    def shares(self) -> Array:
-        """Each row's share in an average."""
-        cases, n = self.group.cases, self.group.n
-        return (np.ones(n) if cases is None or cases.weights is None else cases.weights) / n
-
-    def merge_rows(self, names: Iterable[str]) -> None:
-        """Keep one of each set of rows that agree in these variables."""
-        values = self.rows.values
-        table = np.column_stack([np.zeros(self.group.n), *(values[name] for name in names)])
-        _, firsts, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
-        self.shares = np.bincount(places.ravel(), self.shares).astype(float)
-        self.rows = Pieces({name: column[firsts] for name, column in values.items()})
-
-    def by_row(self, pieces: Sequence[Piece]) -> Any:
-        """Multiply pieces in each row."""
-        product = self.rows.product(pieces) if pieces else 1.0
-        if np.isnan(product).any():
-            names = listing(dict.fromkeys(piece.variable for piece in pieces))
-            raise SemError(f"This needs {names} in every row, but some are missing. Set {names}.")
-        return product
-
-    def average(self, coefficients: Array, pieces: tuple[Piece, ...]) -> Array:
-        """Average a coefficient times a product of pieces over the rows."""
-        if coefficients.shape[2] == 1 and (not pieces or pieces in self._means):
-            return coefficients * self._means[pieces] if pieces else coefficients
-        shares = self.by_row(pieces) * self.shares
-        shares = shares.sum(keepdims=True) if coefficients.shape[2] == 1 else shares
-        return coefficients @ shares[:, None]
-
-
 class Intervention:
     """Values for some variables, one for each setting, with the paths into those cut.
 
@@ -139,29 +58,29 @@ class Intervention:
 
     def __init__(
         self,
-        population: Population,
+        background: Background,
         settings: Mapping[str, Array],
         held: Sequence[str] = (),
         other: "Intervention | None" = None,
     ) -> None:
-        self.population, self.held, self.other = population, held, other
+        self.background, self.held, self.other = background, held, other
         self.settings = Pieces({name: x[None, :, None] for name, x in settings.items()})
-        self.cut = {*settings, *held, *population.sampled, *population.design.columns}
+        self.cut = {*settings, *held, *background.sampled, *background.design.columns}
         self._routes: dict[str, Routes] = {}
 
     def routes(self, name: str) -> Routes:
         """Return the routes into a variable."""
         if name not in self._routes:
-            self._routes[name] = Routes(self.population.edges, [name], self.cut)
+            self._routes[name] = Routes(self.background.edges, [name], self.cut)
         return self._routes[name]
 
     def ancestors(self, name: str) -> set[str]:
         """Return all that a variable depends on."""
-        population = self.population
+        background = self.background
         steps: dict[str, Iterable[str]] = {
-            x: origins for x, origins in population.edges.items() if x not in self.cut
+            x: origins for x, origins in background.edges.items() if x not in self.cut
         }
-        steps |= {x: [y.variable for y in xs] for x, xs in population.design.columns.items()}
+        steps |= {x: [y.variable for y in xs] for x, xs in background.design.columns.items()}
         return reachable([name], steps)
 
 
@@ -170,7 +89,7 @@ class World:
 
     def __init__(self, intervention: Intervention, values: Array) -> None:
         self.intervention, self.values = intervention, values
-        self.population = intervention.population
+        self.background = intervention.background
         self._variables: dict[str, Polynomial] = {}
         self._splines: dict[Any, list[Array]] = {}
 
@@ -182,7 +101,7 @@ class World:
                 self._check_linear(len(shocks) == 1)
                 shocks = ()
             if len(shocks) % 2 == 0:
-                average = self.population.average(coefficients, pieces)
+                average = self.background.average(coefficients, pieces)
                 parts.append(average * self._moment(shocks) if shocks else average)
         return _sum(parts)[..., 0]
 
@@ -194,7 +113,7 @@ class World:
         return _sum(
             self.values[:, row, None, None] * self._moment((*rest[:i], *rest[i + 1 :]))
             for i, second in enumerate(rest)
-            if (row := self.population.covariances.get((first, second))) is not None
+            if (row := self.background.covariances.get((first, second))) is not None
         )
 
     def variable(self, name: str) -> Polynomial:
@@ -213,7 +132,7 @@ class World:
             return {_NUMBER: _ONE}
         if name not in self.intervention.cut:
             return self.disturbance(name)
-        first, *others = self.population.design.columns.get(name, (Piece(name, name),))
+        first, *others = self.background.design.columns.get(name, (Piece(name, name),))
         result = self._piece(first)
         for piece in others:
             result = _times(result, self._piece(piece))
@@ -225,7 +144,7 @@ class World:
             return {_NUMBER: intervention.settings[piece]}
         if name in intervention.held:
             return self._other._piece(piece)
-        if name in self.population.sampled:
+        if name in self.background.sampled:
             return self.covariate(piece)
         return self.spline(piece) if piece.spline else self.variable(name)
 
@@ -257,7 +176,7 @@ class World:
         slopes: dict[tuple[str, ...], Array] = {}
         for (pieces, shocks), coefficients in variable.items():
             self._check_linear(len(shocks) < 2 and _INTEGRATED not in shocks)
-            slopes[shocks] = slopes.get(shocks, 0) + coefficients * self.population.by_row(pieces)
+            slopes[shocks] = slopes.get(shocks, 0) + coefficients * self.background.by_row(pieces)
         mean = slopes.pop((), 0 * _ONE)
         sd = np.sqrt(
             _sum(slopes[a] * slopes[b] * self._moment(a + b) for a in slopes for b in slopes)
@@ -282,13 +201,13 @@ class Individuals(World):
     ) -> None:
         super().__init__(intervention, values)
         self._rng, self._shape = rng, (len(values), count, 1)
-        shares = self.population.shares
+        shares = self.background.shares
         self._rows = rng.choice(len(shares), self._shape, p=shares)
         self._disturbances: dict[str, Array] = {}
 
     def simulate(self, name: str) -> Array:
         """Draw a variable's value, as `[draw, setting]`."""
-        covariances, cut = self.population.covariances, self.intervention.cut
+        covariances, cut = self.background.covariances, self.intervention.cut
         names = sorted(self.intervention.ancestors(name) - cut - {CONSTANT})
         rows = np.array([[covariances.get((a, b), -1) for a in names] for b in names])
         cov = np.where(rows < 0, 0, self.values[:, rows])
@@ -303,7 +222,7 @@ class Individuals(World):
 
     def covariate(self, piece: Piece) -> Polynomial:
         """Return the values in the rows that were drawn."""
-        return {_NUMBER: self.population.by_row([piece])[self._rows]}
+        return {_NUMBER: self.background.by_row([piece])[self._rows]}
 
     def spline(self, piece: Piece) -> Polynomial:
         """Evaluate a basis function at the values that were drawn."""

@@ -51,9 +51,7 @@ class Measurement:
 
 def thresholds_of(implied: Implied) -> dict[int, Array]:
     """Return each ordinal variable's thresholds, by its position among the observed ones."""
-    layout = implied.layout
-    rows = layout.threshold_rows
-    return {int(i) - 1: implied.values[rows[layout.cells.row[rows] == i]] for i in layout.ordinal}
+    return {int(i) - 1: implied.thresholds(i) for i in implied.layout.ordinal}
 
 
 def measurement_of(implied: Implied, roles: Roles, sample_mean: Array | None) -> Measurement:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mlsem import limits
-from mlsem.analysis.interventions import Individuals, Intervention, Population, World
+from mlsem.analysis.background import Background
+from mlsem.analysis.interventions import Individuals, Intervention, World
 from mlsem.analysis.routes import Question, check_names, design_of
 from mlsem.arguments import several
 from mlsem.data.columns import require_columns, row_name
@@ -127,27 +128,27 @@ class _Side:
         self.rows: set[int] = set()
         self.width = self.count + len(model.table.rows)
         for group in np.unique(settings.groups).tolist():
-            members, population = np.flatnonzero(settings.groups == group), Population(model, group)
-            base = None if other is None else Intervention(population, other.take(members).values)
-            intervention = Intervention(population, settings.take(members).values, held, base)
+            members, background = np.flatnonzero(settings.groups == group), Background(model, group)
+            base = None if other is None else Intervention(background, other.take(members).values)
+            intervention = Intervention(background, settings.take(members).values, held, base)
             self.parts.append((members, intervention))
-            needed, span = intervention.ancestors(outcome), population.span
+            needed, span = intervention.ancestors(outcome), background.span
             self.rows.update(
                 i
                 for i, row in enumerate(model.table.rows[span], span.start)
                 if (row.rhs if row.op == "=~" else row.lhs) in needed
             )
-            self._allow_for_splines(population, settings.values.keys() & (other or settings).values)
+            self._allow_for_splines(background, settings.values.keys() & (other or settings).values)
 
-    def _allow_for_splines(self, population: Population, fixed: set[str]) -> None:
+    def _allow_for_splines(self, background: Background, fixed: set[str]) -> None:
         """Prepare for a spline of an outcome, which is integrated for each setting and row."""
-        cut = Intervention(population, {name: np.zeros(1) for name in fixed})
-        upstream, design = cut.ancestors(self.outcome) - fixed, population.design
-        curved = {x.variable for x in design.pieces if x.spline} & (upstream - population.sampled)
+        cut = Intervention(background, {name: np.zeros(1) for name in fixed})
+        upstream, design = cut.ancestors(self.outcome) - fixed, background.design
+        curved = {x.variable for x in design.pieces if x.spline} & (upstream - background.sampled)
         if curved:
-            others = sorted((upstream & population.sampled) - design.columns.keys())
-            population.merge_rows(others)
-            points = self.count * len(population.shares)
+            others = sorted((upstream & background.sampled) - design.columns.keys())
+            background.merge_rows(others)
+            points = self.count * len(background.shares)
             advice = f"Use fewer settings, or also set {listing(curved)} or other covariates."
             limits.check_limit(
                 points, limits.INTEGRALS, "settings times rows to average a spline over", advice
@@ -157,7 +158,7 @@ class _Side:
     def __call__(self, values: Array, rng: np.random.Generator | None = None) -> Array:
         result = np.empty((len(values), self.count))
         for members, intervention in self.parts:
-            own = values[:, intervention.population.span]
+            own = values[:, intervention.background.span]
             result[:, members if len(self.parts) > 1 else slice(None)] = (
                 World(intervention, own).expected(self.outcome)
                 if rng is None
@@ -260,7 +261,7 @@ def typical_values(model: Model, values: Array, name: str, points: int | None) -
         )
         low, high = seen.mean() + np.array([-2, 2]) * seen.std()
     else:
-        seen = np.concatenate([Population(model, g).rows.values[name] for g in groups])
+        seen = np.concatenate([Background(model, g).rows.values[name] for g in groups])
         seen = seen[~np.isnan(seen)]
         low, high = seen.min(), seen.max()
         if len(distinct := np.unique(seen)) <= (2 if points else 3):

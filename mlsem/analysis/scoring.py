@@ -36,10 +36,8 @@ def bartlett(model: Measurement, values: Array) -> Scores:
     for level in model.levels[: 1 if model.thresholds else None]:
         part, at = score(model, level, values), level.factors
         if result is None:
-            mean, covs = (
-                np.full((k, len(values)), np.nan).T,
-                np.full((len(part.covs), k, k), np.nan),
-            )
+            mean = np.full((k, len(values)), np.nan).T
+            covs = np.full((len(part.covs), k, k), np.nan)
             result = Scores(mean, covs, part.pattern)
         result.mean[:, at], result.covs[:, at, at] = part.mean, diagonal(part.covs)
     assert result is not None

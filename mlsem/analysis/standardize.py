@@ -15,7 +15,7 @@ from mlsem.inference.uncertainty import Uncertainty
 from mlsem.linalg import Array, diagonal
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
-from mlsem.structure.layout import SCALE
+from mlsem.structure.layout import SCALE, Layout
 
 KINDS = ("all", "lv", "nox")
 
@@ -25,18 +25,17 @@ def checked_kind(kind: str) -> str:
     return choice("kind", re.sub(r"(?i)^std[._]", "", str(kind)), KINDS)
 
 
-def _scaled(implied: Implied, kind: str) -> Array:
-    """Mark with 1 the variables that this kind of solution standardizes."""
-    layout = implied.layout
-    scaled = np.zeros(layout.size)
-    scaled[layout.latent if kind == "lv" else slice(1, None)] = 1
+def unit_powers(layout: Layout, kind: str) -> Array:
+    """Return the power of each variable's variance that is its unit in this kind of solution."""
+    powers = np.zeros(layout.size)
+    powers[layout.latent if kind == "lv" else slice(1, None)] = 0.5
     if kind == "nox":
-        scaled[layout.covariates] = 0
-    return scaled
+        powers[layout.covariates] = 0
+    return powers
 
 
 def _units(implied: Implied, kind: str) -> Array:
-    cells, powers = implied.layout.cells, _scaled(implied, kind) / 2
+    cells, powers = implied.layout.cells, unit_powers(implied.layout, kind)
     total = cells.units(diagonal(implied.cov) ** powers)
     own = cells.units(np.abs(diagonal(implied.disturbances)) ** powers)
     if kind != "lv" and len(implied.layout.ordinal):  # a standardized response needs no scaling
@@ -60,7 +59,7 @@ def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind:
     table, cells = objective.model.table, objective.model.layout.cells
     jacobian = np.zeros((len(table.rows), table.n_free))
     for block, implied in zip(objective.blocks, groups, strict=True):
-        layout, powers = implied.layout, _scaled(implied, kind) / 2
+        layout, powers = implied.layout, unit_powers(implied.layout, kind)
         changes = np.zeros((len(cells), len(block.cells)))  # of the rows, in the free cells
         changes[block.rows, np.arange(len(block.rows))] = 1
         if layout.derives_variances:

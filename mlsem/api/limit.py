@@ -16,7 +16,8 @@ from mlsem.request import Request, prepare, with_data
 from mlsem.result.fit import Fit
 from mlsem.spec.spec import Spec
 from mlsem.studies.generation import Source
-from mlsem.studies.population import Size, written_products
+from mlsem.studies.population import Size
+from mlsem.studies.written import written_products
 
 AnalysisModel: TypeAlias = Spec | str | Fit | Mapping[str, Any]
 

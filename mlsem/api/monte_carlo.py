@@ -12,7 +12,8 @@ from mlsem.options import Options
 from mlsem.result.fit import Fit
 from mlsem.result.monte_carlo import MonteCarlo
 from mlsem.spec.spec import Spec
-from mlsem.studies.monte_carlo import Analysis, Experiment, nested_pairs
+from mlsem.studies.analysis import Analysis
+from mlsem.studies.monte_carlo import Experiment, nested_pairs
 from mlsem.studies.population import Size
 from mlsem.studies.runner import Runner, settled_seed
 from mlsem.studies.truth import true_values

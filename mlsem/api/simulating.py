@@ -8,14 +8,14 @@ import pandas as pd
 
 from mlsem.arguments import flag, takes
 from mlsem.errors import SemError, warn
-from mlsem.inference.score import require_optimum
+from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import quiet_numerics
 from mlsem.result.fit import Fit
 from mlsem.spec.spec import Spec
-from mlsem.studies import population
 from mlsem.studies.generation import Source
-from mlsem.studies.population import Population, Size
+from mlsem.studies.population import Population, Size, fitted_population, with_products
 from mlsem.studies.runner import settled_seed
+from mlsem.studies.written import written_population, written_products
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,17 +52,17 @@ def read_population(model: Spec | str | Fit, n: Size, standardized: bool) -> Pop
     """Take a population from its text, whose groups `n` may name, or from a fit."""
     if not isinstance(model, Fit):
         spec = model if isinstance(model, Spec) else Spec(model)
-        return population.written_population(spec.written or spec, n, standardized)
+        return written_population(spec.written or spec, n, standardized)
     if standardized:
         raise SemError("standardized=True is for a population in syntax. A fit has its variances.")
     require_optimum(model.fitted, "simulated data")
-    products = population.written_products(model.spec.written or model.spec)
+    products = written_products(model.spec.written or model.spec)
     design = model.fitted.model.sample.design
     for name in design.levels if design else ():
         raise SemError(
             f"The categorical predictor '{name}' cannot be simulated. Use groups for it."
         )
-    return population.with_products(population.fitted_population(model.fitted.solution), products)
+    return with_products(fitted_population(model.fitted.solution), products)
 
 
 def own_sizes(model: Spec | str | Fit, n: Size | None) -> Size:

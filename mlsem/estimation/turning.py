@@ -28,11 +28,9 @@ class Turning:
 
     def __init__(self, model: Model, group: int, means: Array, alone: Mask) -> None:
         self._layout = layout = model.layout
-        cells, self._means, self._index = (
-            layout.cells,
-            means,
-            model.table.index[model.table.span(group)],
-        )
+        cells = layout.cells
+        self._means = means
+        self._index = model.table.index[model.table.span(group)]
         self._intercepts = np.zeros(layout.size, np.intp)  # each variable's row
         self._intercepts[cells.row[cells.is_intercept]] = cells.is_intercept.nonzero()[0]
         self._follows = alone[self._index[self._intercepts]]

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mlsem.errors import SemError
 from mlsem.estimation.solution import Solution
 from mlsem.inference.baseline import baseline_df, baseline_solution, independence_statistic
 from mlsem.inference.chi_square import ChiSquare, corrected
@@ -108,10 +109,8 @@ class Fitted:
 
         They are what ML would give on complete, continuous data.
         """
-        settings, both = (
-            self.model.settings,
-            ((self.sandwich, self.df), (self._baseline, self.baseline.df)),
-        )
+        settings = self.model.settings
+        both = ((self.sandwich, self.df), (self._baseline, self.baseline.df))
         if self.model.incomplete:
             test, base = (completed_test(x.solution, df, self.saturated) for x, df in both)
         elif not settings.ordered:
@@ -121,6 +120,12 @@ class Fitted:
         else:
             return None
         return test, base
+
+
+def require_optimum(fitted: Fitted, what: str) -> None:
+    """Refuse to work from estimates that are not an optimum."""
+    if not fitted.solution.converged:
+        raise SemError(f"The estimation did not converge, so there are no {what}. See its warning.")
 
 
 def _statistics(sandwich: Sandwich) -> Array:

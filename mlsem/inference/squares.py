@@ -52,10 +52,8 @@ def latent_test(solution: Solution) -> ChiSquare:
             np.eye(len(implied)), arrangement.row[pairs], arrangement.column[pairs]
         )
         weights, gamma = point.information(entries), squares.gamma[pairs, pairs]
-        jacobian, pulls = (
-            term.plain_jacobian[pairs],
-            squares.weighted(term.whitened_jacobian)[pairs],
-        )
+        jacobian = term.plain_jacobian[pairs]
+        pulls = squares.weighted(term.whitened_jacobian)[pairs]
         weighted, spread = squares.n * (weights @ jacobian).T, gamma @ pulls
         trace, n_pairs = trace + float(np.vdot(weights, gamma)), n_pairs + len(gamma)
         parts.append([weighted @ jacobian, weighted @ spread, squares.n * pulls.T @ spread])

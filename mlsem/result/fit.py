@@ -10,7 +10,7 @@ from mlsem.analysis import residuals, standardize
 from mlsem.analysis.measures import fit_measures
 from mlsem.arguments import choice, whole_number
 from mlsem.errors import SemError
-from mlsem.inference.score import require_optimum
+from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
 from mlsem.report import frames, summary
 from mlsem.report.text import Text, parameter_sections, rsquare_block, warnings_block

@@ -14,8 +14,7 @@ from mlsem.errors import SemError, warn
 from mlsem.estimation.admissibility import unstable_loops
 from mlsem.estimation.model import Model
 from mlsem.estimation.solve import solve
-from mlsem.inference.fitted import Fitted
-from mlsem.inference.score import require_optimum
+from mlsem.inference.fitted import Fitted, require_optimum
 from mlsem.linalg import Array, Mask
 from mlsem.report.frames import wald_columns
 from mlsem.result.asking import Asking

@@ -8,7 +8,7 @@ import pandas as pd
 from mlsem.analysis.standardize import with_defined
 from mlsem.arguments import real_number, texts, whole_number
 from mlsem.errors import SemError, warn
-from mlsem.inference.score import require_optimum
+from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import quiet_numerics
 from mlsem.report import frames
 from mlsem.result.base import FitBase

@@ -11,7 +11,7 @@ from mlsem.analysis.scoring import Scorer
 from mlsem.arguments import flag
 from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
-from mlsem.inference.score import require_optimum
+from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
 from mlsem.report import frames
 from mlsem.result.base import FitBase

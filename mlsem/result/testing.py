@@ -8,7 +8,9 @@ import pandas as pd
 from mlsem.analysis.modindices import modification_indices
 from mlsem.arguments import texts
 from mlsem.errors import SemError
-from mlsem.inference.score import ScoreTests, equalities, named_releases, require_optimum
+from mlsem.inference.fitted import require_optimum
+from mlsem.inference.releases import equalities, named_releases
+from mlsem.inference.score import ScoreTests
 from mlsem.inference.wald import wald_test
 from mlsem.linalg import quiet_numerics
 from mlsem.report import frames

@@ -143,6 +143,10 @@ class Implied:
         """The covariances of the observed variables."""
         return self.cov[..., self.layout.observed, self.layout.observed]
 
+    def thresholds(self, variable: int) -> Array:
+        """Return the points at which a variable's latent response is cut."""
+        return self.values[..., self.layout.thresholds_of(variable)]
+
     def _origins(self, selection: Selection) -> Array:
         origins = self.effects.take(selection.origins, -2)
         if selection.pivots is not None:

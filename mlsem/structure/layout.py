@@ -103,6 +103,10 @@ class Layout:
             self.scale_rows = np.array([where[name, "~*~", name] for name in names])
             self.derives_variances = rows[self.variance_rows[0]].given
 
+    def thresholds_of(self, variable: int) -> Indices:
+        """Return the rows of one variable's thresholds, in order."""
+        return self.threshold_rows[self.cells.row[self.threshold_rows] == variable]
+
     def positions(self, names: Iterable[str]) -> Indices:
         """Return the places of the variables with these names."""
         return np.array([self.position[name] for name in names], np.intp)

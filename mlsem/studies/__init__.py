@@ -1,1 +1,1 @@
-"""Work that fits a model many times: bootstrap, invariance, profile likelihood."""
+"""Work that fits a model many times: bootstrap, invariance, profiles, simulation and power."""

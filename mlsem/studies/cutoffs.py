@@ -10,9 +10,10 @@ from mlsem.errors import SemError
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import cases_of
 from mlsem.linalg import Array, Mask
+from mlsem.studies.analysis import Analysis
 from mlsem.studies.generation import ObservedGaps, PerVariable, Source
 from mlsem.studies.intervals import percentiles
-from mlsem.studies.monte_carlo import Analysis, Experiment, Outcomes
+from mlsem.studies.monte_carlo import Experiment, Outcomes
 from mlsem.studies.performance import Columns, average
 from mlsem.studies.population import fitted_population
 

@@ -97,7 +97,7 @@ class Source:
             values += stratum.means[population.layout.observed]
             _multiply(population, stratum, values)
             for i in population.layout.ordinal:
-                values[:, i - 1] = stratum.thresholds(i).searchsorted(values[:, i - 1])
+                values[:, i - 1] = stratum.implied.thresholds(i).searchsorted(values[:, i - 1])
             if self.gaps:
                 values[self.gaps.draw(g, values, rng)] = np.nan
                 _blank_products(population, values)

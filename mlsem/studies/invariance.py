@@ -9,7 +9,8 @@ from mlsem.analysis.measures import fit_measures
 from mlsem.estimation.rescaling import marker_rows
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import compare
-from mlsem.inference.score import Release, ScoreTests
+from mlsem.inference.releases import Release
+from mlsem.inference.score import ScoreTests
 from mlsem.spec.equalities import equality_class
 
 

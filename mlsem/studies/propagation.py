@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from mlsem.analysis.interventions import covariance_root
 from mlsem.analysis.routes import Question
 from mlsem.inference.fitted import Fitted
-from mlsem.linalg import Array
+from mlsem.linalg import Array, covariance_root
 
 _STEP = 1e-3  # in standard errors
 

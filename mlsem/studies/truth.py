@@ -102,8 +102,8 @@ class _Match:
         values, is_scale = layout.read(paths, disturbances), cells.outside == SCALE
         values[is_scale] = _given(self._cov, layout.covariates)[cells.column[is_scale]] ** -0.5
         for i in layout.ordinal:
-            rows = layout.threshold_rows[cells.row[layout.threshold_rows] == i]
-            cuts = self._stratum.thresholds(self._places[i])
+            rows = layout.thresholds_of(i)
+            cuts = self._stratum.implied.thresholds(self._places[i])
             values[rows] = cuts if len(cuts) == len(rows) else np.nan
         return values
 
