@@ -5,6 +5,7 @@ A subcommand's parser sets `run`, a function of the parsed arguments that prints
 
 import argparse
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -149,6 +150,22 @@ def add_file_options(parser: argparse.ArgumentParser, matrix: bool = True) -> No
 def given(arguments: argparse.Namespace, *options: str) -> dict[str, Any]:
     """Return those of the options that the user gave, as keyword arguments."""
     return {name: x for name in options if (x := getattr(arguments, name, None)) is not None}
+
+
+def in_flags(message: object) -> str:
+    """Spell the options in a message as a command takes them. A quoted model stays as it is."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match[1], match[2].strip("'")
+        if name not in _OPTIONS or (name, value) == ("ordered", "False"):
+            return match[0]
+        option = name.replace("_", "-")
+        if _OPTIONS[name][1] is _SWITCH:
+            return f"--no-{option}" if value == "False" else f"--{option}"
+        return f"--{option} {'all' if value == 'True' else value}"
+
+    first, *rest = str(message).split("\n")
+    return "\n".join([re.sub(r"(?<![\w'])(\w+)=('[\w.]+'|True|False)", flag, first), *rest])
 
 
 def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import mlsem
 from mlsem.cli import comparing, efa, fitting
-from mlsem.cli.arguments import Commands
+from mlsem.cli.arguments import Commands, in_flags
 
 REFUSED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -65,7 +65,7 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"mlsem: warning: {message}", file=sys.stderr)
+    print(f"mlsem: warning: {in_flags(message)}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -82,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = arguments.run(arguments) or 0
         sys.stdout.flush()
     except mlsem.SemError as error:
-        print(f"mlsem: error: {error}", file=sys.stderr)
+        print(f"mlsem: error: {in_flags(error)}", file=sys.stderr)
         return REFUSED
     except BrokenPipeError:  # as in `mlsem fit ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -220,3 +220,12 @@ def test_a_pipeline_needs_only_the_core_install(run):
     done = subprocess.run(command, input=Path("data.csv").read_bytes(), capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"85.306" in done.stdout
+
+
+def test_messages_spell_options_as_flags(run):
+    data = pd.read_csv("data.csv")
+    data.assign(x1=data.x1.mask(data.index < 3)).to_csv("gaps.csv", index=False)
+    assert "set --missing fiml." in run("fit model.lav gaps.csv").err
+    assert (
+        "--ranks does not go with MLR" in run("fit model.lav data.csv --ranks --estimator MLR").err
+    )
