@@ -5,12 +5,12 @@ A subcommand's parser sets `run`, a function of the parsed arguments that prints
 
 import argparse
 import os
-import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
+from mlsem.cli.flags import FILE_FLAGS, FIT_FLAGS, count, names, names_or_all
 from mlsem.cli.output import NOT_CONVERGED, Output, add_output_options, check_outputs, emit
 from mlsem.data.files import read_matrix, read_table, read_text
 from mlsem.data.reading.options import DataFile, File
@@ -31,73 +31,6 @@ else:
     Commands = Any
 
 
-def names(text: str) -> list[str]:
-    """Split a comma-separated list."""
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def count(text: str) -> int:
-    """Read a whole number of at least 1."""
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of at least 1")
-    return int(text)
-
-
-def _lines(text: str) -> list[int]:
-    """Read the likes of "2,5-7"."""
-    spans = [[count(end) for end in part.split("-", 1)] for part in names(text)]
-    return [line for span in spans for line in range(min(span), max(span) + 1)]
-
-
-def names_or_all(text: str) -> bool | list[str]:
-    """Split a list, or return True for "all"."""
-    return text == "all" or names(text)
-
-
-_SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-_LIST: dict[str, Any] = {"type": names, "action": "extend", "metavar": "A,B"}
-_COLUMN: dict[str, Any] = {"metavar": "COLUMN"}
-_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
-    "meanstructure": ("model the means too", _SWITCH),
-    "std_lv": ("scale factors by unit variance, not by their first loading", _SWITCH),
-    "orthogonal": ("fix the covariances among factors to 0", _SWITCH),
-    "effect_coding": ("make each factor's loadings average 1", _SWITCH),
-    "fixed_x": ("take the covariates' moments as given (default: yes)", _SWITCH),
-    "estimator": ("ML (default), MLM, MLMV, MLR, WLSMV, ULSMV, DWLS, ULS, WLS or GLS", {}),
-    "missing": ("listwise (default), fiml, ml.x or pairwise", {}),
-    "ordered": ("the ordinal items, or 'all'", {"type": names_or_all, "metavar": "A,B"}),
-    "parameterization": ("delta (default) or theta", {}),
-    "ranks": ("fit Spearman correlations", _SWITCH),
-    "information": ("expected or observed", {}),
-    "likelihood": ("normal (default) or wishart", {}),
-    "se": ("standard, robust, bootstrap or none", {}),
-    "bootstrap": ("the number of resamples for --se bootstrap", {"type": int, "metavar": "N"}),
-    "n_jobs": ("the number of processes for --se bootstrap", {"type": int, "metavar": "N"}),
-    "group": ("the column of groups", _COLUMN),
-    "group_label": ("the groups to use, in order", _LIST),
-    "group_equal": ("classes held equal across groups, such as loadings,intercepts", _LIST),
-    "group_partial": ("parameters exempt from --group-equal, such as 'x3~1'", _LIST),
-    "cluster": ("the column of clusters", _COLUMN),
-    "sampling_weights": ("the column of sampling weights", _COLUMN),
-    "seed": ("make random work repeatable", {"type": int, "metavar": "N"}),
-}
-_FILE_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
-    "na": ("codes for missing values, such as -99 or -99,-98", _LIST | {"metavar": "CODES"}),
-    "sep": ("the separator: a character, 'tab' or 'space' (default: found)", {}),
-    "decimal": ("the decimal mark, . or , (default: found)", {"metavar": "MARK"}),
-    "encoding": ("such as cp1252 or utf-16 (default: utf-8)", {}),
-    "sheet": ("the sheet of a workbook", {"metavar": "NAME"}),
-    "header_line": ("the line of names, from 1 (default: found)", {"type": count, "metavar": "N"}),
-    "drop_lines": (
-        "lines to leave out, such as 2,300-303",
-        _LIST | {"type": _lines, "metavar": "N,N"},
-    ),
-    "names": ("the columns' names, if the file has none", _LIST),
-    "value_labels": (
-        "SPSS or Stata columns to read by their labels, as ordered categories, or 'all'",
-        {"type": names_or_all, "metavar": "A,B"},
-    ),
-}
 MODEL_HELP = "a file in lavaan's syntax, or the syntax itself in quotes"
 DATA_HELP = "a .csv or other text file, .xlsx, .sav, .dta or .parquet; - for standard input"
 _STATUSES = "exit status: 0 done, 1 input refused, 2 wrong usage, 3 not converged"
@@ -135,13 +68,13 @@ def add_model_and_data(parser: argparse.ArgumentParser) -> None:
 def add_fit_options(parser: argparse.ArgumentParser, without: Sequence[str] = ()) -> None:
     """Add `--growth` and the options of `mlsem.sem`, with `-` for `_`, but for those `without`."""
     growth = {"growth": ("use the defaults of a growth model", {"action": "store_true"})}
-    _add(parser.add_argument_group("model and estimation"), growth | _OPTIONS, without)
+    _add(parser.add_argument_group("model and estimation"), growth | FIT_FLAGS, without)
 
 
 def add_file_options(parser: argparse.ArgumentParser, matrix: bool = True) -> None:
     """Add the options of `mlsem.read_data` and, if DATA may be a `matrix`, `--sample-nobs`."""
     group = parser.add_argument_group("reading DATA")
-    _add(group, _FILE_OPTIONS, ())
+    _add(group, FILE_FLAGS, ())
     if matrix:
         text = "DATA is a covariance matrix of N cases: a square or a lower triangle"
         group.add_argument("--sample-nobs", type=count, metavar="N", help=text)
@@ -152,25 +85,9 @@ def given(arguments: argparse.Namespace, *options: str) -> dict[str, Any]:
     return {name: x for name in options if (x := getattr(arguments, name, None)) is not None}
 
 
-def in_flags(message: object) -> str:
-    """Spell the options in a message as a command takes them. A quoted model stays as it is."""
-
-    def flag(match: re.Match[str]) -> str:
-        name, value = match[1], match[2].strip("'")
-        if name not in _OPTIONS or (name, value) == ("ordered", "False"):
-            return match[0]
-        option = name.replace("_", "-")
-        if _OPTIONS[name][1] is _SWITCH:
-            return f"--no-{option}" if value == "False" else f"--{option}"
-        return f"--{option} {'all' if value == 'True' else value}"
-
-    first, *rest = str(message).split("\n")
-    return "\n".join([re.sub(r"(?<![\w'])(\w+)=('[\w.]+'|True|False)", flag, first), *rest])
-
-
 def fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the options of the fit that the user gave."""
-    return given(arguments, *_OPTIONS)
+    return given(arguments, *FIT_FLAGS)
 
 
 def read_model(argument: str) -> Spec:
@@ -190,7 +107,7 @@ def read_cases(
     optional: Iterable[str] = (),
 ) -> pd.DataFrame:
     """Read DATA's `columns`, or all, and check the outputs. The index holds the file's lines."""
-    file = DataFile(arguments.data, columns=columns, **given(arguments, *_FILE_OPTIONS))
+    file = DataFile(arguments.data, columns=columns, **given(arguments, *FILE_FLAGS))
     data = read_table(file, optional)
     check_outputs(arguments)
     return data
@@ -202,7 +119,7 @@ def read_input(arguments: argparse.Namespace, *specs: Spec) -> dict[str, Any]:
     if getattr(arguments, "sample_nobs", None):
         for name in given(arguments, "na", "value_labels"):
             raise SemError(f"--{name.replace('_', '-')} does not go with --sample-nobs.")
-        matrix = read_matrix(File(arguments.data, **given(arguments, *_FILE_OPTIONS)))
+        matrix = read_matrix(File(arguments.data, **given(arguments, *FILE_FLAGS)))
         check_outputs(arguments)
         return {"sample_cov": matrix, "sample_nobs": arguments.sample_nobs, **options}
     columns = [name for spec in specs for name in spec.variables]

@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 
 import mlsem
 from mlsem.cli import comparing, efa, fitting
-from mlsem.cli.arguments import Commands, in_flags
+from mlsem.cli.arguments import Commands
+from mlsem.cli.flags import in_flags
 
 REFUSED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import mlsem
+from mlsem.cli.flags import in_flags
 from mlsem.errors import SemError
 from mlsem.report import page
 from mlsem.report.output import PICTURES, check_output, save_figure, write_whole
@@ -114,7 +115,8 @@ def _printed(arguments: argparse.Namespace, output: Output) -> str:
             frame = frame.rename_axis("name").reset_index(name="value")
         return frame.to_csv(index=False, lineterminator="\n")
     if arguments.format == "json":
-        content = {"converged": output.converged, **output.facts, "warnings": list(output.warnings)}
+        content = {"converged": output.converged, **output.facts}
+        content["warnings"] = [in_flags(warning) for warning in output.warnings]
         content |= {name: output.frames[name]() for name in names}
         return json.dumps(_plain(content), indent=1, allow_nan=False, default=str)
     return table.written(output.tables(), arguments.format)

@@ -1,0 +1,90 @@
+"""The options of a fit and of a file, as a command takes them."""
+
+import argparse
+import re
+from typing import Any
+
+
+def names(text: str) -> list[str]:
+    """Split a comma-separated list."""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def count(text: str) -> int:
+    """Read a whole number of at least 1."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of at least 1")
+    return int(text)
+
+
+def _lines(text: str) -> list[int]:
+    """Read the likes of "2,5-7"."""
+    spans = [[count(end) for end in part.split("-", 1)] for part in names(text)]
+    return [line for span in spans for line in range(min(span), max(span) + 1)]
+
+
+def names_or_all(text: str) -> bool | list[str]:
+    """Split a list, or return True for "all"."""
+    return text == "all" or names(text)
+
+
+_SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+_LIST: dict[str, Any] = {"type": names, "action": "extend", "metavar": "A,B"}
+_COLUMN: dict[str, Any] = {"metavar": "COLUMN"}
+FIT_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "meanstructure": ("model the means too", _SWITCH),
+    "std_lv": ("scale factors by unit variance, not by their first loading", _SWITCH),
+    "orthogonal": ("fix the covariances among factors to 0", _SWITCH),
+    "effect_coding": ("make each factor's loadings average 1", _SWITCH),
+    "fixed_x": ("take the covariates' moments as given (default: yes)", _SWITCH),
+    "estimator": ("ML (default), MLM, MLMV, MLR, WLSMV, ULSMV, DWLS, ULS, WLS or GLS", {}),
+    "missing": ("listwise (default), fiml, ml.x or pairwise", {}),
+    "ordered": ("the ordinal items, or 'all'", {"type": names_or_all, "metavar": "A,B"}),
+    "parameterization": ("delta (default) or theta", {}),
+    "ranks": ("fit Spearman correlations", _SWITCH),
+    "information": ("expected or observed", {}),
+    "likelihood": ("normal (default) or wishart", {}),
+    "se": ("standard, robust, bootstrap or none", {}),
+    "bootstrap": ("the number of resamples for --se bootstrap", {"type": int, "metavar": "N"}),
+    "n_jobs": ("the number of processes for --se bootstrap", {"type": int, "metavar": "N"}),
+    "group": ("the column of groups", _COLUMN),
+    "group_label": ("the groups to use, in order", _LIST),
+    "group_equal": ("classes held equal across groups, such as loadings,intercepts", _LIST),
+    "group_partial": ("parameters exempt from --group-equal, such as 'x3~1'", _LIST),
+    "cluster": ("the column of clusters", _COLUMN),
+    "sampling_weights": ("the column of sampling weights", _COLUMN),
+    "seed": ("make random work repeatable", {"type": int, "metavar": "N"}),
+}
+FILE_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "na": ("codes for missing values, such as -99 or -99,-98", _LIST | {"metavar": "CODES"}),
+    "sep": ("the separator: a character, 'tab' or 'space' (default: found)", {}),
+    "decimal": ("the decimal mark, . or , (default: found)", {"metavar": "MARK"}),
+    "encoding": ("such as cp1252 or utf-16 (default: utf-8)", {}),
+    "sheet": ("the sheet of a workbook", {"metavar": "NAME"}),
+    "header_line": ("the line of names, from 1 (default: found)", {"type": count, "metavar": "N"}),
+    "drop_lines": (
+        "lines to leave out, such as 2,300-303",
+        _LIST | {"type": _lines, "metavar": "N,N"},
+    ),
+    "names": ("the columns' names, if the file has none", _LIST),
+    "value_labels": (
+        "SPSS or Stata columns to read by their labels, as ordered categories, or 'all'",
+        {"type": names_or_all, "metavar": "A,B"},
+    ),
+}
+
+
+def in_flags(message: object) -> str:
+    """Spell the options in a message as a command takes them. A quoted model stays as it is."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match[1], match[2].strip("'")
+        if name not in FIT_FLAGS or (name, value) == ("ordered", "False"):
+            return match[0]
+        option = name.replace("_", "-")
+        if FIT_FLAGS[name][1] is _SWITCH:
+            return f"--no-{option}" if value == "False" else f"--{option}"
+        return f"--{option} {'all' if value == 'True' else value}"
+
+    first, *rest = str(message).split("\n")
+    return "\n".join([re.sub(r"(?<![\w'])(\w+)=('[\w.]+'|True|False)", flag, first), *rest])
