@@ -18,8 +18,13 @@ SUITES = {
     "scales": "scales",
     "questions": "questions",
     "files": "files",
+    "monte_carlo": "studies",
+    "partitions": "studies",
 }
-STUDIES = {
+STUDIES = {  # these print tables of their own
+    "features": "features",
+    "commands": "commands",
+    "scaling": "scaling",
     "agreement": "agreement",
     "hard": "agreement",
     "coverage": "coverage",

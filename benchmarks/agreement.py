@@ -27,6 +27,15 @@ OPTIONS: list[dict[str, Any]] = [
     {"estimator": "GLS"},
     {"ordered": True},
     {"ordered": True, "parameterization": "theta", "missing": "pairwise"},
+    {"orthogonal": True, "fixed_x": False},
+    {"group": "g", "estimator": "MLR", "std_lv": True, "group_equal": ["loadings", "residuals"]},
+    {"group": "g", "missing": "fiml", "group_equal": ["loadings"]},
+    {"group": "g", "ordered": True},
+    {"estimator": "ULS"},
+    {"estimator": "DWLS", "ordered": False},
+    {"estimator": "WLS"},
+    {"estimator": "ULSMV", "ordered": True},
+    {"estimator": "WLSM", "ordered": True, "std_lv": True},
 ]
 HARD: dict[str, dict[str, Any]] = {
     "n = 50": {"n": 50},
@@ -64,7 +73,9 @@ def random_job(
     data = pd.DataFrame(values, columns=[f"y{j}" for j in range(len(owner))])
     lines = [f"f{f} =~ {' + '.join(data.columns[owner == f])}" for f in range(len(sizes))]
     extras = ["f1 ~ f0", "f0 + f1 ~ x1 + x2", f"y1 ~~ y{sizes[0] + 1}", f"f0 =~ y{len(owner) - 1}"]
-    lines += [line for line in extras if rng.random() < 0.35]
+    extras += ["f0 =~ a*y1 + b*y2; ratio := a / b", "y1 ~~ v*y1; y2 ~~ w*y2; v == w^2"]
+    odds = [0.35] * 5 + [0 if options.get("ordered") or "group" in options else 0.1]
+    lines += [line for line, chance in zip(extras, odds, strict=True) if rng.random() < chance]
     data = with_gaps(data, 0.08, seed) if "missing" in options else data
     design = {"g": np.arange(n) % 2, "c": np.arange(n) // 4, "w": rng.uniform(0.5, 2, n)}
     return Job(str(seed), "\n".join(lines), data.assign(x1=x[:, 0], x2=x[:, 1], **design), options)
@@ -83,11 +94,11 @@ def _outcome(job: Job, answer: dict[str, Any]) -> str:
     return "same" if abs(gap) < 0.01 else "mlsem lower" if gap < 0 else "lavaan lower"
 
 
-def agreement(count: int = 320) -> None:
+def agreement(count: int = 500) -> None:
     """Compare estimates, errors and fit measures across estimators, and list every difference."""
     jobs = [random_job(seed, OPTIONS[seed % len(OPTIONS)]) for seed in range(count)]
-    tally: Counter[str] = Counter()
-    for job, answer in zip(jobs, run_lavaan(jobs, ("estimates", "fit_measures")), strict=True):
+    tally, reports = Counter[str](), ("estimates", "standardized", "fit_measures")
+    for job, answer in zip(jobs, run_lavaan(jobs, reports), strict=True):
         outcome = _outcome(job, answer)
         found = disagreements(job, job.fit(), answer) if outcome == "same" else [outcome]
         lines = [line for line in found if not line.startswith(EXPLAINED)]
@@ -103,4 +114,4 @@ def hard(count: int = 100) -> None:
         jobs = [random_job(seed, {}, **settings) for seed in range(count)]
         outcomes = list(map(_outcome, jobs, run_lavaan(jobs, ["fit_measures"])))
         lost = [job.name for job, x in zip(jobs, outcomes, strict=True) if "lavaan" in x]
-        print(name, dict(Counter(outcomes).most_common()), "seeds that lavaan wins:", *lost)
+        print(name, dict(Counter(outcomes).most_common()), "lavaan wins:", *lost, flush=True)

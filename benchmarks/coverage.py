@@ -69,10 +69,8 @@ def _rank_data(rng: np.random.Generator, n: int, kind: str) -> pd.DataFrame:
 def rank_coverage(replications: int = 2000, n: int = 300) -> None:
     """Compare `ranks=True` with plain ML on ranked columns. The truth is from 2 million rows."""
     warnings.simplefilter("ignore", mlsem.SemWarning)
-    rows, columns = (
-        [1, 6],
-        ["loading", "path", "standardized loading", "standardized path", "test keeps"],
-    )
+    rows = [1, 6]
+    columns = ["loading", "path", "standardized loading", "standardized path", "test keeps"]
     for kind in ("lognormal", "heavy tails", "five categories"):
         rng, hits = np.random.default_rng(1), defaultdict(list)
         spearman = _rank_data(rng, 2_000_000, kind).rank().corr()

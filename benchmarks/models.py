@@ -70,3 +70,19 @@ def growth_data(n: int = 400, seed: int = 1) -> pd.DataFrame:
 def with_gaps(data: pd.DataFrame, share: float, seed: int = 1) -> pd.DataFrame:
     """Blank this share of the cells, at random."""
     return data.mask(np.random.default_rng(seed).random(data.shape) < share)
+
+
+def mediation(n_factors: int, n_items: int) -> tuple[str, str, str]:
+    """Write a population with a chain of factors and two covariates, its SEM, and its CFA."""
+    names = np.array([f"y{j + 1}" for j in range(n_factors * n_items)]).reshape(n_factors, -1)
+    loadings = np.random.default_rng(7).uniform(0.7, 1.4, names.shape).round(2)
+    population = [
+        f"f{f + 1} =~ " + " + ".join(f"{x}*{name}" for x, name in zip(*each, strict=True))
+        for f, each in enumerate(zip(loadings, names, strict=True))
+    ]
+    population += ["f1 ~ .4*x1 + .2*x2", "f3 ~ .1*f1", "x1 ~~ .3*x2"]
+    population += [f"f{f + 1} ~ .35*f{f}" for f in range(1, n_factors)]
+    cfa = [f"f{f + 1} =~ {' + '.join(row)}" for f, row in enumerate(names)]
+    paths = ["f1 ~ x1 + x2", "f2 ~ a*f1", "f3 ~ b*f2 + f1", "ab := a*b"]
+    paths += [f"f{f + 1} ~ f{f}" for f in range(3, n_factors)]
+    return "\n".join(population), "\n".join(cfa + paths), "\n".join(cfa)

@@ -89,10 +89,8 @@ def beside_lavaan(job: Job, repeats: int = 21, memory: bool = False) -> None:
     except subprocess.TimeoutExpired:
         theirs, remarks = PATIENCE, ["lavaan was stopped, so the ratio is a lower bound"]
     else:
-        theirs, differences = (
-            statistics.median(answer["seconds"][repeats > 1 :]),
-            disagreements(job, job.fit(), answer),
-        )
+        theirs = statistics.median(answer["seconds"][repeats > 1 :])
+        differences = disagreements(job, job.fit(), answer)
         remarks = [line for line in differences if not line.startswith(EXPLAINED)][:2] or ["agree"]
     ours = seconds(lambda: whole_call(job))
     if memory:
