@@ -221,6 +221,3 @@ def _weights(column: pd.Series) -> Array:
             f"{row_name(column.index, position)}. Weights must be finite and not negative."
         )
     return weights
-
-
-_codes = label_codes  # the name by which partitions.py imports it
