@@ -30,7 +30,7 @@ def _sampling(module: str) -> ModuleType:
 def _fit(request: PosteriorRequest, growth: bool) -> Posterior:
     problem, notes = _problem(request, growth)
     seed = settled_seed(problem.model.settings.seed)
-    sample = _sampling("nuts").sample
+    sample = _sampling("rounds").sample
     with quiet_numerics():
         draws = sample(problem, request, seed)
         notes += doubts(draws)
@@ -71,4 +71,5 @@ def build(request: BuildRequest) -> Any:
     problem, notes = _problem(request, request.growth)
     for note in notes:
         warn(note)
-    return _sampling("graph").build_model(problem)
+    with quiet_numerics():
+        return _sampling("graph").build_model(problem)

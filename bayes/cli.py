@@ -107,7 +107,7 @@ def _output(comparison: Comparison) -> Output:
         },
         tables=partial(comparison_tables, comparison),
         report=comparison.report,
-        warnings=list(dict.fromkeys([*fit.warnings, *posterior.warnings])),
+        warnings=list(comparison.warnings),
         converged=fit.converged and posterior.converged,
         facts={"nobs": fit.nobs, "seed": posterior.record.seed},
         drawn=posterior,

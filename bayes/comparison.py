@@ -16,16 +16,15 @@ from bayes.posterior import Posterior
 from bayes.priors.signs import forward_signs
 from bayes.publishing import comparison_report, comparison_tables
 from bayes.report import plots, summary
-from mlsem import Fit, SemError
+from mlsem import Fit, SemError, plot_estimates
 from mlsem.engine import (
     Array,
     Fitted,
     Objective,
+    aligned,
     frames,
     quiet_numerics,
     several,
-    standardize,
-    suggestion,
     text,
 )
 
@@ -42,10 +41,13 @@ class Comparison:
         For each parameter: `mle se mle_lower mle_upper`, the posterior's `est sd ci_lower
         ci_upper`, `diff_se` (est less mle, in SEs), `sd_ratio` (SD over SE), `prior`, and where
         they disagree, the `cause` and the `evidence` for it.
+    warnings : tuple of str
+        Those of both fits.
     """
 
     def __init__(self, fit: Fit, posterior: Posterior, standardized: bool, level: float) -> None:
         self.fit, self.posterior, self.standardized = fit, posterior, standardized
+        self.warnings = tuple(dict.fromkeys([*fit.warnings, *posterior.warnings]))
         record = self._record = posterior.record
         require_same_data(record.model, fit.fitted.model)
         table, order = record.problem.table, matching_rows(record.model, fit.fitted.model)
@@ -55,6 +57,7 @@ class Comparison:
         self._mirrored = bool((signs < 0).any())
         if self._mirrored:  # an equally good maximum, with the posterior's signs
             fit = Fit(Fitted(_mirrored(solution, signs)), fit.warnings)
+        self._aligned_fit, self._level = fit, level
         self._values = quantities.standardized(record, "all") if standardized else record.values
         theirs = (fit.standardized(level=level) if standardized else fit.estimates(level)).iloc[
             order
@@ -78,57 +81,53 @@ class Comparison:
             {"ML": self.fit.fit_measures(_ML_MEASURES), "Bayes": self.posterior.fit_measures()}
         )
 
-    def _chosen(self, parameters: str | Sequence[str] | None) -> tuple[list[str], list[int]]:
-        """Find rows by name, label or operator. By default take all that vary."""
-        names, rows = self._record.names, self.table
-        chosen = varying = np.flatnonzero(rows["sd"] > 0).tolist()
-        if parameters is not None:
-            chosen = []
-            aliases = {
-                i: (names[i], names[i].partition(" [")[0], rows["label"][i], rows["op"][i])
-                for i in varying
-            }
-            for name in map(str, several(parameters)):
-                found = [
-                    i
-                    for i in varying
-                    if name.replace(" ", "") in (x.replace(" ", "") for x in aliases[i])
-                ]
-                if not found:
-                    raise SemError(
-                        f"'{name}' is not an estimated parameter.{suggestion(name, names)}"
-                    )
-                chosen += found
-        if not chosen:
-            raise SemError("There is no parameter to plot.")
-        return [names[i] for i in chosen], chosen
+    def _chosen(self, parameters: str | Sequence[str] | None) -> list[int]:
+        """Find the rows that vary among those asked for, by default among all."""
+        rows, names = self.table, self._record.names
+        found = list(range(len(rows))) if parameters is None else []
+        for name in () if parameters is None else several(parameters):
+            if name in names:  # which tells one group from another
+                found.append(names.index(name))
+            else:
+                series = aligned({"": rows.assign(place=rows.index)}, name)[1]
+                found += sorted(int(i) for part in series.values() for i in part["place"].dropna())
+        if not (varying := [i for i in dict.fromkeys(found) if rows["sd"][i] > 0]):
+            raise SemError("There is no estimated parameter to plot.")
+        return varying
 
     def _prior_values(self) -> Array:
-        record, table = self._record, self._record.problem.table
+        record = self._record
         free = record.problem.prior_draws(_PRIOR_DRAWS, record.rng("prior"))
         if self.standardized:
             return quantities.standardized(replace(record, free=free), "all")
-        return standardize.with_defined(table, record.model.values(free))
+        return record.problem.values(free)
 
     @quiet_numerics()
     def plot(self, parameters: str | Sequence[str] | None = None) -> Any:
         """Plot prior, posterior and MLE on one panel for each parameter. Return the figure.
 
-        `parameters` are names, labels or operators such as "=~". By default all are drawn, or in
-        a large model the 60 that differ most.
+        `parameters` are names, labels, "variances" or operators such as "=~". By default all are
+        drawn, or in a large model the 60 that differ most.
         """
-        names, at = self._chosen(parameters)
+        at = self._chosen(parameters)
         if parameters is None and len(at) > _MOST_PANELS:
             at = sorted(self.table["diff_se"][at].abs().fillna(np.inf).nlargest(_MOST_PANELS).index)
-            names = [self._record.names[i] for i in at]
+        names = np.array(self._record.names)[at].tolist()
         return plots.densities(
             names, self.table.iloc[at], self._values[:, at], self._prior_values()[:, at]
         )
 
     def plot_intervals(self, parameters: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         """Plot each parameter's confidence interval above its credible one. Return the axes."""
-        names, at = self._chosen(parameters)
-        return plots.intervals(names, self.table.iloc[at], ax)
+        rows = self.table.iloc[self._chosen(parameters)]
+        figure = plot_estimates(
+            {"MLE": self._aligned_fit, "posterior": self.posterior},
+            parameters=list(rows["lhs"] + rows["op"] + rows["rhs"]),
+            standardized=self.standardized,
+            level=self._level,
+            ax=ax,
+        )
+        return figure.axes[0] if ax is None else ax
 
     def summary(self, *, fit_measures: bool = True, digits: int = 3) -> str:
         """Return the comparison as text."""
@@ -136,10 +135,10 @@ class Comparison:
             "Maximum likelihood beside the posterior" + ", standardized" * self.standardized,
             "",
         ]
-        notes = [*self.fit.warnings, *self.posterior.warnings]
+        notes = list(self.warnings)
         if self._mirrored:
             notes.append("The ML solution is shown with factors reversed to match the posterior.")
-        lines += [*summary.heading(self._record), *text.warnings_block(list(dict.fromkeys(notes)))]
+        lines += [*summary.heading(self._record), *text.warnings_block(notes)]
         if fit_measures:
             if self.fit.converged:
                 lines += summary.measures("Fit of the MLE", self.fit.fit_measures(_ML_MEASURES))
@@ -147,10 +146,7 @@ class Comparison:
         headings = {"mle": "MLE", "se": "SE", "mle_lower": "lower", "mle_upper": "upper"}
         headings |= {"est": "Post.", "sd": "SD", "ci_lower": "lower", "ci_upper": "upper"}
         headings |= {"diff_se": "Diff/SE", "sd_ratio": "SD/SE"}
-        # An MLE on its bound has no SE, but its row is not a fixed one.
-        shown = self.table.assign(
-            se=self.table["se"].mask((self.table["se"] == 0) & (self.table["sd"] > 0))
-        )
+        shown = summary.marking_bounds(self.table)
         lines += summary.parameters(shown, self.posterior.spec, headings, digits)
         return text.Text(
             "\n".join([*lines, *summary.reasons(self._record.names, self.table["evidence"])])
@@ -165,7 +161,7 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         reasons = summary.reasons(self._record.names, self.table["evidence"])
-        notes = [*self.fit.warnings, *self.posterior.warnings, *reasons]
+        notes = [*self.warnings, *reasons]
         tables = [table.to_html() for table in comparison_tables(self)]
         return text.html_notes(filter(None, notes)) + "".join(tables)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes.analysis.diagnostics import Diagnostics
 from bayes.problem import Problem
@@ -29,7 +30,6 @@ class Draws:
     values: Array
     stats: dict[str, Any]
     diagnostics: Diagnostics
-    tune: int
 
     def __len__(self) -> int:
         return len(self.free)
@@ -47,6 +47,12 @@ class Draws:
             *map(table.row_name, range(len(table.rows))),
             *(x.name for x in table.spec.definitions),
         ]
+
+    @property
+    def index(self) -> pd.MultiIndex:
+        """Each row's chain, and its place in that."""
+        shape = range(self.chains), range(len(self) // self.chains)
+        return pd.MultiIndex.from_product(shape, names=["chain", "draw"])
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Return a stream of its own for each purpose, so that no result depends on another."""

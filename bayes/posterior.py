@@ -25,7 +25,6 @@ from mlsem.engine import (
     listing,
     quiet_numerics,
     several,
-    standardize,
     suggestion,
     text,
     whole_number,
@@ -82,17 +81,14 @@ class Posterior(PublishingMethods, QuestionMethods):
         """Return a row for each draw, and a column for each row of `estimates`."""
         record = self.record
         values = quantities.standardized(record, "all") if standardized else record.values
-        shape = (range(record.chains), range(len(record) // record.chains))
-        index = pd.MultiIndex.from_product(shape, names=["chain", "draw"])
-        return pd.DataFrame(values, index, record.names, copy=True)
+        return pd.DataFrame(values, record.index, record.names, copy=True)
 
     @quiet_numerics()
     def prior_draws(self, draws: int = 1000) -> pd.DataFrame:
         """Return independent draws from the prior, with the columns of `draws`."""
         record = self.record
         free = record.problem.prior_draws(whole_number("draws", draws, 1), record.rng("prior"))
-        values = standardize.with_defined(self._table, record.model.values(free))
-        return pd.DataFrame(values, columns=record.names)
+        return pd.DataFrame(record.problem.values(free), columns=record.names)
 
     def _frame(self, values: Array, diagnostics: Diagnostics, level: float) -> pd.DataFrame:
         texts = self.record.problem.plan.texts

@@ -63,14 +63,14 @@ def comparison_tables(comparison: "Comparison") -> list[Table]:
     """Tabulate the fit of both, and then each group's estimates."""
     both: dict[str, Any] = {"ML": comparison.fit, "Posterior": comparison.posterior}
     title = "Standardized Estimates" if comparison.standardized else "Parameter Estimates"
-    rows, own = comparison.table, {"mle": "est", "mle_lower": "ci_lower", "mle_upper": "ci_upper"}
+    rows = summary.marking_bounds(comparison.table)
+    own = {"mle": "est", "mle_lower": "ci_lower", "mle_upper": "ci_upper"}
     where = [
         "" if label is None else f": {label}" for label in rows.get("group", [None] * len(rows))
     ]
     tables = [apa.measures_table(both, None)]
     for ending, part in rows.drop(columns="group", errors="ignore").groupby(where, sort=False):
         mle = part.drop(columns=[*own.values(), "diff_se", "sd_ratio"]).rename(columns=own)
-        mle["se"] = mle["se"].mask((mle["se"] == 0) & (mle["sd"] > 0))  # on a bound, not fixed
         frames = {"ML": mle, "Posterior": part.drop(columns="se")}
         tables.append(apa.cautioned(apa.side_by_side(frames, f"{title}{ending}", digits=3), both))
     return tables
@@ -83,7 +83,7 @@ def comparison_report(comparison: "Comparison", path: str | os.PathLike[str]) ->
     reasons = "\n".join(summary.reasons(posterior.record.names, comparison.table["evidence"]))
     sections = _sections(posterior)
     versions = sections.pop("Versions and seed")
-    sections["Warnings"] = page.warning_blocks([*fit.warnings, *posterior.warnings])
+    sections["Warnings"] = page.warning_blocks(comparison.warnings)
     sections["Fit"] = [measures]
     sections["Diagram"].insert(0, "The numbers are posterior means.")
     sections["Estimates"] = [

@@ -47,9 +47,7 @@ class QuestionMethods(Asking):
         question = pose(model)
         draws = question.draws(values)
         if not how["summary"]:
-            shape = (range(self.record.chains), range(len(draws) // self.record.chains))
-            index = pd.MultiIndex.from_product(shape, names=["chain", "draw"])
-            return question.frame(draws).set_axis(index)
+            return question.frame(draws).set_axis(self.record.index)
         usable = ~np.isnan(draws).any(1)
         if 2 * usable.sum() < len(draws):
             raise SemError("A feedback loop is unstable in most draws, so this is undefined.")

@@ -32,6 +32,7 @@ from mlsem.linalg import (
     quiet_numerics,
 )
 from mlsem.report import frames, page, style, text
+from mlsem.report.parameters import aligned
 from mlsem.report.plots import heat_maps
 from mlsem.report.publishable import Publishable, diagram_blocks
 from mlsem.report.tables import apa
@@ -62,6 +63,7 @@ __all__ = [
     "Publishable",
     "Question",
     "Request",
+    "aligned",
     "apa",
     "as_frame",
     "augmented",

@@ -5,6 +5,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from bayes.draws import Draws
+from bayes.frame import Frame
 from bayes.priors.signs import forward_signs
 from bayes.problem import Problem
 from mlsem.engine import Array
@@ -22,13 +23,11 @@ def marginal_loglik(draws: Draws) -> float:
     shaping, own = u[: len(u) // 2], u[len(u) // 2 :]
     if len(shaping) < 2 * u.shape[1] or not np.isfinite(u).all():
         return np.nan
-    centre, sd = shaping.mean(0), shaping.std(0)
-    root = np.linalg.cholesky(np.atleast_2d(np.corrcoef(shaping.T)))
-    proposed = centre + rng.normal(size=own.shape) @ root.T * sd
+    proposal = Frame.of_draws(shaping)
+    proposed = proposal.place(rng.normal(size=own.shape))
 
     def log_ratios(points: Array) -> Array:
-        z = np.linalg.solve(root, ((points - centre) / sd).T)
-        normal = -(z * z + np.log(2 * np.pi)).sum(0) / 2 - np.log(sd * root.diagonal()).sum()
+        normal = proposal.log_normal(points)
         free = problem.transform.at(density.constrained(points))[0]
         forward = (forward_signs(problem.reflections, free) > 0).all(1)
         values = np.array([float(density(point)[0]) for point in points])

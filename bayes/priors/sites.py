@@ -57,6 +57,7 @@ class Sites:
         ]
         self._below = self._apply("cdf", self.lower)
         self.masses = self._apply("cdf", self.upper) - self._below
+        self.spreads = (self.quantiles(0.75) - self.quantiles(0.25)) / 2
 
     def __len__(self) -> int:
         return len(self.each)

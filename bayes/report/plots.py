@@ -62,21 +62,6 @@ def densities(names: Sequence[str], rows: pd.DataFrame, posterior: Array, prior:
     return figure
 
 
-def intervals(names: Sequence[str], rows: pd.DataFrame, ax: Any) -> Any:
-    """Draw each parameter's two intervals, one above the other."""
-    ax, at = style.axes_or_new(ax, 6.5, 1.2 + 0.3 * len(rows)), np.arange(len(rows))
-    for shift, columns, colour, label in (
-        (-0.16, ("mle", "mle_lower", "mle_upper"), style.VERMILION, "MLE"),
-        (0.16, ("est", "ci_lower", "ci_upper"), style.BLUE, "posterior"),
-    ):
-        ax.hlines(at + shift, rows[columns[1]], rows[columns[2]], color=colour)
-        ax.plot(rows[columns[0]], at + shift, "o", color=colour, markersize=4, label=label)
-    ax.set_yticks(at, list(map(style.plain, names)), fontsize=8)
-    ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel="estimate and interval")
-    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
-    return ax
-
-
 def predictive_checks(names: Sequence[str], observed: Array, replicated: Array) -> Any:
     """Draw each item's cumulative distribution over those of its replicates."""
     figure, axes = _panels(names)

@@ -13,15 +13,13 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.logprob.transforms import Transform
 from pytensor.graph.basic import Apply
 
 from bayes.priors.families import FAMILIES
 from bayes.priors.signs import forward_signs
 from bayes.problem import Problem
 from bayes.sampling.compat import Differentiable
-
-_KNEE = 0.1  # in natural units
+from bayes.sampling.scales import choose_scales
 
 
 class _OfSites(Differentiable):
@@ -76,41 +74,16 @@ class _PulledBack(_OfSites):
             outputs[0][0] = pull(inputs[1] * forward_signs(self.problem.reflections, free))
 
 
-class Softplus(Transform):
-    """Positive values on a scale that is logarithmic below `knee` and linear above.
-
-    The posterior of an SD that may be near zero has, on the log scale, a long tail on one side
-    and a cliff on the other, which no one step size suits.
-    """
-
-    name, ndim_supp = "softplus", 0
-
-    def __init__(self, knee: Any) -> None:
-        self.knee = knee
-
-    def forward(self, value: Any, *inputs: Any) -> Any:
-        """Map to the real line."""
-        return value / self.knee + pt.log1mexp(-value / self.knee)
-
-    def backward(self, value: Any, *inputs: Any) -> Any:
-        """Map from the real line."""
-        return self.knee * pt.softplus(value)
-
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        """Return the log of the slope of `backward`."""
-        return np.log(self.knee) - pt.softplus(-value)
-
-
-def _add_prior(problem: Problem, name: str, span: slice) -> Any:
-    sites = problem.sites
+def _add_prior(problem: Problem, name: str, scale: Any) -> Any:
+    sites, span = problem.sites, problem.sites.variables[name]
     prior = sites.each[span.start].prior
     family = FAMILIES[prior.family]
     columns = (pytensor.shared(column.copy()) for column in sites.arguments(span).T)
     arguments = dict(zip(family.arguments, columns, strict=True))
     options = {"dims": f"{name}_of", "initval": problem.starts[-1][span]}
+    if scale is not None:
+        options["default_transform"] = scale
     if name == prior.family:
-        if prior.support == (0, np.inf):
-            options["default_transform"] = Softplus(_KNEE * sites.units[span])
         return getattr(pm, family.pymc)(name, **arguments, **options)
     lower, upper = (
         pytensor.shared(ends[span].copy()) if np.isfinite(ends[span.start]) else None
@@ -122,11 +95,13 @@ def _add_prior(problem: Problem, name: str, span: slice) -> Any:
 def build_model(problem: Problem) -> Any:
     """Return the `pm.Model`, with a deterministic variable for each class of parameters."""
     names, sites = np.array(problem.table.free_names()), problem.sites
-    variables = problem.variables()
+    variables, scales = problem.variables(), choose_scales(problem)
     labelled = {name: sites.parameters[span] for name, span in sites.variables.items()} | variables
     coords = {f"{name}_of": names[places].tolist() for name, places in labelled.items()}
     with pm.Model(coords=coords, check_bounds=False, model=None) as model:
-        x = pt.concatenate([_add_prior(problem, *each) for each in sites.variables.items()])
+        x = pt.concatenate(
+            [_add_prior(problem, name, scales.get(name)) for name in sites.variables]
+        )
         pm.Potential("likelihood", LogLikelihood(problem)(x)[0])
         free = Parameters(problem)(x)
         for name, places in variables.items():

@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from scipy import stats
 
 import bayes
@@ -200,3 +201,28 @@ def test_a_built_model_can_be_extended_and_sampled_by_pymc():
     means = trace.posterior["loading"].mean("draw")
     np.testing.assert_allclose(means.sel(loading_of="f =~ PI"), 0.405, atol=0.01)
     np.testing.assert_allclose(means[0], means[1], atol=0.03)
+
+
+@pytest.mark.parametrize("digits", [0, -1, 2.5, "3"])
+def test_summaries_refuse_unusable_digits(posterior, digits):
+    for result in (posterior, bayes.compare(mlsem.cfa(TWO, DATA), posterior)):
+        with pytest.raises(mlsem.SemError, match="digits"):
+            result.summary(fit_measures=False, digits=digits)
+
+
+def test_comparison_plots_choose_parameters_as_mlsem_does():
+    model, options = "f =~ x4 + x5 + x6", {"group": "school"}
+    both = bayes.compare(mlsem.cfa(model, DATA, **options), short(model, DATA, **options))
+    names = [name for name in both.posterior.draws() if name.startswith("f =~ x5")]
+    for wanted, titles in [("f=~x5", names), (names[1], names[1:])]:
+        assert [ax.get_title() for ax in both.plot(wanted).axes] == titles
+    assert len(both.plot("variances").axes) == 8
+    assert [x.get_text() for x in both.plot_intervals("=~").get_yticklabels()] == [
+        "f → x5",
+        "f → x6",
+    ]
+    assert len(both.plot_intervals().get_yticklabels()) == 9
+    for wanted, message in [("f =~ x7", "no parameter"), ("f =~ x4", "no estimated parameter")]:
+        with pytest.raises(mlsem.SemError, match=message):
+            both.plot(wanted)
+    pyplot.close("all")

@@ -1,0 +1,65 @@
+"""The normal approximation at the mode, which shapes the sampler and starts its chains."""
+
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from bayes.frame import Frame
+from bayes.sampling.density import Density
+from mlsem.engine import Array
+
+_PASSES, _STEP = 4, 1e-3
+
+
+def laplace(density: Density) -> Frame:
+    """Return the normal approximation at the highest mode that the problem's starts lead to."""
+    problem, sites = density.problem, density.problem.sites
+    spread = sites.spreads
+    if not problem.prior_only:
+        spread = np.minimum(spread, sites.units / np.sqrt(problem.model.n))
+    frames = []
+    for x in problem.starts:
+        room = np.minimum(x - sites.lower, sites.upper - x)
+        here, near = density.unconstrained(np.array([x, x + np.minimum(spread, room / 2)]))
+        frames.append(_climb(density, Frame(here, np.diag(np.abs(near - here)))))
+    return max(frames, key=lambda frame: float(density(frame.centre)[0]))
+
+
+def _climb(density: Density, frame: Frame) -> Frame:
+    """Search in the frame and reshape it by the curvature found, until that changes little."""
+    identity = np.eye(len(frame.centre))
+    for _ in range(_PASSES):
+        at = frame.view(density)
+
+        def cost(z: Array, at: Any = at) -> tuple[float, Array]:
+            value, gradient = at(z)
+            return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (np.inf, 0 * z)
+
+        def curvature(z: Array) -> Array:
+            slope, rows = cost(z)[1], []
+            for step in _STEP * identity:  # forward, or backward where a wall is in the way
+                sign = 1 if (moved := cost(z + step))[0] < np.inf else -1
+                rows.append(sign * ((moved if sign > 0 else cost(z - step))[1] - slope) / _STEP)
+            return (np.array(rows) + np.array(rows).T) / 2
+
+        options = {"gtol": 0.05, "maxiter": 50, "initial_trust_radius": np.sqrt(len(identity))}
+        found = optimize.minimize(
+            cost, 0 * frame.centre, jac=True, hess=curvature, method="trust-exact", options=options
+        )
+        values, vectors = np.linalg.eigh(found.hess)
+        widths = np.maximum(np.abs(values), 1e-4) ** -0.5
+        frame = Frame(frame.place(found.x), frame.root @ (vectors * widths) @ vectors.T)
+        if widths.max() < 30 and widths.min() > 1 / 30 and found.success:
+            break
+    return frame
+
+
+def near_centre(density: Density, frame: Frame, rng: np.random.Generator) -> Array:
+    """Draw from the approximation: wider jitter can trap a chain in a minor mode."""
+    level, size = float(density(frame.centre)[0]), len(frame.centre)
+    for width in 0.7 ** np.arange(30):
+        u = frame.place(width * rng.normal(size=size))
+        if density(u)[0] > level - 2 * size - 10:
+            return u
+    return frame.centre

@@ -1,0 +1,91 @@
+"""Draw in rounds, for longer and with more care, until the diagnostics pass."""
+
+import math
+import sys
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayes.analysis.diagnostics import LEAST_ESS, Diagnostics
+from bayes.collection import collection_paused
+from bayes.draws import Draws
+from bayes.frame import Frame
+from bayes.problem import Problem
+from bayes.request import PosteriorRequest
+from bayes.sampling.density import Density
+from bayes.sampling.mode import laplace, near_centre
+from bayes.sampling.nuts import Care, Chain, run_chain
+from bayes.starts import named_start
+from mlsem.engine import Array
+
+_FIRST_DRAWS, _MOST_DRAWS, _MOST_EXTENSIONS = 800, 16_000, 4
+_CARES = (Care(100, 0.8), Care(200, 0.95), Care(400, 0.99))
+_WORTH_KEEPING = LEAST_ESS / 10  # an ESS below which draws would only hold back their successors
+
+
+def sample(problem: Problem, request: PosteriorRequest, seed: int) -> Draws:
+    """Start again with more care at a divergence, and extend chains that have not yet mixed."""
+    with collection_paused():
+        density, rng = Density(problem), np.random.default_rng([seed, 0])
+    frame = laplace(density)
+    starts, cares = _starts(density, frame, request, rng), _cares(request)
+    progress = sys.stderr.isatty() if request.progress is None else bool(request.progress)
+    length, extensions = int(request.draws or _FIRST_DRAWS), 0
+    kept: Chain = {}
+    while True:
+        count, chains = length - (kept["u"].shape[1] if kept else 0), []
+        for start in starts:
+            own = int(rng.integers(2**63))
+            chains.append(run_chain(density, frame, start, count, cares[0], own, progress))
+            if abandoned := len(cares) > 1 and chains[-1]["diverging"].any():
+                break
+        if abandoned:
+            cares, kept = cares[1:], {}
+            continue
+        new = {name: np.array([chain[name] for chain in chains]) for name in chains[0]}
+        kept = {name: np.concatenate([kept[name], new[name]], 1) for name in kept} or new
+        draws = _record(density, seed, kept)
+        exhausted = length == _MOST_DRAWS or extensions == _MOST_EXTENSIONS
+        if draws.diagnostics.mixed or request.draws or exhausted:
+            return draws
+        u, ess = kept["u"], draws.diagnostics.least_ess
+        starts, length, extensions = u[:, -1], _longer(length, ess), extensions + 1
+        if ess > 50 and len(draws) > 10 * u.shape[-1]:
+            frame = Frame.of_draws(np.concatenate(u))
+        if ess < _WORTH_KEEPING:
+            kept = {}
+
+
+def _cares(request: PosteriorRequest) -> list[Care]:
+    """List the settings to try in turn, with those that the user chose held."""
+    given = {name: x for name in vars(_CARES[0]) if (x := getattr(request, name)) is not None}
+    cares = _CARES[:1] if request.draws else _CARES
+    return list(dict.fromkeys(replace(care, **given) for care in cares))
+
+
+def _longer(length: int, ess: float) -> int:
+    """Return the draws a chain that should reach the least ESS with some to spare."""
+    factor = min(max(1.3 * LEAST_ESS / max(ess, 1), 1.5), 4)
+    return min(100 * math.ceil(length * factor / 100), _MOST_DRAWS)
+
+
+def _starts(
+    density: Density, frame: Frame, request: PosteriorRequest, rng: np.random.Generator
+) -> Array:
+    starts = np.array([near_centre(density, frame, rng) for _ in range(int(request.chains))])
+    if request.initvals is None:
+        return starts
+    bases = density.problem.parameters(density.constrained(starts))
+    named = map(partial(named_start, density.problem), bases, request.initvals)
+    return density.unconstrained(np.array(list(named)))
+
+
+def _record(density: Density, seed: int, chains: Chain) -> Draws:
+    """Turn chains, stacked on a first axis, into parameters and their diagnostics."""
+    problem, stats = density.problem, dict(chains)
+    u = stats.pop("u")
+    free = problem.parameters(density.constrained(np.concatenate(u)))
+    values = problem.values(free)
+    diagnostics = Diagnostics.of(values.reshape(*u.shape[:2], -1), stats["diverging"])
+    return Draws(problem, density, seed, len(u), free, values, stats, diagnostics)
