@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from mlsem.arguments import several
-from mlsem.data.frame import as_frame, sample_from_frame
+from mlsem.arguments import flag, several
+from mlsem.data.frame import as_frame, is_partitioned, sample_from_frame
 from mlsem.data.ordinal import ordinal_columns
-from mlsem.data.partitions import is_partitioned, sample_from_partitions, without_rows
+from mlsem.data.partitions import sample_from_partitions, without_rows
 from mlsem.data.sample import Sample
 from mlsem.data.statistics import is_by_group, sample_from_statistics
 from mlsem.data.terms import categorical_predictors, sample_with_terms
@@ -139,6 +139,7 @@ def _ordinal_outcomes(
     spec: Spec, data: pd.DataFrame | None, options: Options, categorical: Sequence[str]
 ) -> tuple[tuple[str, ...], list[str]]:
     """Find the outcomes that are declared ordinal, and warn of covariates that are."""
+    flag("ranks", options.ranks)
     with_thresholds = {relation.lhs for relation in spec.relations if relation.op == "|"}
     declared = options.ordered is True or (
         options.ordered is not False and several(options.ordered)

@@ -35,7 +35,8 @@ def has_scale(point: Solution) -> Mask:
         restrictions.at(point.free)[1][restrictions.is_equality],
     ]
     held = np.concatenate([held, *(slope @ of_free for slope in slopes)])
-    held = held[held.any(1)]
+    held = np.nan_to_num(held[held.any(1)], nan=1.0)
+    held /= np.abs(held).max(1, keepdims=True)  # or the squares may underflow
     held /= np.linalg.norm(held, axis=1, keepdims=True)
     loose = null_space(held.T @ held, 1e-12)
     return (np.linalg.norm(loose, axis=1) < 1e-6).reshape(len(table.groups), -1)

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 import numpy as np
 
 from mlsem import limits
-from mlsem.arguments import takes, whole_number
+from mlsem.arguments import flag, several, takes, whole_number
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError
 from mlsem.estimation.generic import generic_point
@@ -73,12 +73,13 @@ def identify(plan: _Plan) -> Identification:
         raise SemError(f"The columns of {term} depend on the data. Write plain variables for them.")
     n_groups = whole_number("n_groups", plan.n_groups, 1)
     limits.check_limit(n_groups, limits.GROUPS, "groups")
-    if plan.group_equal and n_groups == 1:
+    if several(plan.group_equal) and n_groups == 1:
         raise SemError("group_equal needs groups: give their number as n_groups.")
     shared = {field.name for field in fields(Options)} & vars(plan).keys()
     options = Options(**{name: getattr(plan, name) for name in shared})
     has_means = any(relation.op == "~1" for relation in spec.relations)
-    settings = resolve(options, growth=bool(plan.growth), has_means=has_means, grouped=n_groups > 1)
+    growth = flag("growth", plan.growth)
+    settings = resolve(options, growth=growth, has_means=has_means, grouped=n_groups > 1)
     if has_means and not settings.meanstructure:
         raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
     with quiet_numerics():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mlsem import limits
 from mlsem.arguments import several
-from mlsem.data.frame import as_frame
+from mlsem.data.frame import as_frame, is_partitioned
 from mlsem.data.labels import require_decoded, require_names
 from mlsem.errors import SemError, listing
 from mlsem.estimation.model import Model
@@ -58,8 +58,9 @@ def _as_text(labels: Any) -> Any:
 
 def read_items(request: Items, **options: Any) -> tuple[Model, list[str]]:
     """Check the input as `cfa` does, and return it as a model without factors, with warnings."""
-    data = None if request.data is None else _as_text(as_frame(request.data))
-    cov = request.sample_cov
+    data, cov = request.data, request.sample_cov
+    if data is not None and not is_partitioned(data):
+        data = _as_text(as_frame(data))
     if data is None and not isinstance(cov, pd.DataFrame):
         raise SemError(
             "There are no data. Give a DataFrame, or sample_nobs and one sample_cov that names its "

@@ -39,7 +39,7 @@ def shared_options(plan: Options, growth: bool) -> dict[str, Any]:
     """Return the options of the fits that are set."""
     usual = {f.name: f.default for f in fields(Options) if f.name not in _OF_THE_STUDY}
     given = {name: x for name in usual if str(x := getattr(plan, name)) != str(usual[name])}
-    return given | ({"growth": growth} if growth else {})
+    return given | ({"growth": True} if flag("growth", growth) else {})
 
 
 def fit_to_population(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlsem import limits
 from mlsem.api.limit import AnalysisModel, fit_to_population, large_sample, shared_options
 from mlsem.api.simulating import group_column, own_sizes, read_population
 from mlsem.arguments import flag, real_number, several, takes, whole_number
@@ -17,7 +18,7 @@ from mlsem.options import Options
 from mlsem.result.fit import Fit
 from mlsem.spec.spec import Spec
 from mlsem.studies.generation import Source
-from mlsem.studies.power import chi_square_power, least_size
+from mlsem.studies.power import LARGEST_N, chi_square_power, least_size
 
 _NO_MISFIT = 1e-10  # χ² a row
 
@@ -36,6 +37,7 @@ def _table(
     if several(n) and several(power):
         raise SemError("Give n to find the power, or power to find n, but not both.")
     sizes: list[float] = [whole_number("n", size, 2) for size in several(n)]
+    limits.check_limit(int(max(sizes, default=0)), LARGEST_N, "rows")
     if not sizes:
         goals = [real_number("power", x, alpha, 1) for x in several(power) or (0.8,)]
         sizes = [least_size(power_at, goal, 2) for goal in goals]

@@ -28,6 +28,11 @@ from mlsem.linalg import Array, Indices, Mask
 from mlsem.options import Settings
 
 
+def is_partitioned(data: object) -> bool:
+    """Tell whether this is a Dask DataFrame, without importing Dask."""
+    return hasattr(type(data), "to_delayed") and hasattr(type(data), "columns")
+
+
 def as_frame(data: object) -> pd.DataFrame:
     """Accept a DataFrame or a mapping of columns, and explain anything else."""
     if isinstance(data, Mapping):
@@ -35,6 +40,11 @@ def as_frame(data: object) -> pd.DataFrame:
             data = pd.DataFrame(dict(data))
         except (TypeError, ValueError) as error:
             raise SemError(f"The data do not form a table: {error}.") from None
+    if is_partitioned(data):
+        raise SemError(
+            "This needs the rows in memory, not a Dask DataFrame. Call .compute() on it, or score "
+            "it with .map_partitions(fit.scores)."
+        )
     if not isinstance(data, pd.DataFrame):
         raise SemError(
             f"The data must be a pandas DataFrame with named columns, not a {type(data).__name__}."
@@ -120,7 +130,7 @@ def select_cases(
             drop(absent.all(1), "because they are wholly empty")
         if settings.missing in ("fiml", "ml.x"):
             limits.check_limit(len(names), limits.FIML_VARIABLES, "observed variables under FIML")
-        needed, advice = _needed(names, settings, covariates)
+        needed, advice = needed_variables(names, settings, covariates)
         absent &= needed
         gaps = listing(names[j] for j in np.flatnonzero(absent.any(0)).tolist())
         drop(absent.any(1), f"for missing values (in {gaps})", advice)
@@ -141,7 +151,7 @@ def select_cases(
     return by_group, categories, notes
 
 
-def _needed(
+def needed_variables(
     names: Sequence[str], settings: Settings, covariates: Sequence[str]
 ) -> tuple[Mask, str]:
     """Mark the variables that a row cannot lack, and say how to keep the rows that do."""

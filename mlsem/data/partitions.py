@@ -17,7 +17,7 @@ from mlsem.data.checks import check_independent, check_size, check_variation
 from mlsem.data.columns import check_values, numeric_matrix, require_columns
 from mlsem.data.frame import choose_groups
 from mlsem.data.groups import centre
-from mlsem.data.labels import label_codes
+from mlsem.data.labels import label_codes, require_names
 from mlsem.data.ordinal import as_numbers
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, listing
@@ -27,16 +27,11 @@ from mlsem.options import Settings
 _FAN_IN = 8
 
 
-def is_partitioned(data: object) -> bool:
-    """Tell whether this is a Dask DataFrame, without importing Dask."""
-    return hasattr(type(data), "to_delayed") and hasattr(type(data), "columns")
-
-
 def without_rows(data: Any) -> pd.DataFrame:
     """Return the columns and their types."""
-    return pd.DataFrame(dict(enumerate(pd.Series(dtype=x) for x in data.dtypes))).set_axis(
-        data.columns, axis=1
-    )
+    require_names(data.columns, "the data's columns")
+    columns = {j: pd.Series(dtype=dtype) for j, dtype in enumerate(data.dtypes)}
+    return pd.DataFrame(columns).set_axis(data.columns, axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,9 +48,8 @@ def _onto_constraints(model: Model, free: Array, units: Array) -> Array:
     scale = units[elimination.independent]
     for _ in range(_PROJECTIONS if equal.any() else 0):
         gaps, slopes = (np.nan_to_num(x[equal]) for x in restrictions.at(free))
-        free = free - elimination.push(
-            np.linalg.lstsq(elimination.pull(slopes) * scale, gaps)[0] * scale
-        )
+        scaled = np.nan_to_num(elimination.pull(slopes) * scale)
+        free = free - elimination.push(np.linalg.lstsq(scaled, gaps)[0] * scale)
     return free
 
 

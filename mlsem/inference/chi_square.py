@@ -56,7 +56,7 @@ class ChiSquare:
 
     def shifted(self, trace: float, trace_of_square: float) -> "ChiSquare":
         """Scale and shift to the mean and variance of χ² (Asparouhov and Muthén 2010)."""
-        if not self.df:
+        if not (self.df and trace_of_square > 0):
             return replace(self, scaling=np.nan)
         scaling = float(np.sqrt(trace_of_square / self.df))
         return replace(self, scaling=scaling, shift=self.df - trace / scaling)

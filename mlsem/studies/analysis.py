@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlsem.analysis.measures import fit_measures
-from mlsem.data.frame import _needed as needed_variables
+from mlsem.data.frame import needed_variables
 from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Cases, Group, Sample
 from mlsem.errors import SemError

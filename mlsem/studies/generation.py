@@ -129,9 +129,10 @@ class Source:
 def _each(population: Population, option: str, value: PerVariable) -> Array:
     """Spread one number, or a dict of them, over the variables; products get 0."""
     names = [name for name in population.names if name not in population.products]
-    if not isinstance(value, Mapping | pd.Series):
+    value = value.to_dict() if isinstance(value, pd.Series) else value
+    if not isinstance(value, Mapping):
         value = dict.fromkeys(names, 0 if value is None else value)
-    require_columns(names, list(value.keys()), f"the population, for {option}")
+    require_columns(names, [str(name) for name in value], f"the population, for {option}")
     return np.array([real_number(option, value.get(name, 0)) for name in population.names])
 
 

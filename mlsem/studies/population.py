@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mlsem import limits
 from mlsem.arguments import several, whole_number
 from mlsem.data.ordinal import Categories
 from mlsem.errors import SemError, listing
@@ -69,7 +70,9 @@ class Population:
 def counts_in(n: Size) -> tuple[int, ...]:
     """Check the one or several counts of a size."""
     given = several(n.values() if isinstance(n, Mapping) else n) or (n,)
-    return tuple(whole_number("n", count, 1) for count in given)
+    counts = tuple(whole_number("n", count, 1) for count in given)
+    limits.check_limit(sum(counts), limits.SIMULATED, "rows to simulate")
+    return counts
 
 
 def fitted_population(solution: Solution) -> Population:

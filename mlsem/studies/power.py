@@ -8,7 +8,7 @@ from scipy import special
 
 from mlsem.linalg import Array
 
-_LARGEST_N = 2**40
+LARGEST_N = 10**12
 
 
 def chi_square_power(noncentrality: Any, df: int, alpha: float, null: Any = 0.0) -> Any:
@@ -25,7 +25,7 @@ def least_size(power_at: Callable[[int], float], power: float, least: int) -> fl
     low, high = least - 1, least
     while not power_at(high) >= power:
         low, high = high, 2 * high
-        if high > _LARGEST_N:
+        if high > LARGEST_N:
             return np.inf
     while high - low > 1:
         middle = (low + high) // 2

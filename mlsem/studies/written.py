@@ -79,7 +79,7 @@ def _table(spec: Spec, labels: tuple[Any, ...]) -> ParameterTable:
         if relation.op == "~*~":
             message = "In a population, set a latent response's scale by its residual variance."
             raise spec.source.error(relation.position, message)
-    n_thresholds = Counter(relation.lhs for relation in spec.relations if relation.op == "|")
+    n_thresholds = Counter(x.lhs for x in spec.relations if x.op == "|" and x.lhs in spec.observed)
     options = Options(std_lv=True, fixed_x=False)
     settings = resolve(options, growth=False, has_means=True, grouped=len(labels) > 1)
     return build_table(spec, replace(settings, theta=True, n_thresholds=n_thresholds), labels)

@@ -5,6 +5,8 @@ import inspect
 import warnings
 from functools import partial
 
+import dask.dataframe as dd
+
 import mlsem
 from tests.examples import ITEMS
 from tests.fuzz import files, inputs, texts
@@ -13,8 +15,9 @@ QUESTIONS = {
     mlsem.Fit: "summary estimates fit_measures standardized residuals modindices scores",
     mlsem.Efa: "summary estimates fit_measures residuals to_syntax scores",
     mlsem.Identification: "summary",
+    mlsem.MonteCarlo: "summary sample_size cutoffs estimates fit_measures",
 }
-SLOW_OPTIONS = {"n_jobs"}  # any whole number starts that many processes
+SLOW_OPTIONS = {"n_jobs", "replications"}  # any whole number asks for that much work
 
 
 def outcome(call):
@@ -98,14 +101,40 @@ def file(rng):
     return partial(read, f"data{suffix}", **rng.choice([{}] * 20 + choices))
 
 
+def partitioned(rng):
+    data, options = inputs.data_and_options(rng)
+    data = inputs.odd_frame(rng, data) if rng.random() < 0.7 else data
+    try:
+        rows = dd.from_pandas(data, npartitions=rng.choice([1, 3, 20]), sort=False)
+        rows.compute()
+    except Exception:  # Dask itself cannot hold every frame
+        rows = data
+    return _fit(rng, rng.choice(texts.MODELS), rows, **rng.choice([{}, {"group": "sex"}, options]))
+
+
+def study(rng):
+    population, model = texts.population(rng)
+    if rng.random() < 0.25:
+        population = rng.choice([texts.generated, texts.mutated])(rng)
+    n, scenario = rng.choice([12, 80, 300, {"a": 60, "b": 90}]), rng.choice(inputs.SCENARIOS)
+    options = rng.choice([{}] * 5 + inputs.COMPLETIONS + inputs.ESTIMATIONS)
+    models = rng.choice([model] * 3 + [[model, texts.population(rng)[1]], texts.generated(rng)])
+    return rng.choice([
+        partial(mlsem.simulate, population, n, 1, **scenario),
+        partial(mlsem.monte_carlo, population, models, n, 2, **scenario, **options | {"seed": 1}),
+        partial(mlsem.monte_carlo, population, model, n, 2, seed=1, **scenario),
+        partial(mlsem.power_satorra_saris, population, texts.population(rng)[1], **options),
+    ])  # fmt: skip
+
+
 def option(rng):
     """Give one argument of a call an odd value."""
     data, options = inputs.data_and_options(rng)
     sound = _fit(rng, texts.MODELS[1], data, **options)
     items = partial(mlsem.efa, data[ITEMS[:6]], 2, starts=1)
     rotated = partial(items, rotation=rng.choice(["target", "promax", "oblimin"]))
-    others = [statistics, identify, efa, correlations, file, file]
-    call = rng.choice([sound] * 4 + [items, rotated, *others])
+    others = [statistics, identify, efa, correlations, file, file, study, study]
+    call = rng.choice([sound] * 4 + [items, rotated, partial(mlsem.power_rmsea, 9), *others])
     call = call if isinstance(call, partial) else call(rng)
     signature = inspect.signature(call.func)
     arguments = dict(zip(signature.parameters, call.args, strict=False)) | call.keywords

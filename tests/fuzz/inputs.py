@@ -187,3 +187,13 @@ def data_and_options(rng):
     if rng.random() > 0.8:
         return ORDINAL, options | {"ordered": ITEMS[:6]} | rng.choice(ORDINAL_ESTIMATIONS)
     return rng.choice(FRAMES), options | rng.choice([{}] * 5 + ESTIMATIONS)
+
+
+SCENARIOS = [
+    {},
+    {},
+    {"standardized": True},
+    {"skewness": 1, "kurtosis": 3},
+    {"missing_rate": 0.2},
+    {"missing_rate": 0.1, "missing_by": "x1"},
+]

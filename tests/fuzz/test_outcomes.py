@@ -18,6 +18,8 @@ EXAMPLES = {
     cases.identify: 200,
     cases.efa: 60,
     cases.correlations: 100,
+    cases.partitioned: 30,
+    cases.study: 60,
     cases.file: 300,
     cases.option: 400,
 }

@@ -83,3 +83,12 @@ def mutated(rng):
         at = rng.randrange(len(words) + 1)
         words[at : at + rng.randrange(2)] = rng.sample(WORDS + words, rng.randrange(3))
     return "".join(words)
+
+
+def population(rng):
+    """Return a population, and the model that frees its values."""
+    extras = ["g ~ .3*f", "f ~~ .2*g", "f ~ .4*x7", "x1 ~~ .2*x4", "f =~ .3*x5", "f ~ c(0, .5)*1"]
+    extras += ["x1 | 0*t1", "x2 | -1*t1 + 1*t2", "x9 ~ .3*x7 + .1*x8 + .2*x7:x8", "x9 ~ -.4*g"]
+    lines = ["f =~ .8*x1 + .7*x2 + .6*x3", "g =~ -.7*x4 + .7*x5 + .8*x6"]
+    text = "; ".join(lines + rng.sample(extras, rng.randrange(4)))
+    return text, re.sub(r"(c\(.*?\)|-?[.\d]+)\*", "", text)

@@ -32,6 +32,14 @@ def test_the_fit_is_that_of_the_rows(options):
     pd.testing.assert_frame_equal(ours.scores(DATA), whole.scores(), atol=1e-8)
 
 
+def test_exploration_is_that_of_the_rows():
+    ours, whole = (mlsem.efa(x, 3, items=ITEMS) for x in (split(DATA), DATA))
+    pd.testing.assert_frame_equal(ours.estimates(), whole.estimates(), atol=1e-5)
+    assert mlsem.parallel_analysis(split(DATA[ITEMS])).n_factors == 3
+    with pytest.raises(SemError, match="map_partitions"):
+        ours.scores(split(DATA))
+
+
 def test_huge_means_cost_no_digits():
     assert chisq(mlsem.cfa(M, split(DATA[ITEMS] + 1e9, 100))) == pytest.approx(CHISQ, abs=1e-4)
 
