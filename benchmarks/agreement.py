@@ -37,6 +37,7 @@ OPTIONS: list[dict[str, Any]] = [
     {"estimator": "ULSMV", "ordered": True},
     {"estimator": "WLSM", "ordered": True, "std_lv": True},
 ]
+_BASELINE = ("cfi_robust", "tli_robust", "nnfi_robust", "rni_robust")  # in docs/differences.md
 HARD: dict[str, dict[str, Any]] = {
     "n = 50": {"n": 50},
     "weak loadings": {"n": 200, "loadings": (0.15, 0.5)},
@@ -87,6 +88,8 @@ def _outcome(job: Job, answer: dict[str, Any]) -> str:
         fit = job.fit()
     except mlsem.SemError:
         return "refused"
+    if "error" in answer:
+        return "lavaan refuses"
     theirs = (answer.get("fit_measures") or {}).get("chisq")
     if theirs is None or not fit.converged:
         return "only mlsem" if fit.converged else "neither" if theirs is None else "only lavaan"
@@ -101,7 +104,8 @@ def agreement(count: int = 500) -> None:
     for job, answer in zip(jobs, run_lavaan(jobs, reports), strict=True):
         outcome = _outcome(job, answer)
         found = disagreements(job, job.fit(), answer) if outcome == "same" else [outcome]
-        lines = [line for line in found if not line.startswith(EXPLAINED)]
+        explained = EXPLAINED + _BASELINE * ("group" in job.options and "ordered" in job.options)
+        lines = [line for line in found if not line.startswith(explained)]
         tally["differ" if lines else "agree"] += 1
         if lines:
             print(f"seed {job.name}, {job.options}: {len(lines)} figures, such as {lines[0]}")
@@ -112,6 +116,11 @@ def hard(count: int = 100) -> None:
     """Count how often each program reaches the better optimum."""
     for name, settings in HARD.items():
         jobs = [random_job(seed, {}, **settings) for seed in range(count)]
-        outcomes = list(map(_outcome, jobs, run_lavaan(jobs, ["fit_measures"])))
-        lost = [job.name for job, x in zip(jobs, outcomes, strict=True) if "lavaan" in x]
-        print(name, dict(Counter(outcomes).most_common()), "lavaan wins:", *lost, flush=True)
+        answers = run_lavaan(jobs, ["estimates", "fit_measures"])
+        outcomes = list(map(_outcome, jobs, answers))
+        print(name, dict(Counter(outcomes).most_common()), flush=True)
+        for job, answer, outcome in zip(jobs, answers, outcomes, strict=True):
+            if "lavaan" in outcome:
+                rows = answer.get("estimates") or ()
+                negative = [x["lhs"] for x in rows if x["lhs"] == x["rhs"] and x["est"] < 0]
+                print(f"  seed {job.name}, {outcome}; its negative variances:", *negative)

@@ -3,6 +3,7 @@
 As a marker's true loading nears zero, the other loadings grow without bound, and a change of
 sign lies beyond infinity. With the markers free there is no such barrier, so that model is
 fitted first, and each factor is then rescaled to give its marker the value that it must have.
+Effect coding has the same barrier where a factor's loadings sum to zero, and the same way round.
 """
 
 from dataclasses import replace
@@ -30,11 +31,12 @@ def marker_rows(model: Model, group: int) -> Indices:
 
 
 def start_from_free_markers(model: Model, start: Start) -> Start | None:
-    """Improve a start as described above; None if the model has no marker."""
+    """Improve a start as described above; None if no loadings set a factor's scale."""
     table, cells = model.table, model.layout.cells
     markers = [marker_rows(model, group) for group in range(len(table.groups))]
     rows = [table.span(g).start + row for g, rows in enumerate(markers) for row in rows]
-    if not rows:
+    is_coded = "loadings" in model.settings.effect_coding
+    if not (rows or is_coded):
         return None
     loose = replace(model, table=relaxed(table, rows, "loadings" in model.settings.group_equal))
     first = loose.table.first_rows
@@ -45,6 +47,10 @@ def start_from_free_markers(model: Model, start: Start) -> Start | None:
     values = loose.values(descent.position[0])
     for g, rows_of_group in enumerate(markers):
         span, stretch = table.span(g), np.ones(model.layout.size)
+        if is_coded:
+            factors = cells.column[model.layout.is_loading]
+            sums = np.bincount(factors, values[span][model.layout.is_loading])
+            stretch[factors] = sums[factors] / np.bincount(factors)[factors]
         stretch[cells.column[rows_of_group]] = (values / model.fixed)[span][rows_of_group]
         change = cells.units(stretch)
         values[span] *= change

@@ -126,7 +126,8 @@ def _doubtful(solution: Solution) -> bool:
     errors = np.sqrt(solution.inverse.matrix.diagonal() * model.magnitude / model.n)
     is_loading = model.layout.is_loading[model.table.first_rows % model.table.rows_per_group]
     vague = (errors / solution.units)[is_loading].max(initial=0) > _VAGUE
-    return misfit or vague or not solution.proper
+    barred = bool(model.settings.effect_coding and len(solution.inverse.flat))  # see `rescaling`
+    return misfit or vague or barred or not solution.proper
 
 
 def _has_imaginary_factor(solution: Solution) -> bool:

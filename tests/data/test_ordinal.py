@@ -139,3 +139,11 @@ def test_the_error_of_a_rank_correlation_is_the_jackknife_s(data):
     estimate = row(mlsem.sem("x4 ~~ x5", data, ranks=True).estimates(), "x4", "~~", "x5")
     assert estimate.est == pytest.approx(data.x4.corr(data.x5, "spearman"))
     assert estimate.se == pytest.approx(np.std(left_out) * np.sqrt(300), rel=0.015)
+
+
+def test_the_robust_cfi_of_two_equal_groups_is_that_of_one():
+    model, options = "g =~ x4 + x5 + x6 + x1 + x3", {"ordered": True}
+    one = mlsem.cfa(model, DATA, **options).fit_measures()
+    two = mlsem.cfa(model, pd.concat([DATA.assign(g2=1), DATA.assign(g2=2)]), group="g2", **options)
+    assert two.fit_measures()["cfi_robust"] == pytest.approx(one["cfi_robust"], abs=1e-8)
+    assert one["cfi_robust"] < 0.99

@@ -210,3 +210,13 @@ def test_a_regression_is_least_squares(seed, k):
     assert fit.rsquare()["y"] == pytest.approx(ols.rsquared)
     robust = mlsem.sem(model, x.assign(y=y), estimator="MLR")
     np.testing.assert_allclose(robust.estimates().se[: k + 1], ols.HC0_se, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [6, 25])
+def test_effect_coding_finds_loadings_whose_sum_has_changed_sign(seed):
+    population = "f =~ .8*x1 + .5*x2 + -.7*x3 + -.5*x4; g =~ .7*x5 + .7*x6 + .7*x7; f ~~ .5*g"
+    data = mlsem.simulate(f"{population}; f =~ .4*x7", 200, seed)
+    model = "f =~ x1 + x2 + x3 + x4; g =~ x5 + x6 + x7"
+    assert chisq(mlsem.cfa(model, data, effect_coding=True)) == pytest.approx(
+        chisq(mlsem.cfa(model, data))
+    )
