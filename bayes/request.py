@@ -31,9 +31,9 @@ class PosteriorRequest(Request):
     draws : int, optional
         The draws in each chain. By default, as many as the diagnostics call for, up to 16,000.
     tune : int, optional
-        The tuning steps of each chain; by default 100, and more if the diagnostics fail.
+        The tuning steps of each chain; by default 100, and more after a divergence.
     target_accept : float, optional
-        The acceptance rate to tune for; by default 0.8, and more if the diagnostics fail.
+        The acceptance rate to tune for; by default 0.8, and more after a divergence.
     initvals : sequence of dict, optional
         For each chain, values to start from, by label or by name, as in `{"f =~ x1": 3}`.
     progress : bool, optional

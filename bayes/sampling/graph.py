@@ -1,7 +1,7 @@
 """The PyMC model: one vector for each family of priors, and mlsem's likelihood as an `Op`.
 
-The priors' arguments enter as shared variables. The compiled code then depends only on which
-families a model uses, and a new model finds it in the cache.
+The priors' arguments enter as shared variables, and the scales' as vectors. The compiled code then
+depends on little but the families that a model uses, and a new model finds it in the cache.
 """
 
 # PyTensor is only partly typed.

@@ -5,6 +5,7 @@ import itertools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import nutpie
@@ -21,7 +22,7 @@ _STATS = {
     "tree_depth": "depth",
     "acceptance_rate": "mean_tree_accept",
 }
-Chain = dict[str, Array]  # the draws of "u" and the sampler's statistics, a row for each draw
+Chain = dict[str, Any]  # the draws of "u" and the sampler's statistics, a row for each draw
 
 
 @dataclass(frozen=True)

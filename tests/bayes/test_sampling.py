@@ -64,6 +64,12 @@ def test_small_residual_variances_mix_in_few_steps(std_lv):
     assert result.estimates().ess_bulk.min() / steps > 0.06
 
 
+def test_collinear_slopes_mix_in_few_steps():
+    result = bayes.sem("x4 ~ ageyr + x1 + ageyr:x1", DATA, meanstructure=True, seed=1)
+    steps = result.idata.sample_stats["n_steps"].sum()
+    assert result.estimates().ess_bulk.min() / steps > 0.06
+
+
 @pytest.fixture
 def chains(monkeypatch):
     """Record each chain that is run, after passing it to `spoil`."""
