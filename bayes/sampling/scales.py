@@ -17,10 +17,9 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayes.problem import Problem
-from mlsem.engine import Array, Implied, Mask, Objective, diagonal, invert
+from mlsem.engine import Array, Mask, Objective, diagonal, invert
 
 _SLOPE_KNEE, _VARIANCE_KNEE = 3.0, 2.8  # in standard errors
-_WIDEST = 3.0  # knee, on the log scale, for a variance that the data hardly determine
 _NEVER = 1e4  # a knee, in units, that no draw comes near
 
 
@@ -85,12 +84,10 @@ class ShiftedLog(Transform):
 
 def choose_scales(problem: Problem) -> dict[str, Transform]:
     """Return the scales of the variables that are unbounded or positive; the rest keep PyMC's."""
-    sites, model, x = problem.sites, problem.model, problem.starts[-1]
-    groups = model.implied(model.values(problem.transform.at(x)[0]))
-    products = _in_products(problem, groups)
+    sites, x, products = problem.sites, problem.starts[-1], _in_products(problem)
     alone, jointly = _standard_errors(problem, products)
     knees = np.where(products, _SLOPE_KNEE * alone, _NEVER * (sites.units + np.abs(x)))
-    positive = _positive_shapes(problem, groups, jointly)
+    positive = _positive_shapes(problem, jointly)
     scales: dict[str, Transform] = {}
     for name, span in sites.variables.items():
         site = sites.each[span.start]
@@ -101,30 +98,27 @@ def choose_scales(problem: Problem) -> dict[str, Transform]:
     return scales
 
 
-def _in_products(problem: Problem, groups: list[Implied]) -> Mask:
+def _in_products(problem: Problem) -> Mask:
     """Mark the sites of slopes that leave a factor whose mean is small.
 
     Other slopes trade off with each other or with an intercept along straight, narrow ridges,
     which a logarithm would bend.
     """
-    cells, latent = problem.model.layout.cells, problem.model.layout.latent
+    model, free = problem.model, problem.transform.at(problem.starts[-1])[0]
+    cells, latent = model.layout.cells, model.layout.latent
+    groups = model.implied(model.values(free))
     leaving = cells.is_slope & (cells.column >= latent.start) & (not problem.prior_only)
     marks = [leaving & (g.means**2 < diagonal(g.cov))[cells.column] for g in groups]
     return np.concatenate(marks)[problem.table.first_rows[problem.sites.parameters]]
 
 
-def _positive_shapes(problem: Problem, groups: list[Implied], errors: Array) -> Array:
+def _positive_shapes(problem: Problem, errors: Array) -> Array:
     """Return the rows `shift`, `knee` and `power` that would suit each site if it were positive."""
     sites, model, table, x = problem.sites, problem.model, problem.table, problem.starts[-1]
-    v, n, own = x**sites.powers, model.n / len(table.groups), table.first_rows[sites.parameters]
+    v, n = x**sites.powers, model.n / len(table.groups)
     # A variance has the standard error `(shift + v) · sqrt(2 / n)`.
     shifts = np.maximum(errors * np.sqrt(n / 2) - v, errors)
-    # Free loadings multiply a factor's whole variance, which is `v` and the part explained.
-    factors = {table.rows[i].lhs for i in table.free_rows if table.rows[i].op == "=~"}
-    scaled = [table.rows[i].op == "~~" and table.rows[i].lhs in factors for i in own]
-    explained = [diagonal(g.cov - g.disturbances)[model.layout.cells.row] for g in groups]
-    shifts = np.where(scaled, np.maximum(np.concatenate(explained)[own], errors / 10), shifts)
-    knees = np.minimum(_VARIANCE_KNEE * errors / (shifts + v), _WIDEST)
+    knees = _VARIANCE_KNEE * errors / (shifts + v)
     # A precision or a Wishart matrix's root is no term of a sum, and takes nearly a logarithm.
     is_term = (sites.powers >= 1) & (not problem.prior_only)
     return np.where(is_term, [shifts, knees, sites.powers], np.broadcast_arrays(x / 100, 1, 1))
