@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes.draws import Draws
 from mlsem import Spec
-from mlsem.engine import text, whole_number
+from mlsem.engine import text
 
 _MEASURES = {
     "chisq": "Chi-square",
@@ -48,7 +48,6 @@ def parameters(
     frame: pd.DataFrame, spec: Spec, headings: Mapping[str, str], digits: int
 ) -> Iterator[str]:
     """Write parameters by section, with ESS as a whole number."""
-    digits = min(whole_number("digits", digits, 1), 15)
     if "ess_bulk" in frame:
         frame = frame.assign(ess_bulk=[f"{x:.0f}" for x in frame["ess_bulk"]])
     yield from text.parameter_sections(frame, spec, headings, digits)

@@ -169,11 +169,8 @@ def power_satorra_saris(plan: _Misfit) -> pd.DataFrame:
         fits = {x: fit_to_population(x, model, data, group, options) for x, model in models.items()}
         for fit in fits.values():
             model = fit.fitted.model
-            if (
-                model.settings.estimator.name != "ML"
-                or population.categories
-                or model.sample.design
-            ):
+            is_plain = fit.fitted.has_likelihood and not model.settings.estimator.scales_test
+            if population.categories or population.products or model.sample.design or not is_plain:
                 raise SemError(
                     "This method is for plain ML on normal variables. For ordinal items, products "
                     "or other estimators, use monte_carlo."

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from mlsem.arguments import whole_number
 from mlsem.spec.spec import Spec
 
 _LINE, _CELL, _NAME = 54, 12, 18
@@ -74,7 +75,7 @@ def parameter_sections(
 
     In a row whose second column is zero, which marks a fixed parameter, only the estimates show.
     """
-    records = frame.to_dict("records")
+    records, digits = frame.to_dict("records"), min(whole_number("digits", digits, 1), 15)
     rows = [(record, _cells(record, list(headings), digits)) for record in records]
     names = [_name(record, spec) for record in records]
     left = max(_NAME, *(len(name) + 1 for name in names))

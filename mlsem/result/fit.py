@@ -8,7 +8,7 @@ import pandas as pd
 
 from mlsem.analysis import residuals, standardize
 from mlsem.analysis.measures import fit_measures
-from mlsem.arguments import choice, whole_number
+from mlsem.arguments import choice
 from mlsem.errors import SemError
 from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import Array, correlation, quiet_numerics
@@ -150,7 +150,7 @@ class Fit(
         digits: int = 3,
     ) -> str:
         """Return the results as text, laid out like lavaan's, with any warnings at the top."""
-        fitted, digits = self.fitted, min(whole_number("digits", digits, 1), 15)
+        fitted = self.fitted
         lines = [*summary.heading(fitted), *warnings_block(self.warnings)]
         if fitted.testable:
             lines += summary.model_test(fitted, self._measures)
