@@ -30,7 +30,7 @@ from mlsem.result.monte_carlo import MonteCarlo
 from mlsem.result.parallel import ParallelAnalysis
 from mlsem.spec.spec import Spec
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Bootstrap",
