@@ -1,4 +1,4 @@
-# Time R expressions. Each is given up after `patience` seconds, and then has no time.
+# Time R expressions. Each is stopped after `patience` seconds.
 # Usage: Rscript expressions.R REQUEST.json RESULTS.json
 suppressMessages({library(lavaan); library(semTools); library(psych); library(jsonlite)})
 
@@ -14,12 +14,20 @@ seconds <- function(code) {
   code <- parse(text = code)
   times <- c()
   while (length(times) < 20 && sum(times) < 0.5) {
-    setTimeLimit(cpu = request$patience, transient = TRUE)
-    on.exit(setTimeLimit())
-    times <- c(times, sum(system.time(suppressWarnings(eval(code, globalenv())), FALSE)[1:2]))
+    timing <- system.time(suppressMessages(suppressWarnings(eval(code, globalenv()))), FALSE)
+    times <- c(times, sum(timing[1:2]))
   }
   if (length(times) > 1) mean(times[-1]) else times
 }
 
-results <- lapply(request$expressions, function(code) tryCatch(seconds(code), error = conditionMessage))
-write_json(results, paths[2], digits = 10, auto_unbox = TRUE)
+# In a process of its own, since lavaan catches the error that a time limit raises.
+patiently <- function(code) {
+  job <- parallel::mcparallel(tryCatch(seconds(code), error = conditionMessage), silent = TRUE)
+  result <- parallel::mccollect(job, wait = FALSE, timeout = request$patience)
+  if (!is.null(result)) return(result[[1]])
+  tools::pskill(job$pid, tools::SIGKILL)
+  suppressWarnings(parallel::mccollect(job))
+  "stopped"
+}
+
+write_json(lapply(request$expressions, patiently), paths[2], digits = 10, auto_unbox = TRUE)

@@ -79,7 +79,7 @@ def _fits(s: Study) -> Work:
 
 
 def _of_a_fit(s: Study) -> Work:
-    fit, null = mlsem.sem(s.model, s.data), mlsem.sem(f"{s.model}; a == 0", s.data)
+    fit, null = mlsem.sem(s.model, s.data), mlsem.sem(f"{s.model}; a == b", s.data)
     cfa, ordinal = mlsem.cfa(s.cfa, s.data), mlsem.cfa(s.cfa, s.cut, ordered=True)
     at = mlsem.grid(x1=np.linspace(-2, 2, 100))
     return {
@@ -179,7 +179,7 @@ def _publishing(s: Study) -> Work:
 
 _SETUP = """
 whole <- function(fit) list(parameterEstimates(fit, standardized = TRUE), fitMeasures(fit))
-fit <- sem(model, data); null <- sem(paste(model, '; a == 0'), data)
+fit <- sem(model, data); null <- sem(paste(model, '; a == b'), data)
 plain <- cfa(factors, data)
 ordinal <- cfa(factors, cut, ordered = TRUE, se = 'none', test = 'none')
 ladder <- function() {
@@ -208,7 +208,7 @@ def _cells(size: tuple[int, int, int]) -> dict[str, str]:
 
 def _ratio(theirs: float | str, ours: float) -> str:
     if isinstance(theirs, str):  # R's error
-        return f"over {PATIENCE / ours:,.0f}" if "time limit" in theirs else theirs
+        return f"over {PATIENCE / ours:,.0f}" if theirs == "stopped" else theirs
     return f"{theirs / ours:,.{int(theirs < 10 * ours)}f}"
 
 

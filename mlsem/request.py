@@ -8,6 +8,7 @@ import pandas as pd
 
 from mlsem.arguments import flag, several
 from mlsem.data.frame import as_frame, is_partitioned, sample_from_frame
+from mlsem.data.labels import label_types
 from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.partitions import sample_from_partitions, without_rows
 from mlsem.data.sample import Sample
@@ -57,9 +58,9 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
         for name in ("sample_cov", "sample_mean", "sample_nobs"):
             if getattr(request, name) is not None:
                 raise SemError(f"Give either data or {name}, not both.")
-    declared = several(request.ordered)
-    categorical = [] if data is None else categorical_predictors(spec, data, declared)
-    ordinal, notes = _ordinal_outcomes(spec, data, request, categorical)
+    declared, labelled = several(request.ordered), {} if data is None else label_types(data)
+    categorical = [] if data is None else categorical_predictors(spec, data, labelled, declared)
+    ordinal, notes = _ordinal_outcomes(spec, data, labelled, request, categorical)
     settings = _settings(request, spec, growth, ordinal)
     if data is None:
         sample = _from_statistics(request, spec, settings)
@@ -136,7 +137,11 @@ def _with_terms_free(settings: Settings, spec: Spec, sample: Sample) -> Settings
 
 
 def _ordinal_outcomes(
-    spec: Spec, data: pd.DataFrame | None, options: Options, categorical: Sequence[str]
+    spec: Spec,
+    data: pd.DataFrame | None,
+    labelled: Mapping[Any, Any],
+    options: Options,
+    categorical: Sequence[str],
 ) -> tuple[tuple[str, ...], list[str]]:
     """Find the outcomes that are declared ordinal, and warn of covariates that are."""
     flag("ranks", options.ranks)
@@ -152,7 +157,8 @@ def _ordinal_outcomes(
     if data is None or options.ranks:
         return (), []
     covariates = spec.roles.covariates
-    found = {*ordinal_columns(data, options.ordered, spec.observed, covariates), *with_thresholds}
+    typed = ordinal_columns(data, labelled, options.ordered, spec.observed, covariates)
+    found = {*typed, *with_thresholds}
     notes = [
         f"The covariate '{name}' is ordinal, but enters the model as a number. If its steps may "
         f"differ in size, use dummy variables: C({name})."

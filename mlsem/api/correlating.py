@@ -9,7 +9,7 @@ import pandas as pd
 from mlsem.arguments import choice
 from mlsem.data.arrangement import Arrangement
 from mlsem.data.frame import as_frame, select_cases
-from mlsem.data.labels import require_decoded
+from mlsem.data.labels import label_types, require_decoded
 from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.polychoric import latent_statistics
 from mlsem.data.reduction import Reduction, indefinite_notes
@@ -82,7 +82,7 @@ def correlations(
         raise SemError("Correlations need at least two columns, each named by text.")
     require_decoded(names, "the columns' names")
     with quiet_numerics():
-        ordinal = ordinal_columns(data, ordered, names)
+        ordinal = ordinal_columns(data, label_types(data), ordered, names)
         options = Options(missing=choice("missing", missing, ("listwise", "pairwise")))
         settings = resolve(options, growth=False, has_means=True, grouped=False, ordered=names)
         by_group, categories, notes = select_cases(

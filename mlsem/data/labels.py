@@ -20,6 +20,12 @@ def require_names(axis: pd.Index, what: str) -> None:
         raise SemError(f"Each of {what} needs one name, not a list.")
 
 
+def label_types(data: pd.DataFrame) -> dict[Any, Any]:
+    """Return the type of each column that may hold labels rather than numbers."""
+    dtypes = data.dtypes.values
+    return {data.columns[j]: dtype for j, dtype in enumerate(dtypes) if dtype.kind in "OU"}
+
+
 def require_decoded(labels: Iterable[Any], where: str) -> None:
     """Refuse text that was read in the wrong encoding, which no table of results can hold."""
     for label in labels:

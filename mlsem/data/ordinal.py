@@ -22,7 +22,11 @@ def is_ordered(dtype: object) -> bool:
 
 
 def ordinal_columns(
-    data: pd.DataFrame, ordered: object, names: Sequence[str], covariates: Sequence[str] = ()
+    data: pd.DataFrame,
+    labelled: Mapping[Any, Any],
+    ordered: object,
+    names: Sequence[str],
+    covariates: Sequence[str] = (),
 ) -> tuple[str, ...]:
     """List the `names` that the `ordered` option or their own type declares ordinal."""
     if isinstance(ordered, bool | np.bool_):
@@ -32,8 +36,7 @@ def ordinal_columns(
     declared = set(texts("ordered", ordered))
     if declared:
         require_columns(data.columns.tolist(), sorted(declared), "the data, for ordered")
-    dtypes = data.dtypes.values
-    declared.update(data.columns[j] for j, dtype in enumerate(dtypes) if is_ordered(dtype))
+    declared.update(name for name, dtype in labelled.items() if is_ordered(dtype))
     return tuple(name for name in names if name in declared)
 
 

@@ -23,22 +23,25 @@ from mlsem.spec.spec import Spec
 from mlsem.syntax.terms import Part
 
 
-def categorical_predictors(spec: Spec, data: pd.DataFrame, ordinal: Collection[Any]) -> list[str]:
+def categorical_predictors(
+    spec: Spec, data: pd.DataFrame, labelled: Mapping[Any, Any], ordinal: Collection[Any]
+) -> list[str]:
     """List the variables that are coded as dummies: by `C()`, or because of what they hold.
 
     An ordered categorical is among them unless its levels are rising numbers, or it is named
-    `ordinal` or is a modelled variable.
+    `ordinal` or is a modelled variable. `labelled` are the data's `label_types`.
     """
     parts = [part for term in spec.terms.values() for part in term.parts]
     declared = {name for name in ordinal if isinstance(name, str)}
     found = []
     predictors = [r.rhs for r in spec.relations if r.op == "~" and r.rhs not in spec.latent]
     names = dict.fromkeys([*predictors, *(part.variable for part in parts)])
-    dtypes = dict(zip(data.columns.tolist(), data.dtypes.values, strict=True)) if names else {}
     for name in names:
-        dtype = dtypes.get(name)
-        may_be_labels = dtype is not None and dtype.kind in "OU"
-        if not may_be_labels or name in spec.roles.endogenous or name in declared:
+        if (
+            (dtype := labelled.get(name)) is None
+            or name in spec.roles.endogenous
+            or name in declared
+        ):
             continue
         require_columns(data.columns.tolist(), [name])
         if isinstance(dtype, pd.CategoricalDtype):

@@ -16,7 +16,13 @@ _SINGULAR = 1e-11  # the share of a statistic's variance that the others leave
 def normal_gamma(arrangement: Arrangement, cov: Array) -> Array:
     """Return n times the covariance of the means and covariances of normal data."""
     moments, i, j = augmented(cov), arrangement.row, arrangement.column
-    return moments[i][:, i] * moments[j][:, j] + moments[i][:, j] * moments[j][:, i]
+    by_row, by_column = (
+        moments.take(i, 1),
+        moments.take(j, 1),
+    )  # whole rows of these then copy quickly
+    gamma = by_row.take(i, 0) * by_column.take(j, 0)
+    gamma += by_column.take(i, 0) * by_row.take(j, 0)
+    return gamma
 
 
 class LeastSquares:

@@ -34,7 +34,7 @@ def by_sampling_unit(group: Group, influence: Influence, width: int) -> Iterator
             if cases.weights is None
             else influence(rows) * cases.weights[rows, None],
         )
-        for rows in chunks(group.n, width)
+        for rows in chunks(group.n, 8 * width, least=256)  # short runs stay in the cache
     )
     if cases.clusters is None:
         yield from (values for _, values in runs)

@@ -70,12 +70,14 @@ def parse_cells(
 def _narrowed(chunk: pd.DataFrame) -> pd.DataFrame:
     """Hold ratings in small types, losing nothing: in the file they take two bytes, not eight."""
     whole = {"i": "int8", "f": "float32"}
-    small = {
-        j: whole[column.dtype.kind]
-        for j, column in chunk.items()
-        if column.dtype.kind in whole and not ((column.abs() > 99) | (column % 1 > 0)).any()
-    }
-    return chunk.astype(small)
+    for j, column in chunk.items():
+        cells = column.to_numpy()
+        if (
+            cells.dtype.kind in whole
+            and not ((np.abs(cells) > 99) | (np.floor(cells) < cells)).any()
+        ):
+            chunk[j] = cells.astype(whole[cells.dtype.kind])
+    return chunk
 
 
 def widened(data: pd.DataFrame) -> pd.DataFrame:

@@ -134,11 +134,16 @@ def _checked(rows: Iterable[Row], width: int, head: Sequence[Row], file: DataFil
 
 def _doubt_last_row(data: pd.DataFrame, file: DataFile) -> None:
     """Warn of totals or means that have no label."""
-    columns = [column for _, column in data.items() if column.dtype.kind in "fi"]
-    for what in ("sum", "mean") if len(data) > 10 else ():
-        pairs = [(c.iloc[-1], c.iloc[:-1].agg(what)) for c in columns if c.max() > c.min()]
-        matches = [np.isclose(last, rest, rtol=1e-5) for last, rest in pairs if abs(last) > 0]
-        if sum(matches) > max(1, len(matches) / 2):
+    columns = (column.to_numpy(float) for _, column in data.items() if column.dtype.kind in "fi")
+    with np.errstate(all="ignore"):
+        facts = [
+            (c[-1], np.nansum(c[:-1]), np.count_nonzero(~np.isnan(c[:-1])))
+            for c in columns
+            if len(c) > 10 and abs(c[-1]) > 0 and np.nanmax(c) > np.nanmin(c)
+        ]
+    last, sums, counts = np.reshape(facts, (-1, 3)).T
+    for what, rest in (("sum", sums), ("mean", sums / counts)):
+        if np.isclose(last, rest, rtol=1e-5).sum() > max(1, len(last) / 2):
             line = int(data.index[-1])
             warn(
                 f"Line {line} of {file} holds the {what} of the rows above it. If it is not a "
