@@ -56,7 +56,7 @@ def parameter_frame(table: ParameterTable, columns: Mapping[str, Any]) -> pd.Dat
     words += [row.rhs for row in rows] + [definition.text for definition in definitions]
     words += [row.label for row in rows] + defined
     # pandas takes about as long to convert all the text as one column of it.
-    cells, count = pd.Index(words).array, len(rows) + len(defined)
+    cells, count = pd.Index(words).array.copy(), len(rows) + len(defined)
     lhs, op, rhs, label = (cells[k * count : (k + 1) * count] for k in range(4))
     groups = group_column(table.groups, [row.group for row in rows] + [-1] * len(defined))
     named = {"lhs": lhs, "op": op, "rhs": rhs, **groups, "label": label}
