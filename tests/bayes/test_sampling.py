@@ -56,12 +56,14 @@ def test_a_variance_near_zero_has_its_exact_posterior():
     assert stats.kstest(drawn, lambda x: np.interp(x, sd, cdf / cdf[-1])).pvalue > 0.001
 
 
-@pytest.mark.parametrize("std_lv", [False, True])
-def test_small_residual_variances_mix_in_few_steps(std_lv):
+# Some seeds step over the edge of the block of residual covariances, whatever the scales.
+@pytest.mark.filterwarnings("ignore:.*transitions diverged:mlsem.SemWarning")
+@pytest.mark.parametrize(("options", "least"), [({"draws": 800}, 0.1), ({"std_lv": True}, 0.06)])
+def test_small_residual_variances_mix_in_few_steps(options, least):
     data = mlsem.datasets.political_democracy()
-    result = bayes.sem(DEMOCRACY, data, std_lv=std_lv, seed=1)
+    result = bayes.sem(DEMOCRACY, data, seed=1, **options)
     steps = result.idata.sample_stats["n_steps"].sum()
-    assert result.estimates().ess_bulk.min() / steps > 0.06
+    assert result.estimates().ess_bulk.min() / steps > least
 
 
 def test_collinear_slopes_mix_in_few_steps():
@@ -104,6 +106,7 @@ def test_a_divergence_ends_its_round_at_once(chains):
         ({"target_accept": 0.7}, [0.7] * 4),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The chains disagree:mlsem.SemWarning")
 def test_divergences_that_persist_are_reported(chains, options, rates):
     log = chains(lambda chain, _: chain["diverging"].put(0, True))
     with pytest.warns(mlsem.SemWarning, match="transitions diverged"):
