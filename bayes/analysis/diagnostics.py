@@ -45,11 +45,6 @@ class Diagnostics:
         """Whether every R-hat and ESS meets its standard."""
         return self.least_ess >= LEAST_ESS and not (self.r_hat > MOST_R_HAT).any()
 
-    @property
-    def passed(self) -> bool:
-        """Whether there is nothing to warn of."""
-        return self.mixed and not self.divergences
-
     def warnings(self, names: Sequence[str], total: int) -> Iterator[str]:
         """Say what fell short, worst first, in `total` draws."""
         if self.stuck:

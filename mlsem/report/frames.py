@@ -52,15 +52,17 @@ def parameter_frame(table: ParameterTable, columns: Mapping[str, Any]) -> pd.Dat
     """
     rows, definitions = table.rows, table.spec.definitions
     defined = [definition.name for definition in definitions]
-    words = [row.lhs for row in rows] + defined + [row.op for row in rows] + [":="] * len(defined)
-    words += [row.rhs for row in rows] + [definition.text for definition in definitions]
-    words += [row.label for row in rows] + defined
-    # pandas takes about as long to convert all the text as one column of it.
-    cells, count = pd.Index(words).array.copy(), len(rows) + len(defined)
-    lhs, op, rhs, label = (cells[k * count : (k + 1) * count] for k in range(4))
-    groups = group_column(table.groups, [row.group for row in rows] + [-1] * len(defined))
-    named = {"lhs": lhs, "op": op, "rhs": rhs, **groups, "label": label}
-    return pd.DataFrame(named | dict(columns), pd.RangeIndex(count), copy=False)
+    return pd.DataFrame(
+        {
+            "lhs": [row.lhs for row in rows] + defined,
+            "op": [row.op for row in rows] + [":="] * len(defined),
+            "rhs": [row.rhs for row in rows] + [definition.text for definition in definitions],
+            **group_column(table.groups, [row.group for row in rows] + [-1] * len(defined)),
+            "label": [row.label for row in rows] + defined,
+            **columns,
+        },
+        copy=False,
+    )
 
 
 def by_group(labels: Sequence[Any], parts: Sequence[Labelled]) -> Labelled:
