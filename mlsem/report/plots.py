@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_ANNOTATED = 15  # variables; beyond that the numbers would not be legible
-_MARKERS = "osD^vP"
 
 
 def heat_maps(
@@ -70,7 +69,7 @@ def interval_plot(
     for k, ((name, group), frame) in enumerate(series.items()):
         colour = style.COLOURS[k % len(style.COLOURS)]
         y = np.arange(len(rows)) + offsets[k]
-        marker = _MARKERS[(k + k // len(_MARKERS)) % len(_MARKERS)]
+        marker = style.MARKERS[(k + k // len(style.MARKERS)) % len(style.MARKERS)]
         ax.hlines(y, frame["ci_lower"], frame["ci_upper"], colour, linewidth=1.5)
         looks: dict[str, Any] = {"marker": marker, "color": colour, "ls": "none", "markersize": 5}
         fixed = spread(frame) == 0
@@ -86,8 +85,7 @@ def interval_plot(
     ax.set_xlabel(f"{what}, with {100 * level:g}% interval")
     if len(series) > 1 or any(map(defect, results.values())):
         columns = 3 if max(map(len, labels)) < 20 else 1
-        where: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
-        legend = ax.legend(handles, ["-"] * len(labels), frameon=False, ncols=columns, **where)
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set_text(label)  # Matplotlib may skip a label that starts with "_"
+        style.legend(
+            ax, handles, labels, ncols=columns, loc="lower center", bbox_to_anchor=(0.5, 1)
+        )
     return figure

@@ -9,7 +9,7 @@ from mlsem.report import style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MARKERS, _DASHES = "osD^vP", ("-", "--", ":", "-.")
+_DASHES = ("-", "--", ":", "-.")
 
 
 def power_plot(table: pd.DataFrame, goal: float, ax: "Axes | None") -> "Axes":
@@ -20,7 +20,7 @@ def power_plot(table: pd.DataFrame, goal: float, ax: "Axes | None") -> "Axes":
     for k, ((model, target), curve) in enumerate(curves):
         cycle, place = divmod(k, len(style.COLOURS))
         looks: dict[str, Any] = {"color": style.COLOURS[place], "ls": _DASHES[cycle % len(_DASHES)]}
-        looks |= {"marker": _MARKERS[place], "markersize": 5, "clip_on": False}
+        looks |= {"marker": style.MARKERS[place], "markersize": 5, "clip_on": False}
         handles += ax.plot(curve["n"], curve["power"], **looks)
         low, high = ((curve["power"] + side * curve["power_mcse"]).clip(0, 1) for side in (-2, 2))
         ax.vlines(curve["n"], low, high, looks["color"], linewidth=1)
@@ -28,8 +28,5 @@ def power_plot(table: pd.DataFrame, goal: float, ax: "Axes | None") -> "Axes":
         labels.append(style.plain(f"{model}: {target}" if named else target))
     ax.axhline(goal, color=style.GREY, linewidth=0.8, zorder=0)
     ax.set(xlabel="Sample size", ylabel="Power", ylim=(0, 1))
-    where: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1.02, 0.5)}
-    legend = ax.legend(handles, ["-"] * len(labels), frameon=False, **where)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)  # Matplotlib may skip a label that starts with "_"
+    style.legend(ax, handles, labels, loc="center left", bbox_to_anchor=(1.02, 0.5))
     return ax

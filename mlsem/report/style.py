@@ -1,5 +1,6 @@
 """What all plots share: the import of Matplotlib, colours and axes."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mlsem.errors import SemError, require
@@ -13,6 +14,7 @@ BLUE, VERMILION, GREEN, SKY = "#0072B2", "#D55E00", "#009E73", "#56B4E9"
 COLOURS = (BLUE, VERMILION, GREEN, "#E69F00", "#CC79A7", SKY)
 GREY, INK, TINT = "#7F7F7F", "#222222", "#E3F0F9"
 DIVERGING = "RdBu_r"
+MARKERS = "osD^vP"
 
 
 def new_figure(
@@ -52,6 +54,13 @@ def panels(
 def figure_of(plot: Any) -> "Figure":
     """Return the whole figure that holds some axes, or a figure itself."""
     return plot.figure.figure
+
+
+def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **layout: Any) -> None:
+    """Add a legend. Its texts are set last: Matplotlib may skip a label that starts with "_"."""
+    texts = ax.legend(handles, ["-"] * len(labels), frameon=False, **layout).get_texts()
+    for text, label in zip(texts, labels, strict=True):
+        text.set_text(label)
 
 
 def plain(text: object) -> str:
