@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from mlsem.analysis.measures import fit_measures
 from mlsem.data.frame import needed_variables
+from mlsem.data.ordinal import are_rising_numbers
 from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Cases, Group, Sample
 from mlsem.errors import SemError
@@ -91,8 +93,8 @@ def _levels(categories: Sequence[object], fitted: Sequence[object] | None) -> Ar
     """Turn codes into what a fit reads, with NaN last, for a missing value."""
     if fitted is not None:  # a category too rare for the first fit joins its neighbour
         numbers = (np.cumsum([category in fitted for category in categories]) - 1).clip(0)
-    else:
+    elif are_rising_numbers(pd.Index(categories)):
         numbers = np.array(categories)
-        if numbers.dtype.kind not in "fiu" or (np.diff(numbers) <= 0).any():
-            numbers = np.arange(len(categories)) + 1
+    else:
+        numbers = np.arange(len(categories)) + 1
     return np.append(numbers, np.nan)
