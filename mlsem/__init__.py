@@ -7,9 +7,10 @@ from mlsem.api.correlating import correlations
 from mlsem.api.exploring import bartlett_test, efa, efa_table, kmo, parallel_analysis
 from mlsem.api.fitting import cfa, growth, sem
 from mlsem.api.identifying import identify
+from mlsem.api.matrices import read_cov
 from mlsem.api.monte_carlo import monte_carlo
 from mlsem.api.power import power_rmsea, power_satorra_saris
-from mlsem.api.publishing import lrt_table, read_cov, read_data
+from mlsem.api.publishing import lrt_table, read_data
 from mlsem.api.simulating import simulate
 from mlsem.api.studies import invariance
 from mlsem.errors import SemError, SemWarning

@@ -6,9 +6,9 @@ import pandas as pd
 
 from mlsem.api.comparing import lrt
 from mlsem.arguments import takes
-from mlsem.data.files import read_matrix, read_table
+from mlsem.data.files import read_table
 from mlsem.data.reading.cells import widened
-from mlsem.data.reading.options import DataFile, File
+from mlsem.data.reading.options import DataFile
 from mlsem.report.comparison import TestTable
 from mlsem.report.tables.apa import tests_table
 from mlsem.report.tables.table import Table
@@ -24,15 +24,6 @@ def read_data(file: DataFile) -> pd.DataFrame:
     """
     data = widened(read_table(file)).reset_index(drop=True)
     return data if file.columns is None else data[list(file.columns)]
-
-
-@takes(File)
-def read_cov(file: File) -> pd.DataFrame:
-    """Read a covariance matrix for `sample_cov`: a square, or a lower triangle with its diagonal.
-
-    The variables' names may stand above it, beside it or both, or be given by `names`.
-    """
-    return read_matrix(file)
 
 
 def lrt_table(

@@ -12,7 +12,8 @@ import pandas as pd
 
 from mlsem.cli.flags import FILE_FLAGS, FIT_FLAGS, count, names, names_or_all
 from mlsem.cli.output import NOT_CONVERGED, Output, add_output_options, check_outputs, emit
-from mlsem.data.files import read_matrix, read_table, read_text
+from mlsem.data.files import read_table, read_text
+from mlsem.data.matrices.matrix import read_matrix
 from mlsem.data.reading.options import DataFile, File
 from mlsem.errors import SemError
 from mlsem.report.output import save_figure, write_whole

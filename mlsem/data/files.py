@@ -14,7 +14,6 @@ from mlsem import limits
 from mlsem.arguments import several
 from mlsem.data.reading import typed
 from mlsem.data.reading.cells import from_text
-from mlsem.data.reading.matrix import matrix_of
 from mlsem.data.reading.options import DataFile, File, option
 from mlsem.data.reading.rows import sheet_rows, text_rows
 from mlsem.data.reading.table import table_of
@@ -45,7 +44,7 @@ def is_input(path: Path) -> bool:
 
 
 @contextmanager
-def _reading(path: str | os.PathLike[str], kind: str, advice: str = "") -> Iterator[None]:
+def reading(path: str | os.PathLike[str], kind: str, advice: str = "") -> Iterator[None]:
     """Turn every way in which reading can fail into one message that names the file."""
     name = os.fspath(path)
     try:
@@ -66,7 +65,7 @@ def _reading(path: str | os.PathLike[str], kind: str, advice: str = "") -> Itera
 
 def read_text(path: str | Path) -> str:
     """Read a model's file."""
-    with _reading(path, "text"):
+    with reading(path, "text"):
         return unicodedata.normalize("NFC", Path(path).read_text(encoding="utf-8-sig"))
 
 
@@ -84,7 +83,7 @@ def _opened(file: File) -> Iterator[str]:
         f", or name its encoding: {option('encoding', 'cp1252')} for a CSV from Excel on Windows, "
         "or 'utf-16' for its Unicode Text"
     )
-    with _reading(file.path, kind, advice):
+    with reading(file.path, kind, advice):
         yield kind
 
 
@@ -135,12 +134,3 @@ def _doubt_spellings(column: pd.Series, file: File) -> None:
                 f"Column '{column.name}' of {file} has both '{first}' and '{text}', which count as "
                 "two categories. If they are one, spell them alike."
             )
-
-
-def read_matrix(file: File) -> pd.DataFrame:
-    """Read a covariance matrix from text or a sheet."""
-    with _opened(file) as kind:
-        if kind not in _ROWS:
-            raise SemError(f"A covariance matrix is read from text or .xlsx, not from {file}.")
-        with _ROWS[kind](file) as rows:
-            return matrix_of(rows, file)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.data.columns import numeric_matrix
+from mlsem.data.files import _ROWS, _opened
 from mlsem.data.reading.cells import MISSING, is_number, parse_cells, tidy
 from mlsem.data.reading.options import File, option
 from mlsem.data.reading.rows import Row, Rows
@@ -73,3 +74,12 @@ def _mirrored(values: np.ndarray, rows: Sequence[Row], file: File) -> np.ndarray
             "square, or a lower triangle with its diagonal."
         )
     return np.where(omitted, values.T, values)
+
+
+def read_matrix(file: File) -> pd.DataFrame:
+    """Read a covariance matrix from text or a sheet."""
+    with _opened(file) as kind:
+        if kind not in _ROWS:
+            raise SemError(f"A covariance matrix is read from text or .xlsx, not from {file}.")
+        with _ROWS[kind](file) as rows:
+            return matrix_of(rows, file)

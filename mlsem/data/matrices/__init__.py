@@ -1,0 +1,1 @@
+"""Published covariance and correlation matrices, as text or in a file."""
