@@ -128,6 +128,11 @@ class Settings:
     n_thresholds: Mapping[str, int] = field(default_factory=dict)  # once the data have been read
     binary_scales_differ: bool = False  # across groups, as in the scalar step of `invariance`
 
+    @property
+    def fiml(self) -> bool:
+        """Whether the likelihood is that of incomplete rows, even if these data have none."""
+        return self.missing in ("fiml", "ml.x")
+
 
 _MISSING = {
     "listwise": "listwise",

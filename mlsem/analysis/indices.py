@@ -40,7 +40,7 @@ def noncentrality_interval(chisq: Any, df: float) -> tuple[Any, Any]:
     if np.count_nonzero(huge := chisq > _LARGEST_EXACT):
         far = chisq - df - special.ndtri(_TAILS) * np.sqrt(4 * chisq - 2 * df)
         limits = np.where(huge, far, limits)
-    lower, upper = (limits * (special.chdtr(df, chisq) > _TAILS)).T
+    lower, upper = np.where(special.chdtr(df, chisq) <= _TAILS, 0, limits).T
     return lower, upper
 
 

@@ -41,7 +41,7 @@ def fit_measures(fitted: Fitted) -> Measures:
         measures |= indices.information_criteria(fitted.loglik, n_parameters, model.sample.n)
     if test.scaling is not None:
         measures |= _scaled(fitted)
-    corrected = test.scaling is not None or model.settings.missing in ("fiml", "ml.x")
+    corrected = test.scaling is not None or model.settings.fiml
     if fitted.testable and corrected and (tests := fitted.population_tests):
         measures |= _robust(fitted, *tests)
     if not fitted.testable:
@@ -103,7 +103,7 @@ def _robust(fitted: Fitted, test: ChiSquare, base: ChiSquare) -> Measures:
 def _least_squares_indices(fitted: Fitted) -> Measures:
     """Return both kinds of GFI, from the residuals in the metric of the implied covariances."""
     model, df = fitted.model, fitted.df
-    if model.incomplete or model.settings.ordered:  # χ² stands in
+    if model.settings.ordered:  # χ² stands in
         return indices.gfi(fitted.test.statistic, df, model.n, len(residual_names(model)))
     if model.settings.estimator.least_squares:
         covs = [implied.observed_cov for implied in fitted.implied]
@@ -124,6 +124,8 @@ def _least_squares_indices(fitted: Fitted) -> Measures:
         whole = np.vdot(ratio, ratio.T) / 2 + mean @ precision @ mean
         reweighted += model.count(group) * left
         lisrel += (1 - left / whole) * group.n / model.sample.n
+    if model.settings.fiml:  # the residuals count as if no value were missing, and χ² does not
+        reweighted = fitted.test.statistic
     n_moments = model.count_moments(model.layout.n_observed) * len(model.terms)
     return {
         **indices.gfi(reweighted, df, model.n, model.layout.n_observed),

@@ -60,9 +60,8 @@ def _standardized(implied: Implied, cells: Cells, change: Array, latent_only: bo
     total, own = np.sqrt(implied.cov.diagonal()), np.sqrt(np.abs(implied.disturbances.diagonal()))
     kept = slice(implied.layout.latent.start if latent_only else 1)
     total[kept] = own[kept] = 1
-    return change / np.where(
-        cells.is_path | cells.is_variance, cells.units(total), cells.units(own)
-    )
+    units = np.where(cells.is_path | cells.is_variance, cells.units(total), cells.units(own))
+    return np.where(units > 0, change / units, np.nan)  # what does not vary has no SD to count in
 
 
 def modification_indices(fitted: Fitted) -> dict[str, Any]:

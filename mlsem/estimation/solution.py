@@ -64,11 +64,16 @@ class Solution:
         return self._eliminate(self.binding)
 
     @cached_property
+    def independent(self) -> Indices:
+        """The parameters that the equalities, linear or not, leave free."""
+        if not self.binding.any():
+            return self.tangent.independent
+        return self._eliminate(Restrictions(self.model).is_equality).independent
+
+    @property
     def n_parameters(self) -> int:
         """The number of free parameters less that of equalities. Inequalities do not count."""
-        if not self.binding.any():
-            return len(self.tangent.independent)
-        return len(self._eliminate(Restrictions(self.model).is_equality).independent)
+        return len(self.independent)
 
     @cached_property
     def inverse(self) -> Inverse:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlsem.discrepancy.fiml import Fiml
 from mlsem.discrepancy.normal import Normal, NormalPoint
-from mlsem.linalg import Array, Indices, Members, select
+from mlsem.linalg import Array, Indices, Members, select, submatrix
 from mlsem.structure.directions import Directions
 from mlsem.structure.implied import Implied, Selection
 from mlsem.structure.layout import Layout
@@ -78,10 +78,11 @@ class TermPoint:
         """Return the second run's information with the first run, its diagonal and its gradient.
 
         As in lavaan, a change in the moments of the `given` covariates carries no information.
+        Nor does it count in the gradient, which with gaps in them is not zero in those moments.
         """
         point, added, free = self.discrepancy, self.directions[outside], self.directions[inside]
         cross, own = point.information(added, free), point.information_diagonal(added)
-        basis = added.basis
+        basis, gradient = added.basis, added.traces(self._slope)
         moving = np.flatnonzero(basis[given][:, added.u].any(0))
         if len(moving):
             within, held = np.zeros(basis.shape), np.append(0, given)
@@ -92,7 +93,11 @@ class TermPoint:
             shared = point.information(part, replace(whole, basis=both)).diagonal()
             left = own[moving] - 2 * shared + point.information_diagonal(part)
             own[moving] = np.where(left > 1e-9 * own[moving], left, np.nan)
-        return cross, own, added.traces(self._slope)
+            moments = (submatrix(x, held) for x in (point.sample, self.implied.moments))
+            margin = NormalPoint(point.n, *moments, saturated=0.0)
+            own_rows = replace(whole, basis=basis[held])
+            gradient[moving] -= own_rows.traces(own_rows.project(margin.slope()))
+        return cross, own, gradient
 
     def jacobian(self, variables: Indices) -> Array:
         """Differentiate the means and covariances of these observed variables."""

@@ -111,7 +111,7 @@ class Fitted:
         """
         settings = self.model.settings
         both = ((self.sandwich, self.df), (self._baseline, self.baseline.df))
-        if self.model.incomplete:
+        if settings.fiml:
             test, base = (completed_test(x.solution, df, self.saturated) for x, df in both)
         elif not settings.ordered:
             test, base = self.test, self.baseline

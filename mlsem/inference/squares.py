@@ -61,5 +61,5 @@ def latent_test(solution: Solution) -> ChiSquare:
     kept = model.layout.cells.column[table.first_rows % table.rows_per_group] > 0
     bread = solution.inverse.matrix * np.outer(kept, kept)
     trace += float(np.vdot(bread @ meat @ bread, complete) - 2 * np.vdot(bread, crossed))
-    df = n_pairs - int(kept[table.constraints.elimination.independent].sum())
+    df = n_pairs - int(kept[solution.independent].sum())
     return ChiSquare(np.float64(statistic if df >= 0 else np.nan), max(df, 0)).mean_adjusted(trace)

@@ -1,6 +1,6 @@
 """Sort a model's constraints by kind, and refuse those that cannot all hold."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from mlsem.errors import SemError, listing
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.options import Settings
+from mlsem.spec.effect_coding import coding_equalities
 from mlsem.spec.elimination import Elimination, eliminate
 from mlsem.spec.formulas import Formulas
 from mlsem.spec.parameter import Parameter
@@ -64,7 +65,7 @@ def gather_constraints(
     """Collect what `==`, `<`, `>`, `lower()`, `upper()` and effect coding ask for."""
     size = int(index.max()) + 1
     lower, upper = _declared_bounds(rows, index, size)
-    linear = list(_effect_coding(spec, settings, rows, index, size))
+    linear = list(coding_equalities(spec.roles, settings, rows, index))
     general, inequalities = [], []
     if written:
         formulas = compiled([constraint.excess for constraint in written])
@@ -130,25 +131,6 @@ def _declared_bounds(rows: Sequence[Parameter], index: Indices, size: int) -> tu
                 "bounds. Free it with NA*, or drop the bound."
             )
     return lower, upper
-
-
-def _effect_coding(
-    spec: Spec, settings: Settings, rows: Sequence[Parameter], index: Indices, size: int
-) -> Iterator[tuple[str, Array, float]]:
-    """Yield the equalities of Little, Slegers and Card (2006), where nothing in them is fixed."""
-    if not settings.effect_coding:
-        return
-    free = {(row.group, row.key): i for row, i in zip(rows, index, strict=True)}
-    for kind in settings.effect_coding:
-        n_groups = 1 if kind in settings.group_equal else rows[-1].group + 1
-        for group in range(n_groups):
-            for factor, names in spec.roles.indicators.items():
-                keys = [(factor, "=~", x) if kind == "loadings" else (x, "~1", "") for x in names]
-                members = [free.get((group, key), -1) for key in keys]
-                if members and min(members) >= 0:
-                    total = len(names) if kind == "loadings" else 0
-                    slope = np.bincount(members, minlength=size).astype(float)
-                    yield f"sum({factor} {kind}) == {total}", slope, -float(total)
 
 
 def _check_feasible(

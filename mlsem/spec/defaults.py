@@ -7,6 +7,7 @@ from itertools import combinations, combinations_with_replacement
 from mlsem import limits
 from mlsem.options import Settings
 from mlsem.spec import ordinal
+from mlsem.spec.effect_coding import coded_origins
 from mlsem.spec.parameter import Default, Parameter
 from mlsem.spec.roles import Roles
 from mlsem.spec.spec import Spec
@@ -89,6 +90,6 @@ def _intercepts(roles: Roles, settings: Settings, group: int) -> Iterator[Defaul
             yield name, "~1", "", 0.0 if settings.growth and not given else None, given
     equal = settings.group_equal
     anchored = bool(group) and "intercepts" in equal and "means" not in equal
-    free = settings.growth or anchored or "intercepts" in settings.effect_coding
+    coded = coded_origins(roles, settings)
     for name in roles.latent:
-        yield name, "~1", "", None if free else 0.0, False
+        yield name, "~1", "", None if settings.growth or anchored or name in coded else 0.0, False

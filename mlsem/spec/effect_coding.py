@@ -1,0 +1,62 @@
+"""Effect coding (Little, Slegers and Card 2006).
+
+A factor's loadings average 1, which sets its scale, and its indicators' intercepts sum to 0,
+which sets its origin.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mlsem.linalg import Array, Indices
+from mlsem.options import Settings
+from mlsem.spec.parameter import Parameter
+from mlsem.spec.roles import Roles
+
+
+def coded_origins(roles: Roles, settings: Settings) -> list[str]:
+    """List the factors whose origin the intercepts can set. The others keep their usual mean.
+
+    An ordinal item has thresholds in place of an intercept, so it sets no origin, and nor does a
+    factor that rests on one. A sum of intercepts that follows from other factors' sums, as that
+    of a bifactor model's general factor does, sets none either.
+    """
+    if "intercepts" not in settings.effect_coding:
+        return []
+    unplaced = {*settings.ordered, *(x for x, names in roles.indicators.items() if not names)}
+    while resting := {
+        factor
+        for factor, names in roles.indicators.items()
+        if factor not in unplaced and unplaced.intersection(names)
+    }:
+        unplaced |= resting
+    variables = np.array([*roles.observed, *roles.latent])
+    coded: list[str] = []
+    sums = np.zeros((0, len(variables)))
+    for factor in sorted(roles.latent, key=lambda name: len(roles.indicators[name])):
+        extended = np.vstack([sums, np.isin(variables, roles.indicators[factor])])
+        if factor not in unplaced and np.linalg.matrix_rank(extended) == len(extended):
+            coded.append(factor)
+            sums = extended
+    return coded
+
+
+def coding_equalities(
+    roles: Roles, settings: Settings, rows: Sequence[Parameter], index: Indices
+) -> Iterator[tuple[str, Array, float]]:
+    """Yield the name, the coefficients and the constant of each sum in which nothing is fixed."""
+    if not settings.effect_coding:
+        return
+    free = {(row.group, row.key): i for row, i in zip(rows, index, strict=True)}
+    for kind in settings.effect_coding:
+        n_groups = 1 if kind in settings.group_equal else rows[-1].group + 1
+        factors = roles.latent if kind == "loadings" else coded_origins(roles, settings)
+        for group in range(n_groups):
+            for factor in factors:
+                names = roles.indicators[factor]
+                keys = [(factor, "=~", x) if kind == "loadings" else (x, "~1", "") for x in names]
+                members = [free.get((group, key), -1) for key in keys]
+                if members and min(members) >= 0:
+                    total = len(names) if kind == "loadings" else 0
+                    slope = np.bincount(members, minlength=index.max() + 1).astype(float)
+                    yield f"sum({factor} {kind}) == {total}", slope, -float(total)
