@@ -11,8 +11,7 @@ def standardized(draws: Draws, kind: str) -> Array:
     kind = choice(
         "kind", str(kind).lower().removeprefix("std.").removeprefix("std_"), standardize.KINDS
     )
-    table = draws.problem.table
-    return np.concatenate([standardize.standardize(table, x, kind) for x in draws.implied()])
+    return np.concatenate([standardize.standardize(draws.model, x, kind) for x in draws.implied()])
 
 
 def r_squared(draws: Draws, names: list[str]) -> Array:

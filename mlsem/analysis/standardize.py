@@ -1,21 +1,24 @@
 """Parameters in standard deviations, R², and their derivatives.
 
 A covariance is divided by the SDs of the two disturbances, so that it is their correlation.
+A product is that of its standardized parts: see `products.py`.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mlsem.analysis.products import Products
 from mlsem.arguments import choice
-from mlsem.estimation.objective import Objective
+from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Block, Objective
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.uncertainty import Uncertainty
-from mlsem.linalg import Array, diagonal
+from mlsem.linalg import Array, Indices, Mask, diagonal
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
-from mlsem.structure.layout import SCALE, Layout
+from mlsem.structure.layout import SCALE, Cells, Layout
 
 KINDS = ("all", "lv", "nox")
 
@@ -34,19 +37,77 @@ def unit_powers(layout: Layout, kind: str) -> Array:
     return powers
 
 
-def _units(implied: Implied, kind: str) -> Array:
-    cells, powers = implied.layout.cells, unit_powers(implied.layout, kind)
-    total = cells.units(diagonal(implied.cov) ** powers)
-    own = cells.units(np.abs(diagonal(implied.disturbances)) ** powers)
-    if kind != "lv" and len(implied.layout.ordinal):  # a standardized response needs no scaling
-        total = np.where(cells.outside == SCALE, implied.values, total)
-    return np.where(cells.is_path | cells.is_variance, total, own)
+def products_of(model: Model, group: int, kind: str) -> Products:
+    """Return one group's products, with the parts that this kind of solution standardizes."""
+    return Products.of(model, group, unit_powers(model.layout, kind), 0.5 if kind == "all" else 0)
 
 
-def standardize(table: ParameterTable, groups: Sequence[Implied], kind: str = "all") -> Array:
+def cell_units(implied: Implied, cells: Cells, products: Products, kind: str) -> Array:
+    """Return the unit of each of these cells, over any batch axes."""
+    powers = unit_powers(implied.layout, kind)
+    total = diagonal(implied.cov) ** powers
+    own = np.abs(diagonal(implied.disturbances)) ** powers
+    for product in products.each:
+        total[..., product.place] = total[..., product.parts].prod(-1) * product.outer_unit
+        if product.exogenous:
+            own[..., product.place] = total[..., product.place]
+    return np.where(_by_total(cells, products), cells.units(total), cells.units(own))
+
+
+def _by_total(cells: Cells, products: Products) -> Mask:
+    """Mark the cells whose unit comes from total SDs, and not from the disturbances'."""
+    marked = cells.is_path | cells.is_variance
+    for product in products.each:
+        marked &= cells.is_path | (cells.row != product.place)
+    return marked
+
+
+def _values_and_units(model: Model, groups: Sequence[Implied], kind: str) -> tuple[Array, Array]:
+    """Return every row's value, with any products centred, and its unit."""
+    cells, values, units = model.layout.cells, [], []
+    for group, implied in enumerate(groups):
+        products = products_of(model, group, kind)
+        unit = cell_units(implied, cells, products, kind)
+        if kind != "lv" and len(model.layout.ordinal):  # a standardized response needs no scaling
+            unit = np.where(cells.outside == SCALE, implied.values, unit)
+        values.append(products.centred(implied.values))
+        units.append(unit)
+    return np.concatenate(values, -1), np.concatenate(units, -1)
+
+
+def _ratio(values: Array, units: Array) -> Array:
+    return np.where(values == 0, 0, values / units)
+
+
+def _shared_labels(model: Model) -> Iterator[tuple[int, Indices, Array]]:
+    """Yield the labels that `:=` uses and several rows bear: the row read, all, their weights."""
+    table = model.table
+    for label, first in table.defined.rows:
+        rows = np.flatnonzero([row.label == label for row in table.rows])
+        if len(rows) > 1:
+            sizes = np.array([model.sample.groups[table.rows[i].group].n for i in rows])
+            yield first, rows, sizes / sizes.sum()
+
+
+def _pooled(model: Model, values: Array, units: Array) -> tuple[Array, Array]:
+    """Give each shared label its rows' mean value, and the geometric mean of their units.
+
+    The geometric mean lets a mediator's SD cancel from a product of paths, as it does in one group.
+    """
+    values, units = values.copy(), units.copy()
+    for first, rows, weights in _shared_labels(model):
+        values[..., first] = values[..., rows] @ weights
+        units[..., first] = (units[..., rows] ** weights).prod(-1)
+    return values, units
+
+
+def standardize(model: Model, groups: Sequence[Implied], kind: str = "all") -> Array:
     """Return every row's standardized value, then each defined parameter's, over any batch axes."""
-    parts = [np.where(x.values == 0, 0, x.values / _units(x, kind)) for x in groups]
-    return with_defined(table, np.concatenate(parts, -1))
+    values, units = _values_and_units(model, groups, kind)
+    rows, defined = _ratio(values, units), model.table.defined
+    if not defined:
+        return rows
+    return np.concatenate([rows, defined.values(_ratio(*_pooled(model, values, units)))], -1)
 
 
 def with_defined(table: ParameterTable, values: Array) -> Array:
@@ -55,40 +116,64 @@ def with_defined(table: ParameterTable, values: Array) -> Array:
 
 
 def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind: str) -> Array:
-    """Differentiate `standardize` in θ."""
-    table, cells = objective.model.table, objective.model.layout.cells
-    jacobian = np.zeros((len(table.rows), table.n_free))
-    for block, implied in zip(objective.blocks, groups, strict=True):
-        layout, powers = implied.layout, unit_powers(implied.layout, kind)
-        changes = np.zeros((len(cells), len(block.cells)))  # of the rows, in the free cells
-        changes[block.rows, np.arange(len(block.rows))] = 1
-        if layout.derives_variances:
-            changes[layout.variance_rows] = implied.derived_jacobian(block.selection)
-        # Derivatives of the logarithms of the total and the disturbance SDs.
-        total = implied.variance_jacobian(block.selection)
-        total *= np.where(powers, powers / diagonal(implied.cov), 0)[:, None]
-        own = np.zeros(total.shape)
-        own[cells.row[cells.is_variance]] = changes[cells.is_variance]
-        own = np.where(own, own * (powers / diagonal(implied.disturbances))[:, None], 0)
-        by_total = (cells.is_path | cells.is_variance)[:, None]
-        signs = np.where(cells.is_path, -1, 1)[:, None]
-        logs = np.where(by_total, total[cells.row], own[cells.row])
-        logs += signs * np.where(by_total, total[cells.column], own[cells.column])
-        part = changes - implied.values[:, None] * logs
-        part[cells.outside == SCALE] *= kind == "lv"
-        part[np.abs(part) < 1e-13 * np.abs(implied.values[:, None] * logs)] = 0  # constants
-        jacobian[block.span, block.parameters] = block.merge(part / _units(implied, kind)[:, None])
-    count = len(table.rows)
-    values = standardize(table, groups, kind)[:count]
-    return np.concatenate(
-        [jacobian, table.defined.linearized(values, np.arange(count), count)[1] @ jacobian]
-    )
+    """Differentiate `standardize` in θ: `d(v / u) = (dv - v d log u) / u`."""
+    model, table, count = objective.model, objective.model.table, len(objective.model.table.rows)
+    changes, logs = np.zeros((2, count, table.n_free))
+    for group, (block, implied) in enumerate(zip(objective.blocks, groups, strict=True)):
+        in_cells = _derivatives(implied, block, products_of(model, group, kind), kind)
+        changes[block.span, block.parameters], logs[block.span, block.parameters] = map(
+            block.merge, in_cells
+        )
+
+    def quotient(values: Array, units: Array) -> Array:
+        rescaling = values[:, None] * logs
+        part = changes - rescaling
+        part[np.abs(part) < 1e-13 * np.abs(rescaling)] = 0  # constants
+        return part / units[:, None]
+
+    values, units = _values_and_units(model, groups, kind)
+    jacobian = quotient(values, units)
+    if not table.defined:
+        return jacobian
+    for first, rows, weights in _shared_labels(model):
+        changes[first], logs[first] = weights @ changes[rows], weights @ logs[rows]
+    values, units = _pooled(model, values, units)
+    outer = table.defined.linearized(_ratio(values, units), np.arange(count), count)[1]
+    return np.concatenate([jacobian, outer @ quotient(values, units)])
+
+
+def _derivatives(
+    implied: Implied, block: Block, products: Products, kind: str
+) -> tuple[Array, Array]:
+    """Differentiate one group's values, and the logarithms of their units, in the free cells."""
+    layout, cells, powers = implied.layout, implied.layout.cells, unit_powers(implied.layout, kind)
+    changes = np.zeros((len(cells), len(block.cells)))
+    changes[block.rows, np.arange(len(block.rows))] = 1
+    if layout.derives_variances:
+        changes[layout.variance_rows] = implied.derived_jacobian(block.selection)
+    # Derivatives of the logarithms of the total and the disturbance SDs.
+    total = implied.variance_jacobian(block.selection)
+    total *= np.where(powers, powers / diagonal(implied.cov), 0)[:, None]
+    own = np.zeros(total.shape)
+    own[cells.row[cells.is_variance]] = changes[cells.is_variance]
+    own = np.where(own, own * (powers / diagonal(implied.disturbances))[:, None], 0)
+    for product in products.each:
+        total[product.place] = total[product.parts].sum(0)
+        if product.exogenous:
+            own[product.place] = total[product.place]
+    by_total = _by_total(cells, products)[:, None]
+    signs = np.where(cells.is_path, -1, 1)[:, None]
+    logs = np.where(by_total, total[cells.row], own[cells.row])
+    logs += signs * np.where(by_total, total[cells.column], own[cells.column])
+    if kind != "lv":
+        changes[cells.outside == SCALE] = logs[cells.outside == SCALE] = 0
+    return products.centred(changes.T).T, logs
 
 
 def usual_columns(fitted: Fitted) -> dict[str, Array]:
     """Return the `std_lv` and `std_all` columns of the estimates."""
     groups = fitted.implied
-    return {f"std_{kind}": standardize(fitted.table, groups, kind) for kind in ("lv", "all")}
+    return {f"std_{kind}": standardize(fitted.model, groups, kind) for kind in ("lv", "all")}
 
 
 def raw_errors(fitted: Fitted, uncertainty: Uncertainty) -> Array:

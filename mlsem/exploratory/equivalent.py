@@ -87,7 +87,7 @@ def standardized_loadings(fitted: Fitted) -> Array:
     """Return the model's loadings, which are the first rows of its table."""
     spec = fitted.table.spec
     p, k = len(spec.observed), len(spec.latent)
-    return standardize(fitted.table, fitted.implied)[: p * k].reshape(k, p).T
+    return standardize(fitted.model, fitted.implied)[: p * k].reshape(k, p).T
 
 
 def standard_errors(fitted: Fitted, rotated: Rotated) -> tuple[Array, Array, Array]:

@@ -39,10 +39,10 @@ class Bootstrap:
         self.n_inadmissible, self.warnings = resamples.n_inadmissible, tuple(resamples.notes())
 
     def _standardized(self, values: Array, kind: str) -> Array:
-        model, table = self.fitted.model, self.fitted.table
+        model = self.fitted.model
         runs = list(chunks(len(values), model.layout.size**2)) or [slice(0)]
         return np.concatenate(
-            [standardize.standardize(table, model.implied(values[r]), kind) for r in runs]
+            [standardize.standardize(model, model.implied(values[r]), kind) for r in runs]
         )
 
     def _columns(

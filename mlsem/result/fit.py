@@ -61,7 +61,7 @@ class Fit(
         fitted, kind = self.fitted, standardize.checked_kind(kind)
         if self.resamples:
             return Bootstrap(fitted, self.resamples).standardized(kind, level=level)
-        values = standardize.standardize(fitted.table, fitted.implied, kind)
+        values = standardize.standardize(fitted.model, fitted.implied, kind)
         errors = standardize.standardized_errors(fitted, fitted.uncertainty, kind)
         columns = frames.wald_columns(values, errors, level)
         return frames.parameter_frame(fitted.table, columns)

@@ -68,7 +68,7 @@ def test_default_priors_make_the_posterior_free_of_units(options):
     for data in (DATA, DATA.assign(x1=DATA.x1 * 1000, x5=DATA.x5 / 1000, ageyr=DATA.ageyr * 12)):
         problem = problem_of(f"{THREE}; h ~ f + g + ageyr; x1 ~~ x9", data, **options)
         free, model = problem.prior_draws(50, np.random.default_rng(1)), problem.model
-        values = standardize.standardize(problem.table, model.implied(model.values(free)))
+        values = standardize.standardize(model, model.implied(model.values(free)))
         results.append((values, problem.likelihood.values(free) - problem.likelihood.saturated))
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)

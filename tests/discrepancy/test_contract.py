@@ -82,7 +82,7 @@ def test_standardized_jacobian_equals_numerical_one(kind, which):
     model, solution = fitted.model, fitted.solution
 
     def values(free):
-        return standardize(model.table, model.implied(model.values(free)), which)
+        return standardize(model, model.implied(model.values(free)), which)
 
     with np.errstate(all="ignore"):
         jacobian = standardized_jacobian(solution.objective, fitted.implied, which)
