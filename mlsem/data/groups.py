@@ -34,10 +34,8 @@ def make_group(
     check_size(len(values), len(names), label)
     if weights is not None:
         weights = weights / weights.mean()
-    if clusters is not None:
-        clusters = np.unique(clusters, return_inverse=True)[1]
-        if not clusters.any():
-            raise SemError(f"All rows{in_group(label)} are in one cluster; at least 2 are needed.")
+    if clusters is not None and (clusters == clusters[0]).all():
+        raise SemError(f"All rows{in_group(label)} are in one cluster; at least 2 are needed.")
     cases = Cases(values, positions, weights, clusters)
     if np.isnan(values.sum()):
         return _incomplete_group(label, names, cases)

@@ -1,10 +1,11 @@
 """The data that a model is fitted to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from mlsem.data.arrangement import Statistics
@@ -17,13 +18,21 @@ from mlsem.linalg import Array, Indices, submatrix
 class Cases:
     """One group's rows: our own copy, centred on the group's mean, with NaN where missing.
 
-    `positions` are their places in the input. `weights` average 1, and `clusters` count from 0.
+    `positions` are their places in the input. `weights` average 1. The codes of `clusters` mean
+    the same in every group.
     """
 
     values: Array
     positions: Indices
     weights: Array | None = None
     clusters: Indices | None = None
+
+    @cached_property
+    def by_cluster(self) -> tuple[Indices, Indices]:
+        """The order that sorts the rows by cluster, and their clusters in that order."""
+        assert self.clusters is not None
+        order = self.clusters.argsort(kind="stable")
+        return order, self.clusters[order]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +71,13 @@ class Group:
         )
 
 
+class Subsample(NamedTuple):
+    """The positions of groups that are sampled together, and the sorted codes of their clusters."""
+
+    groups: list[int]
+    clusters: Indices
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The groups, over the variables `names`. `index` is the input's, dropped rows included.
@@ -92,3 +108,25 @@ class Sample:
     def labels(self) -> tuple[Any, ...]:
         """The groups' values, or `(None,)`."""
         return tuple(group.label for group in self.groups)
+
+    @cached_property
+    def subsamples(self) -> list[Subsample]:
+        """The independent parts of the sample: each group, or groups that share clusters."""
+        if not len(codes := cluster_codes(self.groups)):
+            return [Subsample([g], codes) for g in range(len(self.groups))]
+        from scipy.sparse.csgraph import connected_components
+
+        holds = np.array([np.isin(codes, cluster_codes([group])) for group in self.groups])
+        count, parts = connected_components(holds @ holds.T)
+        members = [np.flatnonzero(parts == k) for k in range(count)]
+        return [Subsample(each.tolist(), codes[holds[each].any(0)]) for each in members]
+
+    def subsample_of(self, group: int) -> Subsample:
+        """Find the independent part that holds the group at this position."""
+        return next(part for part in self.subsamples if group in part.groups)
+
+
+def cluster_codes(groups: Sequence[Group]) -> Indices:
+    """Return the distinct clusters of these groups, in order; none if rows are independent."""
+    codes = [g.cases.clusters for g in groups if g.cases and g.cases.clusters is not None]
+    return np.unique(np.concatenate(codes)) if codes else np.zeros(0, np.intp)

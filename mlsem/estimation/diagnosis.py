@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlsem.data.sample import Sample, cluster_codes
 from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.admissibility import improprieties, unstable_loops
 from mlsem.estimation.generic import generic_point
@@ -34,7 +35,8 @@ def diagnose(solution: Solution) -> Iterator[str]:
             yield from improprieties(term.implied, label)
         yield from unstable_loops(term.implied, label)
         yield from _weak_markers(solution, g)
-    yield from _few_clusters(model)
+    if model.settings.cluster:
+        yield from _few_clusters(model.sample)
     if solution.binding.any():
         yield from _boundaries(solution)
     if model.sample.is_correlation and not _scale_free(solution):
@@ -129,15 +131,21 @@ def _weak_markers(solution: Solution, group: int) -> Iterator[str]:
             )
 
 
-def _few_clusters(model: Model) -> Iterator[str]:
-    for group in model.sample.groups:
-        clusters = group.cases.clusters if group.cases else None
-        if clusters is not None and (count := clusters.max() + 1) < _ENOUGH_CLUSTERS:
-            yield (
-                f"There are only {count} clusters{in_group(group.label)}. With fewer than about "
-                f"{_ENOUGH_CLUSTERS}, cluster-robust errors and tests are unreliable, and the "
-                "errors usually too small. Consider the clusters as groups, or as dummy covariates."
-            )
+def _few_clusters(sample: Sample) -> Iterator[str]:
+    for part in sample.subsamples:
+        groups = [sample.groups[g] for g in part.groups]
+        if len(groups) > 1 and len(part.clusters) < _ENOUGH_CLUSTERS:
+            counts = {f" in groups {listing(g.label for g in groups)}": len(part.clusters)}
+        else:  # a group's own parameters rest on its own clusters
+            counts = {in_group(group.label): len(cluster_codes([group])) for group in groups}
+        for where, count in counts.items():
+            if count < _ENOUGH_CLUSTERS:
+                yield (
+                    f"There are only {count} clusters{where}. With fewer than about "
+                    f"{_ENOUGH_CLUSTERS}, cluster-robust errors and tests are unreliable, and the "
+                    "errors usually too small. Consider the clusters as groups, or as dummy "
+                    "covariates."
+                )
 
 
 def _boundaries(solution: Solution) -> Iterator[str]:

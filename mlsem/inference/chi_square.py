@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlsem.data.sample import Group
-from mlsem.estimation.model import Model
+from mlsem.data.sample import Subsample
+from mlsem.estimation.solution import Solution
 from mlsem.estimation.squares import SquaresPoint
-from mlsem.estimation.terms import TermPoint
-from mlsem.inference.influence import by_sampling_unit, moment_scores, saturated_directions
+from mlsem.inference.influence import by_sampling_unit, moment_scores, whitened_directions
 from mlsem.inference.saturated import Saturated
 from mlsem.inference.uncertainty import Sandwich
-from mlsem.linalg import Array
+from mlsem.linalg import Array, submatrix
 
 
 @dataclass(frozen=True)
@@ -101,17 +100,15 @@ def _traces(sandwich: Sandwich, squared: bool) -> tuple[float, float]:
     model, bread = solution.model, solution.inverse.matrix
     explained = bread @ sandwich.meat(on_moments=True)
     trace, square = -explained.trace(), (explained * explained.T).sum()
-    crossed = []
-    for group, term in zip(model.sample.groups, solution.point.terms, strict=True):
+    for part in model.sample.subsamples:
         if model.settings.estimator.least_squares:
-            total, total_square, cross = _statistic_sums(term)
+            total, total_square, cross = _statistic_sums(solution.point.terms[part.groups[0]])
         else:
-            total, total_square, cross = _case_sums(model, group, term, squared)
-        trace, square = trace + total, square + total_square
-        crossed.append(cross.T @ cross)
-    return float(trace), float(
-        square - 2 * (bread * solution.objective.sum_matrices(crossed)).sum()
-    )
+            total, total_square, cross = _case_sums(solution, part, squared)
+        places = np.concatenate([solution.objective.blocks[g].index for g in part.groups])
+        trace += total
+        square += total_square - 2 * np.vdot(submatrix(bread, places), cross.T @ cross)
+    return float(trace), float(square)
 
 
 def _statistic_sums(term: SquaresPoint) -> tuple[float, float, Array]:
@@ -122,25 +119,19 @@ def _statistic_sums(term: SquaresPoint) -> tuple[float, float, Array]:
     return float(whitened.trace()), float(np.vdot(whitened, whitened)), cross
 
 
-def _case_sums(
-    model: Model, group: Group, term: TermPoint, squared: bool
-) -> tuple[float, float, Array]:
-    """Return `|Z|²` and, if asked, `|Z'Z|²` and `Z'S`."""
-    directions = saturated_directions(model, term.implied.moments)
-    sd = np.sqrt(term.discrepancy.information_diagonal(directions))
-    directions = replace(directions, scale=directions.scale / sd)
-    moments = moment_scores(model, group, term, directions)
-    scores = moment_scores(model, group, term, term.directions) if squared else None
-    count, cells = len(sd), len(term.directions)
-
-    def influence(rows: slice) -> Array:
-        return moments(rows) if scores is None else np.hstack([moments(rows), scores(rows)])
-
-    total, cross = 0.0, np.zeros((count * squared, cells))
+def _case_sums(solution: Solution, part: Subsample, squared: bool) -> tuple[float, float, Array]:
+    """Return `|Z|²` and, if asked, `|Z'Z|²` and `Z'S`, for one independent part of the sample."""
+    model = solution.model
+    pairs = [(model.sample.groups[g], solution.point.terms[g]) for g in part.groups]
+    moments = [moment_scores(model, g, term, whitened_directions(model, term)) for g, term in pairs]
+    scores = [moment_scores(model, g, term, term.directions) for g, term in pairs if squared]
+    count, cells = sum(x.width for x in moments), sum(len(term.directions) for _, term in pairs)
+    total, cross = 0.0, np.zeros((count if squared else 0, cells))
     kept: list[Array] = []
-    tall = group.n > count  # then Z'Z is the smaller of the two products
+    n_units = len(part.clusters) or pairs[0][0].n
+    tall = n_units > count  # then Z'Z is the smaller of the two products
     gram = np.zeros((count, count) if squared and tall else (0, 0))
-    for values in by_sampling_unit(group, influence, count + squared * cells):
+    for values in by_sampling_unit(moments + scores, part.clusters):
         whitened = values[:, :count]
         total += float(np.einsum("ij,ij->", whitened, whitened))
         if squared:

@@ -19,17 +19,17 @@ def completed_test(solution: Solution, df: int, saturated: Saturated) -> ChiSqua
     terms, objective = solution.point.terms, solution.objective
     pairs = zip(solution.model.completed().terms, terms, strict=True)
     statistic = 2 * sum(whole.discrepancy.at(term.implied.moments).value for whole, term in pairs)
-    trace, parts = 0.0, []
+    trace, parts, weights, size = 0.0, [], [], objective.size
     for group, term in zip(saturated.groups, terms, strict=True):
         jacobian = group.coordinates(term.central_directions)
         weighted = group.information @ jacobian
         filled = group.complete_information[:, None] * jacobian
-        spread = group.cov @ weighted
         trace += float(group.cov.diagonal() @ group.complete_information)
-        parts.append(
-            [jacobian.T @ weighted, weighted.T @ spread, jacobian.T @ filled, filled.T @ spread]
-        )
-    observed, meat, complete, crossed = map(objective.sum_matrices, zip(*parts, strict=True))
+        parts.append([jacobian.T @ weighted, jacobian.T @ filled])
+        weights.append(np.hstack([weighted, filled]))
+    observed, complete = map(objective.sum_matrices, zip(*parts, strict=True))
+    places = [np.append(block.index, size + block.index) for block in objective.blocks]
+    meat, crossed = np.vsplit(saturated.covariance(weights, places, 2 * size)[:, :size], 2)
     bread = invert(observed, solution.tangent).matrix
     trace += float(np.vdot(bread @ meat @ bread, complete) - 2 * np.vdot(bread, crossed))
     return ChiSquare(float(statistic), df).mean_adjusted(float(trace))

@@ -1,18 +1,37 @@
 """Each case's influence on the estimating equations, summed as the sampling design requires."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mlsem.data.sample import Cases, Group
+from mlsem.data.sample import Cases, Group, Sample
+from mlsem.discrepancy.normal import NormalPoint
 from mlsem.errors import SemError
 from mlsem.estimation.model import Model
 from mlsem.estimation.terms import TermPoint
-from mlsem.linalg import Array, augmented, chunks, submatrix
+from mlsem.linalg import Array, Indices, augmented, chunks, submatrix
 from mlsem.structure.directions import Directions, free_moments
 
-Influence = Callable[[slice], Array]  # of a run of a group's rows, one row each
+Rows = slice | Indices
+
+
+class Influence(NamedTuple):
+    """A function `of` some of one group's rows, which gives `width` numbers for each row."""
+
+    group: Group
+    of: Callable[[Rows], Array]
+    width: int
+
+    def weighted(self, rows: Rows) -> Array:
+        """Return the values of these rows, times their sampling weights."""
+        weights = cases_of(self.group).weights
+        return self.of(rows) if weights is None else self.of(rows) * weights[rows, None]
+
+    def times(self, matrix: Array) -> "Influence":
+        """Return linear combinations of the columns."""
+        return Influence(self.group, lambda rows: self.of(rows) @ matrix, matrix.shape[1])
 
 
 def cases_of(group: Group, purpose: str = "A robust estimator") -> Cases:
@@ -24,43 +43,66 @@ def cases_of(group: Group, purpose: str = "A robust estimator") -> Cases:
     return group.cases
 
 
-def by_sampling_unit(group: Group, influence: Influence, width: int) -> Iterator[Array]:
-    """Yield runs of independent rows: weighted cases, or the totals of clusters."""
-    cases = cases_of(group)
-    runs = (
-        (
-            rows,
-            influence(rows)
-            if cases.weights is None
-            else influence(rows) * cases.weights[rows, None],
-        )
-        for rows in chunks(group.n, 8 * width, least=256)  # short runs stay in the cache
-    )
-    if cases.clusters is None:
-        yield from (values for _, values in runs)
-        return
-    from scipy.sparse import csc_array
-
-    count = int(cases.clusters.max()) + 1
-    membership = csc_array((np.ones(group.n), (cases.clusters, np.arange(group.n))))
-    totals = np.zeros((count, width))
-    for rows, values in runs:
-        totals += membership[:, rows] @ values
-    yield totals * (count / (count - 1)) ** 0.5
+def _runs(count: int, width: int) -> Iterator[slice]:
+    return chunks(count, 8 * width, least=256)  # short runs stay in the cache
 
 
-def sum_of_products(group: Group, influence: Influence, width: int) -> Array:
-    """Return the sandwich's meat for one group."""
-    total = np.zeros((width, width))
-    for values in by_sampling_unit(group, influence, width):
-        total += values.T @ values
-    return total
+def _cluster_totals(influence: Influence, clusters: Indices) -> Array:
+    """Sum the rows of each of a run of sorted clusters; one that the group lacks gets zeros."""
+    order, codes = cases_of(influence.group).by_cluster
+    inside = slice(*codes.searchsorted([clusters[0], clusters[-1] + 1]))
+    order, places = order[inside], clusters.searchsorted(codes[inside])
+    totals = np.zeros((len(clusters), influence.width))
+    for run in _runs(len(order), influence.width):
+        found, starts = np.unique(places[run], return_index=True)
+        totals[found] += np.add.reduceat(influence.weighted(order[run]), starts)
+    return totals
 
 
-def likelihood_scores(group: Group, term: TermPoint, directions: Directions) -> Influence:
+def by_sampling_unit(influences: Sequence[Influence], clusters: Indices) -> Iterator[Array]:
+    """Yield runs of independent units, with the columns of these influences side by side.
+
+    The influences belong to one `Subsample`. A unit is a weighted case, or the total of one of
+    its `k` `clusters` times `sqrt(k / (k - 1))`.
+    """
+    width, k = sum(each.width for each in influences), len(clusters)
+    for run in _runs(k or influences[0].group.n, width):
+        if k:
+            parts = [_cluster_totals(x, clusters[run]) * (k / (k - 1)) ** 0.5 for x in influences]
+        else:
+            parts = [each.weighted(run) for each in influences]
+        yield parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def assembled(parts: Sequence[Array], places: Sequence[Indices], size: int) -> Array:
+    """Add square matrices into one; `places` say where each one's rows and columns belong."""
+    total = np.zeros(size * size)
+    for part, at in zip(parts, places, strict=True):
+        np.add.at(total, (at[:, None] * size + at).ravel(), part.ravel())
+    return total.reshape(size, size)
+
+
+def sum_of_products(
+    sample: Sample, influences: Sequence[Influence], places: Sequence[Indices], size: int
+) -> Array:
+    """Return the sandwich's meat `Σ s s'`, over the sampling units of all groups.
+
+    A unit's `s` has `size` entries, and `places[g]` says to which of them each column of group
+    `g`'s influence adds.
+    """
+    parts, joined = [], []
+    for linked, clusters in sample.subsamples:
+        joined.append(at := np.concatenate([places[g] for g in linked]))
+        parts.append(np.zeros((len(at), len(at))))
+        for values in by_sampling_unit([influences[g] for g in linked], clusters):
+            parts[-1] += values.T @ values
+    return assembled(parts, joined, size)
+
+
+def likelihood_scores(group: Group, point: NormalPoint, directions: Directions) -> Influence:
     """Use the derivatives of each case's log-likelihood, as Huber and White do."""
     values = cases_of(group).values
-    return lambda rows: term.discrepancy.scores(directions, values[rows])
+    return Influence(group, lambda rows: point.scores(directions, values[rows]), len(directions))
 
 
 def moment_scores(model: Model, group: Group, term: TermPoint, directions: Directions) -> Influence:
@@ -71,26 +113,27 @@ def moment_scores(model: Model, group: Group, term: TermPoint, directions: Direc
     pull = directions.transformed(term.discrepancy.precision * 0.5**0.5)
     if model.settings.ranks:
         changes, pull = group.rank_influence, replace(pull, basis=pull.basis[1:])
-        return lambda rows: np.concatenate(
-            [
-                pull.traces(pull.project(changes[rows][run]))
-                for run in chunks(rows.stop - rows.start, pull.basis.shape[1] ** 2)
-            ]
-        )
+
+        def of_ranks(rows: Rows) -> Array:
+            some = changes[rows]
+            runs = chunks(len(some), pull.basis.shape[1] ** 2)
+            return np.concatenate([pull.traces(pull.project(some[run])) for run in runs])
+
+        return Influence(group, of_ranks, len(directions))
     # Rows are centred on the sample's means, and the weights on the model's.
     pull = replace(pull, basis=np.vstack([term.implied.moments[0] @ pull.basis, pull.basis[1:]]))
     values, given, moments = cases_of(group).values, np.append(0, model.given), augmented(group.cov)
     slopes = np.linalg.solve(submatrix(moments, given), moments[given])
     mean = pull.traces(pull.project(moments - moments[:, given] @ slopes))
 
-    def influence(rows: slice) -> Array:
-        z = np.column_stack([np.ones(rows.stop - rows.start), values[rows]])
+    def influence(rows: Rows) -> Array:
+        z = np.column_stack([np.ones(len(some := values[rows])), some])
         scores = pull.quadratic_forms(z)
         scores -= pull.quadratic_forms(z[:, given] @ slopes if len(given) > 1 else slopes)
         scores -= mean
         return scores
 
-    return influence
+    return Influence(group, influence, len(directions))
 
 
 def saturated_directions(model: Model, moments: Array) -> Directions:
@@ -105,3 +148,10 @@ def saturated_directions(model: Model, moments: Array) -> Directions:
     rows, columns = np.tri(len(moments), dtype=bool).nonzero()
     wanted = (rows >= len(given)) & (columns >= (not model.settings.meanstructure))
     return free_moments(basis, rows[wanted], columns[wanted])
+
+
+def whitened_directions(model: Model, term: TermPoint) -> Directions:
+    """Return `saturated_directions` at the implied moments, with information 1 on complete data."""
+    directions = saturated_directions(model, term.implied.moments)
+    sd = np.sqrt(NormalPoint.information_diagonal(term.discrepancy, directions))
+    return replace(directions, scale=directions.scale / sd)

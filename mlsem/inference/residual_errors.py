@@ -12,7 +12,7 @@ import numpy as np
 
 from mlsem.estimation.identification import invert
 from mlsem.inference.fitted import Fitted
-from mlsem.inference.influence import by_sampling_unit, moment_scores
+from mlsem.inference.influence import Influence, by_sampling_unit, moment_scores
 from mlsem.linalg import Array, Indices, augmented, chunks, outer, submatrix
 from mlsem.structure.directions import Directions
 
@@ -20,11 +20,13 @@ _EXACT = 1e-9  # a residual with this share of its moment's variance is zero by 
 
 
 class _Errors(NamedTuple):
+    """One group's moments. Scores are in the cells of all groups of its subsample, in order."""
+
     variances: Array  # of the entries of the moment matrix
     with_scores: Callable[[Indices, Indices], Array]  # covariances of the entries at these places
-    scores: Array
-    information: Array
     jacobian: Callable[[Indices, Indices], Array]
+    meat: Array  # of the whole sample, in θ
+    information: Array  # likewise
 
 
 def residual_variances(fitted: Fitted, group: int, after_fitting: bool) -> Array:
@@ -36,19 +38,18 @@ def residual_variances(fitted: Fitted, group: int, after_fitting: bool) -> Array
         find = _from_likelihood
     else:
         find = _from_cases if model.settings.estimator.se.startswith("robust") else _from_normality
+    own, blocks = find(fitted, group), solution.objective.blocks
     if not after_fitting:
-        return find(fitted, group).variances
-    errors = [find(fitted, g) for g in range(len(model.terms))]
-    objective, own = solution.objective, errors[group]
-    bread = invert(objective.sum_matrices([e.information for e in errors]), solution.tangent).matrix
-    cov: Array = bread @ objective.sum_matrices([e.scores for e in errors]) @ bread
-    block = objective.blocks[group]
-    bread, cov = submatrix(bread, block.parameters), submatrix(cov, block.parameters)
+        return own.variances
+    bread = invert(own.information, solution.tangent).matrix
+    cells = blocks[group].index
+    scored = np.concatenate([blocks[g].index for g in model.sample.subsample_of(group).groups])
+    bread, cov = bread[np.ix_(scored, cells)], submatrix(bread @ own.meat @ bread, cells)
     rows, columns = np.tril_indices(len(own.variances))
     after = own.variances.copy()
-    for run in chunks(len(rows), len(block.cells)):
+    for run in chunks(len(rows), len(scored)):
         at = rows[run], columns[run]
-        jacobian, cross = block.merge(own.jacobian(*at)), block.merge(own.with_scores(*at))
+        jacobian, cross = own.jacobian(*at), own.with_scores(*at)
         after[at] += ((jacobian @ cov - 2 * cross @ bread) * jacobian).sum(1)
     after[columns, rows] = after[rows, columns]
     return np.where((after > _EXACT * own.variances) & (own.variances > 0), after, 0)
@@ -56,69 +57,87 @@ def residual_variances(fitted: Fitted, group: int, after_fitting: bool) -> Array
 
 def _from_normality(fitted: Fitted, group: int) -> _Errors:
     """Use normal theory at the sample moments, less what the fixed covariates alone explain."""
-    model, term = fitted.model, fitted.solution.point.terms[group]
-    n, sample = model.count(model.sample.groups[group]), augmented(model.covs[group])
-    given = np.append(0, model.given)
-    explained = sample[:, given] @ np.linalg.solve(submatrix(sample, given), sample[given])
-    precision = augmented(term.discrepancy.precision[1:, 1:])
-    pull = term.central_directions.transformed(precision)
+    model, solution, given = fitted.model, fitted.solution, np.append(0, fitted.model.given)
+    counts = [model.count(each) for each in model.sample.groups]
+    pulls = [
+        term.central_directions.transformed(augmented(term.discrepancy.precision[1:, 1:]))
+        for term in solution.point.terms
+    ]
 
-    def net(of: Callable[[Array], Array]) -> Array:
+    def net(g: int, of: Callable[[Array], Array]) -> Array:
+        sample = augmented(model.covs[g])
+        explained = sample[:, given] @ np.linalg.solve(submatrix(sample, given), sample[given])
         return of(sample) - of(explained)
 
+    def meat(g: int) -> Array:
+        return counts[g] / 2 * net(g, lambda s: pulls[g].products(x := pulls[g].project(s), x))
+
     return _Errors(
-        net(lambda s: outer(s.diagonal()) + s**2) / n,
-        lambda rows, columns: net(lambda s: pull.transformed(s).entries(rows, columns)),
-        n / 2 * net(lambda s: pull.products(x := pull.project(s), x)),
-        term.information(),
-        term.central_directions.entries,
+        net(group, lambda s: outer(s.diagonal()) + s**2) / counts[group],
+        lambda i, j: net(group, lambda s: pulls[group].transformed(s).entries(i, j)),
+        solution.point.terms[group].central_directions.entries,
+        solution.objective.sum_matrices([meat(g) for g in range(len(pulls))]),
+        solution.point.information(),
     )
 
 
 def _from_cases(fitted: Fitted, group: int) -> _Errors:
     """Use the cases' own fourth moments."""
-    model, term = fitted.model, fitted.solution.point.terms[group]
-    sample, size = model.sample.groups[group], len(term.implied.moments)
-    rows, columns = np.tril_indices(size)
+    model, terms, groups = fitted.model, fitted.solution.point.terms, fitted.model.sample.groups
+    term, part = terms[group], model.sample.subsample_of(group)
+    rows, columns = np.tril_indices(len(term.implied.moments))
     # The score in the direction Σ (E_ij + E_ji) Σ is the error of the moment at [i, j].
     basis = term.implied.moments @ term.recentring.T
-    entries = Directions(basis, rows, columns, np.full(len(rows), 1 / sample.n))
-    moments, scores = (moment_scores(model, sample, term, d) for d in (entries, term.directions))
-    count, cells = len(rows), len(term.directions)
-    variances, products = np.zeros((size, size)), np.zeros((count + cells, cells))
-    for values in by_sampling_unit(
-        sample, lambda r: np.hstack([moments(r), scores(r)]), count + cells
-    ):
-        variances[rows, columns] += (values[:, :count] ** 2).sum(0)
-        products += values.T @ values[:, count:]
-    variances[columns, rows] = variances[rows, columns]
+    entries = Directions(basis, rows, columns, np.full(len(rows), 1 / groups[group].n))
+    moments = moment_scores(model, groups[group], term, entries)
+    scores = [moment_scores(model, groups[g], terms[g], terms[g].directions) for g in part.groups]
+    variances, cross = _sums(moments, scores, part.clusters)
     return _Errors(
-        variances,
-        lambda i, j: products[i * (i + 1) // 2 + j],
-        products[count:],
-        term.information(),
+        _symmetric(variances, len(basis)),
+        lambda i, j: cross[i * (i + 1) // 2 + j],
         term.central_directions.entries,
+        fitted.sandwich.meat(on_moments=True),
+        fitted.solution.point.information(),
     )
 
 
 def _from_likelihood(fitted: Fitted, group: int) -> _Errors:
     """Use the saturated model's information, which allows for the missing values."""
-    saturated, term = fitted.saturated.groups[group], fitted.solution.point.terms[group]
-    size = len(term.implied.moments)
-    weighted = saturated.information @ (jacobian := saturated.coordinates(term.central_directions))
-    cov = saturated.cov
-    rows, columns = np.tril_indices(size)
-    entries, variances = saturated.directions.entries(rows, columns), np.zeros((size, size))
-    spread = entries @ cov
-    variances[rows, columns] = variances[columns, rows] = (spread * entries).sum(1)
-    cross = spread @ weighted
+    objective, terms = fitted.solution.objective, fitted.solution.point.terms
+    groups, part = fitted.saturated.groups, fitted.model.sample.subsample_of(group)
+    jacobians = [g.coordinates(t.central_directions) for g, t in zip(groups, terms, strict=True)]
+    weighted = [g.information @ jacobian for g, jacobian in zip(groups, jacobians, strict=True)]
+    own, size = groups[group], len(terms[group].implied.moments)
+    entries = own.directions.entries(*np.tril_indices(size))
+    if own.robust:
+        scores = [groups[g].scores.times(jacobians[g]) for g in part.groups]
+        variances, cross = _sums(own.scores.times(own.bread @ entries.T), scores, part.clusters)
+    else:
+        variances, cross = ((entries @ own.bread) * entries).sum(1), entries @ jacobians[group]
+    places = [block.index for block in objective.blocks]
     return _Errors(
-        variances,
+        _symmetric(variances, size),
         lambda i, j: cross[i * (i + 1) // 2 + j],
-        weighted.T @ cov @ weighted,
-        jacobian.T @ weighted,
-        term.central_directions.entries,
+        terms[group].central_directions.entries,
+        fitted.saturated.covariance(weighted, places, objective.size),
+        objective.sum_matrices([j.T @ w for j, w in zip(jacobians, weighted, strict=True)]),
     )
+
+
+def _sums(moments: Influence, scores: list[Influence], clusters: Indices) -> tuple[Array, Array]:
+    """Return the moments' sums of squares, and their sums of products with the scores."""
+    count = moments.width
+    squares, products = np.zeros(count), np.zeros((count, sum(x.width for x in scores)))
+    for values in by_sampling_unit([moments, *scores], clusters):
+        squares += (values[:, :count] ** 2).sum(0)
+        products += values[:, :count].T @ values[:, count:]
+    return squares, products
+
+
+def _symmetric(triangle: Array, size: int) -> Array:
+    matrix, (rows, columns) = np.zeros((size, size)), np.tril_indices(size)
+    matrix[rows, columns] = matrix[columns, rows] = triangle
+    return matrix
 
 
 def _from_statistics(fitted: Fitted, group: int) -> _Errors:
@@ -129,7 +148,7 @@ def _from_statistics(fitted: Fitted, group: int) -> _Errors:
     return _Errors(
         arrangement.matrix(squares.gamma.diagonal() / squares.n),
         lambda i, j: term.covariances_with_scores[places[i, j]],
-        term.meat(),
-        term.information(),
         lambda i, j: term.plain_jacobian[places[i, j]],
+        fitted.sandwich.meat(on_moments=True),
+        fitted.solution.point.information(),
     )

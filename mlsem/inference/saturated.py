@@ -1,5 +1,6 @@
 """The saturated model: its log-likelihood, and what the corrections to χ² need of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,11 +11,13 @@ from mlsem.discrepancy.normal import NormalPoint
 from mlsem.estimation.model import Model, discrepancy_of
 from mlsem.inference.influence import (
     by_sampling_unit,
-    cases_of,
+    Influence,
+    assembled,
+    likelihood_scores,
     saturated_directions,
     sum_of_products,
 )
-from mlsem.linalg import Array, augmented, inverse, inverse_and_logdet, submatrix
+from mlsem.linalg import Array, Indices, augmented, inverse, inverse_and_logdet, submatrix
 from mlsem.structure.directions import Directions
 
 
@@ -26,9 +29,12 @@ class SaturatedGroup:
     point: NormalPoint
     directions: Directions
     robust: bool
+    clusters: Indices  # of the group's subsample
 
-    def _scores(self, rows: slice) -> Array:
-        return self.point.scores(self.directions, cases_of(self.group).values[rows])
+    @property
+    def scores(self) -> Influence:
+        """The derivatives of each case's log-likelihood."""
+        return likelihood_scores(self.group, self.point, self.directions)
 
     def coordinates(self, directions: Directions) -> Array:
         """Express changes of the means and covariances as combinations of the saturated ones."""
@@ -54,7 +60,10 @@ class SaturatedGroup:
     @cached_property
     def meat(self) -> Array:
         """The sum of products of the scores."""
-        return sum_of_products(self.group, self._scores, len(self.directions))
+        meat = np.zeros((len(self.directions),) * 2)
+        for scores in by_sampling_unit([self.scores], self.clusters):
+            meat += scores.T @ scores
+        return meat
 
     @cached_property
     def cov(self) -> Array:
@@ -65,7 +74,7 @@ class SaturatedGroup:
     def effective_parameters(self) -> float:
         """`tr(bread · meat)`, over the moments that are observed."""
         if self.group.coverage is None:
-            runs = by_sampling_unit(self.group, self._scores, len(self.directions))
+            runs = by_sampling_unit([self.scores], self.clusters)
             squares = sum(np.einsum("ij,ij->j", scores, scores) for scores in runs)
             return float((squares / self.complete_information).sum())
         if self.group.coverage.all():
@@ -84,13 +93,24 @@ class Saturated:
         """Each group's part."""
         model, result = self._model, []
         robust = model.settings.estimator.scales_test
-        for group, term, cov in zip(model.sample.groups, model.terms, model.covs, strict=True):
+        for g, (group, cov) in enumerate(zip(model.sample.groups, model.covs, strict=True)):
             moments = augmented(cov)
-            point = term.discrepancy.at(moments)
-            result.append(
-                SaturatedGroup(group, point, saturated_directions(model, moments), robust)
-            )
+            point = model.terms[g].discrepancy.at(moments)
+            directions = saturated_directions(model, moments)
+            clusters = model.sample.subsample_of(g).clusters
+            result.append(SaturatedGroup(group, point, directions, robust, clusters))
         return result
+
+    def covariance(self, weights: Sequence[Array], places: Sequence[Indices], size: int) -> Array:
+        """Return the sampling covariance of `size` combinations of all groups' moments.
+
+        Each column of `weights[g]` combines group `g`'s moments, and adds to `places[g]`.
+        """
+        pairs = list(zip(self.groups, weights, strict=True))
+        if not self.groups[0].robust:
+            return assembled([w.T @ group.bread @ w for group, w in pairs], places, size)
+        influences = [group.scores.times(group.bread @ w) for group, w in pairs]
+        return sum_of_products(self._model.sample, influences, places, size)
 
     @cached_property
     def effective_parameters(self) -> float:

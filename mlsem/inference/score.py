@@ -12,8 +12,9 @@ from mlsem.estimation.solution import Solution
 from mlsem.estimation.terms import TermPoint
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
+from mlsem.inference.influence import assembled
 from mlsem.inference.releases import Release
-from mlsem.inference.uncertainty import meats
+from mlsem.inference.uncertainty import score_products
 from mlsem.inference.wald import quadratic_test
 from mlsem.linalg import Array, Indices, chunks, submatrix
 from mlsem.structure.layout import Cells
@@ -58,13 +59,7 @@ class ScoreTests:
             terms.append(_widened(solution, g, model.layout.locate(freed.values())))
             places.append(np.concatenate([block.index, size + np.array(list(freed), np.intp)]))
 
-        def assembled(parts: Sequence[Array]) -> Array:
-            matrix = np.zeros((len(directions),) * 2)
-            for where, part in zip(places, parts, strict=True):
-                np.add.at(matrix, (where[:, None], where), part)
-            return matrix
-
-        information = assembled([term.information() for term in terms])
+        information = assembled([term.information() for term in terms], places, len(directions))
         whole = ((information @ directions) * directions).sum(0)
         directions[:size] -= solution.inverse.matrix @ (information[:size] @ directions)
         self._cov = directions.T @ information @ directions
@@ -74,7 +69,8 @@ class ScoreTests:
             on_moments = (
                 estimator.se != "robust.huber.white" and estimator.information == "expected"
             )
-            self._cov = directions.T @ assembled(meats(model, terms, on_moments)) @ directions
+            meat = score_products(model, terms, places, len(directions), on_moments)
+            self._cov = directions.T @ meat @ directions
         pairs = zip(terms, places, strict=True)
         self._scores = np.sum([term.gradient() @ directions[at] for term, at in pairs], axis=0)
 

@@ -10,8 +10,8 @@ import numpy as np
 from mlsem.estimation.identification import Inverse, invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.solution import Solution
-from mlsem.inference.influence import likelihood_scores, moment_scores, sum_of_products
-from mlsem.linalg import Array, diagonal
+from mlsem.inference.influence import assembled, likelihood_scores, moment_scores, sum_of_products
+from mlsem.linalg import Array, Indices, diagonal
 from mlsem.spec.elimination import Shear
 
 _PINNED = 1e-18  # a variance this small beside its terms' is a constrained zero
@@ -55,19 +55,19 @@ class Uncertainty:
         return np.sqrt(np.where(variances < _PINNED * self.inverse.sd**2, 0, variances))
 
 
-def meats(model: Model, terms: Sequence[Any], on_moments: bool) -> list[Array]:
-    """Return each group's sum of products of scores, in its term's selected cells."""
+def score_products(
+    model: Model, terms: Sequence[Any], places: Sequence[Indices], size: int, on_moments: bool
+) -> Array:
+    """Return the meat in `size` coordinates, to which `places` send each term's selected cells."""
     if model.settings.estimator.least_squares:
-        return [term.meat() for term in terms]
-    result = []
-    for group, term in zip(model.sample.groups, terms, strict=True):
-        influence = (
-            moment_scores(model, group, term, term.directions)
-            if on_moments
-            else likelihood_scores(group, term, term.directions)
-        )
-        result.append(sum_of_products(group, influence, len(term.directions)))
-    return result
+        return assembled([term.meat() for term in terms], places, size)
+    influences = [
+        moment_scores(model, group, term, term.directions)
+        if on_moments
+        else likelihood_scores(group, term.discrepancy, term.directions)
+        for group, term in zip(model.sample.groups, terms, strict=True)
+    ]
+    return sum_of_products(model.sample, influences, places, size)
 
 
 class Sandwich:
@@ -88,8 +88,11 @@ class Sandwich:
     def meat(self, on_moments: bool) -> Array:
         """Return the sum of products of scores in θ, from the moments or from the likelihood."""
         if on_moments not in self._meats:
-            parts = meats(self.solution.model, self.solution.point.terms, on_moments)
-            self._meats[on_moments] = self.solution.objective.sum_matrices(parts)
+            objective, terms = self.solution.objective, self.solution.point.terms
+            places = [block.index for block in objective.blocks]
+            self._meats[on_moments] = score_products(
+                objective.model, terms, places, objective.size, on_moments
+            )
         return self._meats[on_moments]
 
     @cached_property

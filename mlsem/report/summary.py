@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from mlsem.data.patterns import pattern_codes
+from mlsem.data.sample import cluster_codes
 from mlsem.inference.fitted import Fitted
 from mlsem.report.text import line
 from mlsem.studies.bootstrap import Resamples
@@ -66,14 +67,17 @@ def heading(fitted: Fitted) -> Iterator[str]:
     cases = [group.cases for group in sample.groups if group.cases is not None]
     if settings.missing != "listwise":
         counts["missing patterns"] = [len(pattern_codes(np.isnan(c.values))[0]) for c in cases]
-    if clusters := [int(c.clusters.max()) + 1 for c in cases if c.clusters is not None]:
-        counts[f"clusters [{settings.cluster}]"] = clusters
+    clusters = f"clusters [{settings.cluster}]"
+    if settings.cluster:
+        counts[clusters] = [len(cluster_codes([group])) for group in sample.groups]
     for what, each in counts.items():
         if sample.labels == (None,):
             yield line(f"Number of {what}", each[0])
         else:
             yield f"  Number of {what} per group:"
             yield from (line(f"  {label}", n) for label, n in zip(sample.labels, each, strict=True))
+    if len(sample.subsamples) < len(sample.groups):
+        yield line(f"Distinct {clusters}, shared by groups", len(cluster_codes(sample.groups)))
     if sample.index is not None and len(sample.index) > sample.n:
         yield line("Rows in the data", len(sample.index))
         yield line("  used", sample.n)

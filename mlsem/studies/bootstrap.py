@@ -1,4 +1,4 @@
-"""The bootstrap: resamples of rows or clusters within each group, refitted."""
+"""The bootstrap: resamples of rows or clusters within each independent subsample, refitted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,15 +22,14 @@ _JACKKNIFE_BLOCKS = 500
 class _Units:
     """One group's raw rows, to be drawn from by sampling unit."""
 
-    def __init__(self, group: Group, reduction: Reduction) -> None:
+    def __init__(self, group: Group, clusters: Indices, reduction: Reduction) -> None:
         self.label, self._reduction = group.label, reduction
         self._cases = cases_of(group, "The bootstrap")
         self._values = np.ascontiguousarray(self._cases.values + group.mean)
         for j in map(reduction.names.index, reduction.categories):
             self._values[:, j] = self._values[:, j].round()
-        clusters = self._cases.clusters
-        self.unit_of_row = np.arange(group.n) if clusters is None else clusters
-        self.n_units = int(self.unit_of_row.max()) + 1
+        own = self._cases.clusters
+        self.unit_of_row = np.arange(group.n) if own is None else clusters.searchsorted(own)
 
     def reduced(self, copies: Indices) -> Group:
         """Reduce the sample that has this many copies of each unit."""
@@ -48,19 +47,25 @@ class _Resampler:
         sample, covariates = model.sample, model.table.spec.roles.covariates
         reduction = Reduction(sample.names, sample.categories, covariates, model.settings.ranks)
         self.refitter, self.seed = refitter, seed
-        self.groups = [_Units(group, reduction) for group in sample.groups]
-        self.n_blocks = min(sum(units.n_units for units in self.groups), _JACKKNIFE_BLOCKS)
+        parts = sample.subsamples
+        self.sizes = [len(part.clusters) or sample.groups[part.groups[0]].n for part in parts]
+        self.part_of = {g: k for k, part in enumerate(parts) for g in part.groups}
+        self.groups = [
+            _Units(group, parts[self.part_of[g]].clusters, reduction)
+            for g, group in enumerate(sample.groups)
+        ]
+        self.n_blocks = min(sum(self.sizes), _JACKKNIFE_BLOCKS)
 
     def _reduced(self, copies: Sequence[Indices]) -> Groups | None:
+        """Reduce the sample that has this many copies of each unit of each subsample."""
         try:
-            return tuple(units.reduced(c) for units, c in zip(self.groups, copies, strict=True))
+            return tuple(x.reduced(copies[self.part_of[g]]) for g, x in enumerate(self.groups))
         except SemError:  # such as a category that this resample lacks
             return None
 
     def resample(self, numbers: range) -> Refits:
         rng = np.random.default_rng([self.seed, numbers.start])
-        sizes = [units.n_units for units in self.groups]
-        drawn = [rng.integers(size, size=(len(numbers), size)) for size in sizes]
+        drawn = [rng.integers(size, size=(len(numbers), size)) for size in self.sizes]
         return self.refitter.refit(
             [
                 self._reduced([np.bincount(units, minlength=len(units)) for units in each])
@@ -69,7 +74,7 @@ class _Resampler:
         )
 
     def leave_out(self, numbers: range) -> Refits:
-        ends = np.cumsum([units.n_units for units in self.groups])
+        ends = np.cumsum(self.sizes)
         blocks = np.split(np.arange(ends[-1]) % self.n_blocks, ends[:-1])
         samples = [self._reduced([(of != k).astype(np.intp) for of in blocks]) for k in numbers]
         return self.refitter.refit(samples)
