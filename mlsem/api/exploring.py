@@ -39,7 +39,7 @@ class _Efa(RotationOptions, Items):
     rotation : {"geomin", "oblimin", "promax", "target", "varimax", "quartimax", None}
         The first four let the factors correlate. "quartimin" is oblimin's default.
     normalize : bool, optional
-        Kaiser's normalization. It is off, except in the varimax step that promax begins with.
+        Kaiser's normalization. By default it is on for varimax and promax, and otherwise off.
     epsilon : float, optional
         Geomin's constant; 0.001 by default.
     estimator : str, optional

@@ -43,8 +43,9 @@ class RotationOptions:
     power : float, optional
         Promax's power; 4 by default.
     target : DataFrame, array or dict, optional
-        For target rotation, the loadings to come close to, with NaN for those left open. A dict
-        gives each factor's items, and sets its other loadings' targets to zero.
+        For target rotation, the loadings to come close to, with NaN for those left open. In a
+        pattern of 0 and 1 (or -1), the ones are left open too. A dict gives each factor's items,
+        and sets its other loadings' targets to zero.
     starts : int, optional
         The number of random starts beside the unrotated solution; 30 by default.
     max_iter : int, optional
@@ -97,7 +98,7 @@ def checked_rotation(
     rotation = Rotation(
         name,
         orthogonal,
-        bool(setting("normalize", name == "promax")),
+        bool(setting("normalize", name in ("varimax", "promax"))),
         starts,
         whole_number("seed", setting("seed", 0), 0),
         whole_number("max_iter", setting("max_iter", 10_000), 1),
@@ -137,10 +138,12 @@ def _target(
         )
     if len({*factors, *items}) < k + len(items):
         raise SemError(f"The target's factors ({listing(factors)}) need names of their own.")
+    if np.isin(values[~np.isnan(values)], (-1, 0, 1)).all():  # a pattern, not loadings
+        values[values != 0] = np.nan
     counts = np.count_nonzero(~np.isnan(values), axis=0)
     if (np.sort(counts) < (np.arange(k) if orthogonal else k - 1)).any():
         raise SemError(
             f"target leaves too many loadings open to determine a rotation. Give at least {k - 1} "
-            "values for each factor."
+            "values, such as zeros, for each factor."
         )
     return values, factors

@@ -40,7 +40,7 @@ CASES = {
     "two factors": efa({}, {}, n_factors=2),
     "one factor": efa({}, {}, n_factors=1),
     "oblimin": efa({"rotation": "oblimin"}, {"rotation": "oblimin"}),
-    "kaiser varimax": efa({"rotation": "varimax", "normalize": True}, {"rotation": "varimax"}),
+    "kaiser varimax": efa({"rotation": "varimax"}, {"rotation": "varimax"}),
     "orthogonal geomin": efa(
         {"orthogonal": True, "epsilon": 0.01},
         {"rotation.args": {"orthogonal": True, "geomin.epsilon": 0.01}},

@@ -49,7 +49,7 @@ def test_rotation_agrees_with_statsmodels(rotation):
     from statsmodels.multivariate.factor_rotation import rotate_factors
 
     theirs = rotate_factors(mlsem.efa(X, 3, rotation=None).loadings.to_numpy(), rotation)[0]
-    ours = mlsem.efa(X, 3, rotation=rotation).loadings
+    ours = mlsem.efa(X, 3, rotation=rotation, normalize=False).loadings
     assert_allclose(np.sort(abs(ours)), np.sort(abs(theirs)), atol=1e-4)
 
 
@@ -139,3 +139,38 @@ def test_a_rotation_is_differentiated_along_changes_of_any_size():
     rotated = mlsem.efa(X, 3, rotation="promax")._rotated
     changes = np.random.default_rng(0).normal(size=(2, 9, 3))
     assert rotated.jacobian(changes * 1e70) / 1e70 == pytest.approx(rotated.jacobian(changes))
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "lavaan"),
+    [
+        ((0, 0), 1, [0.3094, 0.0172, 0.5045]),
+        ((1, 0), -1, [0.3094, 0.0172, 0.5045]),
+        ((8, 0), np.nan, [0.3893, 0.0076, 0.4715]),
+    ],
+)
+def test_the_ones_of_a_target_pattern_are_open(cell, value, lavaan):
+    target = np.kron(np.eye(3), np.ones((3, 1)))
+    target[cell] = value
+    result = mlsem.efa(X, 3, rotation="target", target=target)
+    assert_allclose(result.loadings.loc["x9"], lavaan, atol=2e-4)
+    assert target[2, 0] == 1
+
+
+def test_a_target_of_loadings_is_taken_literally():
+    wanted = mlsem.efa(X, 3, rotation="promax").loadings
+    result = mlsem.efa(X, 3, rotation="target", target=wanted)
+    assert_allclose(result.loadings, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rotation", "psych"),
+    [
+        ("varimax", [0.1513, 0.2773, 0.6227]),
+        ("promax", [0.0088, 0.1457, 0.6239]),
+        ("quartimax", [0.1244, 0.3526, 0.5897]),
+    ],
+)
+def test_kaisers_normalization_has_the_usual_defaults(rotation, psych):
+    loadings = mlsem.efa(X, 3, rotation=rotation).loadings
+    assert_allclose(sorted(loadings.loc["x1"]), psych, atol=5e-4)
