@@ -6,9 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mlsem.linalg import Array, Indices, inverse, submatrix
+from mlsem.linalg import Array, Indices, correlation, inverse, submatrix
 from mlsem.spec.roles import Roles
 from mlsem.structure.implied import Implied
+
+_SINGULAR = 1e-10  # an eigenvalue of the correlations that is zero but for rounding
+_RIDGE = 1e-7  # as a share of the mean variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,22 +51,41 @@ class Measurement:
     levels: tuple[Level, ...]
     thresholds: Mapping[int, Array]
 
+    @property
+    def continuous_cov(self) -> Array:
+        """The covariances that scoring inverts. Of an ordinal item it needs only the variance."""
+        return submatrix(self.cov, np.setdiff1d(np.arange(len(self.cov)), list(self.thresholds)))
+
 
 def thresholds_of(implied: Implied) -> dict[int, Array]:
     """Return each ordinal variable's thresholds, by its position among the observed ones."""
     return {int(i) - 1: implied.thresholds(i) for i in implied.layout.ordinal}
 
 
+def _invertible(implied: Implied) -> Array:
+    """Return all variables' covariances, with a ridge if those of the continuous ones are singular.
+
+    They are so by design in a forced-choice model, where `a - c` is `(a - b) + (b - c)`. As the
+    ridge vanishes, the scores become those of the Moore-Penrose inverse.
+    """
+    layout, cov = implied.layout, implied.cov.copy()
+    continuous = np.setdiff1d(np.arange(layout.size)[layout.observed], layout.ordinal)
+    block = submatrix(cov, continuous)
+    if (np.abs(np.linalg.eigvalsh(np.nan_to_num(correlation(block)))) < _SINGULAR).any():
+        cov[continuous, continuous] += _RIDGE * block.diagonal().mean()
+    return cov
+
+
 def measurement_of(implied: Implied, roles: Roles, sample_mean: Array | None) -> Measurement:
     """Describe a fitted group. A model without means takes the `sample_mean`."""
-    observed, latent, cov = implied.layout.observed, implied.layout.latent, implied.cov
+    observed, latent, cov = implied.layout.observed, implied.layout.latent, _invertible(implied)
     mean, factor_mean = implied.observed_mean, implied.means[latent]
     if sample_mean is not None:  # the factors' intercepts are zero, but not their predictors' means
         among = implied.layout.identity[latent, latent] - implied.paths[latent, latent]
         mean = sample_mean
         factor_mean = inverse(among) @ implied.paths[latent, observed] @ mean
     moments = cov[observed, observed], cov[observed, latent], factor_mean, cov[latent, latent]
-    return Measurement(mean, *moments, tuple(_levels(implied, roles)), thresholds_of(implied))
+    return Measurement(mean, *moments, tuple(_levels(implied, roles, cov)), thresholds_of(implied))
 
 
 def orders(roles: Roles) -> Iterator[list[str]]:
@@ -77,7 +99,7 @@ def orders(roles: Roles) -> Iterator[list[str]]:
         order = [f for f, names in waiting.items() if names and done.issuperset(names)]
 
 
-def _levels(implied: Implied, roles: Roles) -> Iterator[Level]:
+def _levels(implied: Implied, roles: Roles, cov: Array) -> Iterator[Level]:
     """Cut the paths into each order's factors, so that only their indicators inform on them.
 
     Observed predictors and outcomes are sources too, as are lower factors that nothing here
@@ -96,6 +118,6 @@ def _levels(implied: Implied, roles: Roles) -> Iterator[Level]:
         yield Level(
             layout.positions(factors) - layout.latent.start,
             effects,
-            np.abs(submatrix(implied.cov, sources).diagonal()) + 1e-300,
-            residual @ implied.cov @ residual.T,
+            np.abs(submatrix(cov, sources).diagonal()) + 1e-300,
+            residual @ cov @ residual.T,
         )

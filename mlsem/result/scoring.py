@@ -82,7 +82,7 @@ class ScoreMethods:
     ) -> tuple[scoring.Scorer, Model, list[Measurement], Sequence[str]]:
         scorer = scoring.METHODS[choice("method", method, scoring.METHODS)]
         model, measurements, factors = self._scoring(scorer)
-        if any(np.isnan(inverse_and_logdet(x.cov)[1]) for x in measurements):
+        if any(np.isnan(inverse_and_logdet(x.continuous_cov)[1]) for x in measurements):
             raise SemError(
                 "There are no factor scores, since the solution is so improper that the items' "
                 "covariances are not positive definite. Revise the model."

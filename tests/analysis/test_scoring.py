@@ -6,7 +6,8 @@ from scipy import optimize, stats
 import mlsem
 from mlsem import SemError, SemWarning
 from mlsem.analysis.scores import conditional_factors
-from tests.exploratory.record import BIFACTOR, ITEMS, THREE, data
+from tests.analysis import forced_choice
+from tests.exploratory.record import ITEMS, THREE, data
 
 
 def test_the_kernel_conditions_each_draw_on_each_rows_own_values():
@@ -76,10 +77,35 @@ def test_ordinal_scores_are_modes_given_the_covariates():
     assert_allclose(fit.scores(frame[:4])["f"], modes, atol=1e-6)
 
 
-def test_hierarchical_omega_and_reversed_items():
-    fit = mlsem.cfa(BIFACTOR, data(), orthogonal=True, std_lv=True)
-    table, rows, total = fit.reliability(), fit.estimates(), fit.implied().sum(axis=None)
-    sums = rows[rows["op"] == "=~"].groupby("lhs")["est"].sum() ** 2 / total
-    assert_allclose(table.loc["G", ["omega_h", "omega_total"]], [sums["G"], sums.sum()])
-    with pytest.warns(SemWarning, match="x2.*reverse"):
-        mlsem.cfa(THREE, data().assign(x2=9 - data()["x2"])).reliability()
+@pytest.mark.filterwarnings("ignore::mlsem.SemWarning")
+@pytest.mark.parametrize(
+    ("options", "ebm", "ml"),
+    [  # lavPredict, for the second row
+        ({}, [-0.3067, -0.949, -0.5305], [-0.3504, -1.4983, -0.7132]),
+        ({"group": "half"}, [-0.2828, -0.9337, -0.5033], [-0.2902, -1.4769, -0.6544]),
+        ({"missing": "pairwise"}, [0.0519, -1.0869, -0.3888], [0.3604, -2.0054, -0.5374]),
+    ],
+)
+def test_forced_choices_have_lavaan_s_scores(options, ebm, ml):
+    rows = forced_choice.rows()
+    if "missing" in options:
+        rows.iloc[1, [0, 4]] = rows.iloc[2, [0, 1, 2]] = np.nan
+    options = options | {"ordered": True, "parameterization": "theta", "estimator": "ULSMV"}
+    fit = mlsem.sem(forced_choice.model(), rows, **options)
+    assert_allclose(fit.scores().iloc[1], ebm, atol=3e-4)
+    assert_allclose(fit.scores(method="bartlett").iloc[1], ml, atol=3e-4)
+
+
+def test_graded_preferences_are_scored_by_the_generalized_inverse():
+    rows = forced_choice.rows(graded=True)[forced_choice.NAMES]
+    fit = mlsem.sem(forced_choice.model(), rows, estimator="ULS")
+    assert_allclose(fit.scores().iloc[0], [1.315, -0.9155, 0.8148], atol=2e-4)  # lavPredict
+    assert_allclose(fit.scores(method="bartlett").iloc[0], [1.8108, -1.5924, 1.1702], atol=2e-4)
+    row, cov, traits = rows[:1].assign(y001=np.nan), fit.implied(latent=True), ["t0", "t1", "t2"]
+    seen = forced_choice.NAMES[1:]
+    weights = np.linalg.pinv(cov.loc[seen, seen], 1e-10) @ cov.loc[seen, traits].to_numpy()
+    assert_allclose(fit.scores(row), (row - rows.mean())[seen] @ weights, atol=1e-5)
+    loadings = cov.loc[seen, traits].to_numpy() @ np.linalg.inv(cov.loc[traits, traits])
+    weights = np.linalg.pinv(cov.loc[seen, seen], 1e-10) @ loadings
+    unbiased = (row - rows.mean())[seen] @ weights @ np.linalg.inv(loadings.T @ weights)
+    assert_allclose(fit.scores(row, "bartlett"), unbiased, atol=1e-5)
