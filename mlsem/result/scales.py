@@ -53,27 +53,35 @@ class ScaleMethods(FitBase, ScoreMethods):
             for group, cov in zip(model.sample.groups, model.covs, strict=True)
         ]
 
+    def _scales(self, obs_var: bool = False) -> list[Scales]:
+        groups = enumerate(zip(self.fitted.implied, self._sample_covs(), strict=True))
+        return [Scales(self.fitted.model, g, implied, cov, obs_var) for g, (implied, cov) in groups]
+
     @quiet_numerics()
     def reliability(self, obs_var: bool = False) -> pd.DataFrame:
         """Return `alpha`, `omega` and `ave` for each factor's items, as semTools defines them.
 
-        Bifactor and higher-order models add `omega_h`, the share of the sum score's variance that
-        is due to this factor alone, and `omega_total`, that due to all. For ordinal items alpha
-        and omega are those of the summed codes, and `alpha_ordinal` is that of the polychorics.
-        Omega and AVE are shares of the implied variances or, with `obs_var`, of the sample's.
+        In bifactor and higher-order models, `omega` is `omega_total`: the share of the sum score's
+        variance that is due to all factors. That due to this one alone is `omega_h` for a general
+        factor, and `omega_hs` for a subscale. For ordinal items alpha and omega are those of the
+        summed codes, and `alpha_ordinal` is that of the polychorics. Omega and AVE are shares of
+        the implied variances or, with `obs_var`, of the sample's. Growth factors have no row.
         """
         flag("obs_var", obs_var)
         self._require_factors("reliabilities")
-        sample, parts = self.fitted.model.sample, []
-        for implied, group, cov in zip(
-            self.fitted.implied, sample.groups, self._sample_covs(), strict=True
-        ):
-            scales = Scales(implied, self.spec.roles, group, cov, obs_var)
+        parts = []
+        for scales in self._scales(obs_var):
+            if not scales.items:
+                raise SemError(
+                    "No factor here stands for a scale. The factors of a growth or panel model "
+                    "describe change, so the sum of their indicators has no alpha or omega. For "
+                    "the share of each occasion's variance that they explain, use rsquare()."
+                )
             rows = [scales.coefficients(factor) for factor in scales.items]
             parts.append(pd.DataFrame(rows, index=list(scales.items)))
             for note in scales.doubts():
                 warn(note)
-        return frames.by_group(sample.labels, parts)
+        return frames.by_group(self.fitted.table.groups, parts)
 
     @quiet_numerics()
     def htmt(self, geometric: bool = True) -> pd.DataFrame:
@@ -83,12 +91,10 @@ class ScaleMethods(FitBase, ScoreMethods):
         `geometric=False` gives the original ratio of Henseler, Ringle and Sarstedt (2015).
         """
         flag("geometric", geometric)
-        fitted, parts = self.fitted, []
-        for implied, group, cov in zip(
-            fitted.implied, fitted.model.sample.groups, self._sample_covs(), strict=True
-        ):
-            items = Scales(implied, self.spec.roles, group, cov).direct_items
+        parts = []
+        for scales in self._scales():
+            items, corr = scales.direct_items, correlation(scales.cov)
             if len(items) < 2:
                 raise SemError("HTMT needs two factors that each have at least two items.")
-            parts.append(frames.square(htmt(correlation(cov), items, geometric), list(items)))
-        return frames.by_group(fitted.model.sample.labels, parts)
+            parts.append(frames.square(htmt(corr, items, geometric), list(items)))
+        return frames.by_group(self.fitted.table.groups, parts)

@@ -65,12 +65,22 @@ def test_scores(name):
         assert_allclose(errors.to_numpy()[known], theirs[known], atol=1e-3)
 
 
+def own_share(table):
+    """semTools counts one factor in each sum, and for a first-order one all of its variance."""
+    if "omega_h" not in table:
+        return table["omega"]
+    is_bifactor = table["ave"].isna().all()
+    return table["omega_h"].fillna(table["omega_hs" if is_bifactor else "omega"])
+
+
 @of_kind("coefficients")
 def test_reliability(name):
     fit, want = fitted(name), dict(RECORDED[name])
     for geometric, matrix in zip((True, False), want.pop("htmt", ()), strict=False):
         assert_allclose(fit.htmt(geometric), matrix, rtol=1e-5)
-    table = fit.reliability().assign(omega_observed=fit.reliability(obs_var=True)["omega"])
+    table = fit.reliability().assign(
+        omega=own_share(fit.reliability()), omega_observed=own_share(fit.reliability(obs_var=True))
+    )
     for column, values in want.items():
         theirs = np.array(list(values.values()), float)
         assert_allclose(table.loc[list(values), column], theirs, atol=1e-4, err_msg=column)
