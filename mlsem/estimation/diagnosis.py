@@ -9,7 +9,6 @@ from mlsem.data.sample import Sample, cluster_codes
 from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.admissibility import improprieties, unstable_loops
 from mlsem.estimation.generic import generic_point
-from mlsem.estimation.model import Model
 from mlsem.estimation.rescaling import marker_rows
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution

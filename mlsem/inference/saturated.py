@@ -10,9 +10,9 @@ from mlsem.data.sample import Group
 from mlsem.discrepancy.normal import NormalPoint
 from mlsem.estimation.model import Model, discrepancy_of
 from mlsem.inference.influence import (
-    by_sampling_unit,
     Influence,
     assembled,
+    by_sampling_unit,
     likelihood_scores,
     saturated_directions,
     sum_of_products,
