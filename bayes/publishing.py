@@ -53,7 +53,8 @@ def _sections(posterior: "Posterior") -> dict[str, list[page.Block]]:
 
 
 def _diagnostics(posterior: "Posterior") -> Table:
-    rows = posterior.estimates().assign(name=posterior.record.names).query("sd > 0")
+    names = [posterior.record.names[i] for i in posterior.record.model.table.reported]
+    rows = posterior.estimates().assign(name=names).query("sd > 0")
     rows["ess_bulk"] = rows["ess_bulk"].map("{:.0f}".format)
     headings = {"name": "Parameter", "prior": "Prior", "r_hat": "R-hat", "ess_bulk": "Bulk ESS"}
     return apa.frame_table(rows[list(headings)].rename(columns=headings), "")

@@ -73,7 +73,6 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
         sample = sample_from_partitions(request.data, spec.observed, settings)
     elif spec.terms or categorical:
         spec, sample = sample_with_terms(spec, data, settings, categorical)
-        settings = _with_terms_free(settings, spec, sample)
     else:
         sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
     if ordinal:
@@ -122,18 +121,6 @@ def with_data(model: Model, data: pd.DataFrame) -> Model:
                 f"The model has {len(categories)} categories of '{name}', unlike the data."
             )
     return replace(model, sample=sample)
-
-
-def _with_terms_free(settings: Settings, spec: Spec, sample: Sample) -> Settings:
-    """Exempt from `group_equal` the regressions that only account for a term of an outcome."""
-    computed = sample.design.columns if sample.design and settings.group_equal else {}
-    names = [name for name in computed if name in spec.roles.endogenous]
-    exempt = [f"`{name}` ~~ `{name}`" for name in names]
-    exempt += [
-        f"`{lhs}` ~ `{rhs}`" for lhs, op, rhs, _, _ in spec.relations if lhs in names and op == "~"
-    ]
-    exempt += [f"`{name}` ~ 1" for name in names if settings.meanstructure]
-    return replace(settings, group_partial=(*settings.group_partial, *exempt))
 
 
 def _ordinal_outcomes(

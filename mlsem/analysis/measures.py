@@ -8,6 +8,7 @@ from mlsem.analysis.indices import Measures
 from mlsem.analysis.residuals import residual_names, residual_summaries
 from mlsem.inference.chi_square import ChiSquare, effective_parameters
 from mlsem.inference.fitted import Fitted
+from mlsem.inference.nuisance import written_columns
 from mlsem.inference.squares import residual_based_statistics
 from mlsem.linalg import inverse_and_logdet, submatrix
 
@@ -18,7 +19,7 @@ _FROM_LOGLIK = ("logl", "aic", "bic", "bic2")
 def fit_measures(fitted: Fitted) -> Measures:
     """Return every measure that applies. Those of a fit without an optimum are NaN."""
     model, test, base = fitted.model, fitted.test, fitted.baseline
-    n, n_groups, n_parameters = model.n, len(model.terms), fitted.solution.n_parameters
+    n, n_groups, n_parameters = model.n, len(model.terms), fitted.n_parameters
     chisq, df = test.statistic, test.df
     measures = {
         "npar": n_parameters,
@@ -37,7 +38,7 @@ def fit_measures(fitted: Fitted) -> Measures:
     if not model.settings.ordered:
         measures["ecvi"] = (chisq + 2 * n_parameters) / n
     if fitted.has_likelihood:
-        measures |= {"logl": fitted.loglik, "unrestricted_logl": sum(fitted.saturated.logliks)}
+        measures |= {"logl": fitted.loglik, "unrestricted_logl": fitted.unrestricted_loglik}
         measures |= indices.information_criteria(fitted.loglik, n_parameters, model.sample.n)
     if test.scaling is not None:
         measures |= _scaled(fitted)
@@ -81,11 +82,20 @@ def _scaled(fitted: Fitted) -> Measures:
         measures |= indices.rmsea(test.statistic, test.df * test.mean_scaling, n, n_groups)
     measures = _suffixed(measures, "scaled")
     if model.settings.estimator.test == "yuan.bentler.mplus":
-        measures["scaling_factor_h1"] = fitted.saturated.effective_parameters / model.n_moments
-        measures["scaling_factor_h0"] = (
-            np.float64(effective_parameters(fitted.sandwich)) / fitted.solution.n_parameters
-        )
+        measures |= _scaling_factors(fitted)
     return measures
+
+
+def _scaling_factors(fitted: Fitted) -> Measures:
+    """Return `tr(bread · meat)` for each parameter, of the saturated model and of this one."""
+    sandwich, table = fitted.sandwich, fitted.table
+    at = table.index[table.nuisance_rows]
+    nuisance = np.vdot(sandwich.bread.matrix[at], sandwich.meat(on_moments=False)[at])
+    saturated, own = fitted.saturated.effective_parameters, effective_parameters(sandwich)
+    return {
+        "scaling_factor_h1": (saturated - nuisance) / (fitted.n_parameters + fitted.df),
+        "scaling_factor_h0": (own - nuisance) / fitted.n_parameters,
+    }
 
 
 def _robust(fitted: Fitted, test: ChiSquare, base: ChiSquare) -> Measures:
@@ -102,14 +112,14 @@ def _robust(fitted: Fitted, test: ChiSquare, base: ChiSquare) -> Measures:
 
 def _least_squares_indices(fitted: Fitted) -> Measures:
     """Return both kinds of GFI, from the residuals in the metric of the implied covariances."""
-    model, df = fitted.model, fitted.df
+    model, df, p = fitted.model, fitted.df, len(residual_names(fitted.model))
     if model.settings.ordered:  # χ² stands in
-        return indices.gfi(fitted.test.statistic, df, model.n, len(residual_names(model)))
+        return indices.gfi(fitted.test.statistic, df, model.n, p)
     if model.settings.estimator.least_squares:
         covs = [implied.observed_cov for implied in fitted.implied]
         definite = np.isfinite(inverse_and_logdet(np.array(covs))[1]).all()
         statistic = residual_based_statistics(fitted.solution, covs).sum() if definite else np.nan
-        return indices.gfi(np.float64(statistic), df, model.n, model.layout.n_observed)
+        return indices.gfi(np.float64(statistic), df, model.n, p)
     reweighted, lisrel, given = np.float64(0), np.float64(0), model.given - 1
     for group, cov, term in zip(
         model.sample.groups, model.covs, fitted.solution.point.terms, strict=True
@@ -117,18 +127,22 @@ def _least_squares_indices(fitted: Fitted) -> Measures:
         precision = term.discrepancy.precision[1:, 1:]
         ratio, gap = precision @ cov, term.implied.moments[1:, 0]
         left = np.vdot(off := ratio - np.eye(len(cov)), off.T) / 2 + gap @ precision @ gap
-        mean = group.mean * model.settings.meanstructure
-        if len(given):  # the covariates' own moments are not there to be explained
-            mean[given] = 0
-            ratio[:, given] -= precision[:, given] @ submatrix(cov, given)
+        mean, explained = group.mean * model.settings.meanstructure, cov.copy()
+        mean[given] = 0  # the covariates' own moments are not there to be explained
+        explained[np.ix_(given, given)] = 0
+        if p < len(cov):  # nor are those of a term with a nuisance regression
+            kept = written_columns(model)
+            mean, explained = mean[kept], submatrix(explained, kept)
+            precision = inverse_and_logdet(submatrix(term.implied.observed_cov, kept))[0]
+        ratio = precision @ explained
         whole = np.vdot(ratio, ratio.T) / 2 + mean @ precision @ mean
         reweighted += model.count(group) * left
         lisrel += (1 - left / whole) * group.n / model.sample.n
     if model.settings.fiml:  # the residuals count as if no value were missing, and χ² does not
         reweighted = fitted.test.statistic
-    n_moments = model.count_moments(model.layout.n_observed) * len(model.terms)
+    n_moments = model.count_moments(p) * len(model.terms)
     return {
-        **indices.gfi(reweighted, df, model.n, model.layout.n_observed),
+        **indices.gfi(reweighted, df, model.n, p),
         "gfi_lisrel": lisrel,
         "agfi_lisrel": 1 - n_moments / df * (1 - lisrel) if df else 1.0,
         "pgfi": df / n_moments * lisrel,

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from mlsem.analysis.standardize import cell_units, products_of
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.score import one_at_a_time
 from mlsem.linalg import Array, Indices
-from mlsem.structure.implied import Implied
 from mlsem.structure.layout import INSIDE, Cells
 
 _OPERATORS = np.array(["=~", "~~", "~1", "~", "|", "~*~"], object)
@@ -32,7 +32,8 @@ def _candidates(fitted: Fitted, group: int) -> tuple[Cells, Indices]:
     layout, rows = model.layout, table.rows[table.span(group)]
     cells, everyone = layout.cells, np.arange(layout.size)
     observed, latent = everyone[layout.observed], everyone[layout.latent]
-    is_slope = cells.is_slope & ~layout.is_loading
+    nuisance = table.spec.roles.nuisance
+    is_slope = cells.is_slope & ~layout.is_loading & ~np.isin(cells.row, layout.positions(nuisance))
     regressed = np.unique(np.concatenate([cells.row[is_slope], cells.column[is_slope]]))
     own = np.array([_OPERATORS.tolist().index(row.op) for row in rows])
     outcomes = np.setdiff1d(regressed, model.given) if model.settings.ordered else regressed
@@ -52,15 +53,16 @@ def _candidates(fitted: Fitted, group: int) -> tuple[Cells, Indices]:
     wanted[np.unique(keys, return_index=True)[1]] = True
     wanted[: len(rows)] = [row.value is not None for row in rows]
     wanted &= ~(is_path & (row == column))
+    for name, predictors in nuisance.items():  # such a term can only predict what comes after it
+        term, before = layout.position[name], layout.positions(predictors)
+        wanted &= (row != term) & ~((column == term) & (~is_path | np.isin(row, before)))
     outside = np.append(cells.outside, np.full(len(row) - len(cells), INSIDE))
     return Cells(row, column, is_path, outside)[wanted], operators[wanted]
 
 
-def _standardized(implied: Implied, cells: Cells, change: Array, latent_only: bool) -> Array:
-    total, own = np.sqrt(implied.cov.diagonal()), np.sqrt(np.abs(implied.disturbances.diagonal()))
-    kept = slice(implied.layout.latent.start if latent_only else 1)
-    total[kept] = own[kept] = 1
-    units = np.where(cells.is_path | cells.is_variance, cells.units(total), cells.units(own))
+def _standardized(fitted: Fitted, group: int, cells: Cells, change: Array, kind: str) -> Array:
+    products = products_of(fitted.model, group, kind)
+    units = cell_units(fitted.implied[group], cells, products, kind)
     return np.where(units > 0, change / units, np.nan)  # what does not vary has no SD to count in
 
 
@@ -68,7 +70,7 @@ def modification_indices(fitted: Fitted) -> dict[str, Any]:
     """Return the columns of the table, largest index first; `group` holds positions."""
     layout = fitted.model.layout
     names, parts = np.array(("", *layout.names[1:]), object), []
-    for group, implied in enumerate(fitted.implied):
+    for group in range(len(fitted.implied)):
         cells, operators = _candidates(fitted, group)
         statistic, change = one_at_a_time(fitted.solution, group, cells)
         if fitted.model.settings.estimator.least_squares:  # lavaan's information there counts N
@@ -89,8 +91,8 @@ def modification_indices(fitted: Fitted) -> dict[str, Any]:
                 "group": np.full(len(cells), group),
                 "mi": statistic,
                 "epc": change,
-                "sepc_lv": _standardized(implied, cells, change, latent_only=True),
-                "sepc_all": _standardized(implied, cells, change, latent_only=False),
+                "sepc_lv": _standardized(fitted, group, cells, change, "lv"),
+                "sepc_all": _standardized(fitted, group, cells, change, "all"),
             }
         )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

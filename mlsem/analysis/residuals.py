@@ -7,6 +7,7 @@ import numpy as np
 from mlsem.analysis.indices import Measures
 from mlsem.estimation.model import Model
 from mlsem.inference.fitted import Fitted
+from mlsem.inference.nuisance import written_columns
 from mlsem.inference.residual_errors import residual_variances
 from mlsem.linalg import Array, correlation, diagonal, outer, submatrix
 from mlsem.structure.implied import Implied
@@ -31,12 +32,16 @@ def compared(model: Model, group: int, implied: Implied) -> tuple[Array, Array, 
     if sample.coverage is not None:
         cov = np.where(sample.coverage > 0, cov, np.nan)
     gaps = (sample.mean - implied.observed_mean) * model.settings.meanstructure
-    return gaps, cov, implied.observed_cov
+    if not model.table.spec.roles.nuisance:
+        return gaps, cov, implied.observed_cov
+    at = written_columns(model)
+    return gaps[..., at], submatrix(cov, at), submatrix(implied.observed_cov, at)
 
 
 def residual_names(model: Model) -> tuple[str, ...]:
     """Name the variables that have residuals."""
-    left_out = model.table.spec.roles.covariates if model.settings.ordered else ()
+    roles = model.table.spec.roles
+    left_out = roles.covariates if model.settings.ordered else roles.nuisance
     return tuple(name for name in model.sample.names if name not in left_out)
 
 
@@ -49,8 +54,9 @@ def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
         matrices = np.array([cov, cov / outer(sd), correlation(sample) - correlation(fitted)])
         squares, count = matrices**2, p * (p + 1) // 2
         if group.coverage is not None:
-            squares = np.where(group.coverage > 0, squares, 0)
-            count -= int(np.count_nonzero(group.coverage == 0)) // 2
+            unseen = submatrix(group.coverage, written_columns(model)) == 0
+            squares = np.where(unseen, 0, squares)
+            count -= int(np.count_nonzero(unseen)) // 2
         raw, bentler, bollen = (squares.sum((-2, -1)) + diagonal(squares).sum(-1)) / 2
         raw_mean, scaled_mean = (np.array([mean, mean / sd]) ** 2).sum(-1)
         everything = count + p * model.settings.meanstructure

@@ -83,7 +83,7 @@ def sample_with_terms(
     if taken := [name for name in columns if name in names or name in spec.latent]:
         raise SemError(f"'{taken[0]}' names both a variable and a term's column. Rename it.")
     inputs = {x: [y for piece in each for y in piece[:2]] for x, each in columns.items()}
-    expanded = expand(spec, own, margins, inputs, settings.meanstructure)
+    expanded = expand(spec, own, margins, inputs)
     columns = {name: each for name, each in columns.items() if name in expanded.observed}
     if settings.ordered and (following := columns.keys() - {*expanded.roles.covariates}):
         raise SemError(

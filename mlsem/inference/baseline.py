@@ -1,5 +1,6 @@
 """The baseline model of the incremental fit indices: only the covariates covary."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from mlsem.estimation.objective import Objective
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
 from mlsem.estimation.starts import Start, starting_values
-from mlsem.linalg import Array, augmented, diagonal, inverse_and_logdet, submatrix
+from mlsem.linalg import Array, Indices, augmented, diagonal, inverse_and_logdet, submatrix
 from mlsem.spec.table import build_table
 
 
@@ -17,16 +18,22 @@ def baseline_df(model: Model) -> int:
     """Count the covariances that the baseline model fixes to zero."""
     p, n_covariates = model.layout.n_observed, len(model.layout.covariates)
     outcomes = p - n_covariates
+    nuisance_slopes = sum(map(len, model.table.spec.roles.nuisance.values()))
     # Ordinal models are conditional on the covariates, so there the baseline keeps their slopes.
     zeros = outcomes * (outcomes - 1) // 2 + (not model.settings.ordered) * outcomes * n_covariates
-    return zeros * len(model.terms) - model.n_unseen
+    return (zeros - nuisance_slopes) * len(model.terms) - model.n_unseen
 
 
 def independence_statistic(model: Model) -> Array:
-    """Return the baseline χ² of complete data, `n (log|diag S| + log|R_xx| - log|S|)`."""
+    """Return the baseline χ² of complete data, `n (log|diag S| + log|R_xx| - log|S|)`.
+
+    A term with a nuisance regression has its residual variance in `diag S`.
+    """
     covariates, total = model.layout.covariates - 1, np.zeros(())
     for group, cov in zip(model.sample.groups, model.covs, strict=True):
         logs = np.log(diagonal(cov))
+        for column, _, _, residual in _nuisance_regressions(model, cov):
+            logs[column] = np.log(residual)
         logdet = logs.sum(-1) - inverse_and_logdet(cov)[1]
         if len(covariates) > 1:
             logdet += inverse_and_logdet(submatrix(cov, covariates))[1] - logs[..., covariates].sum(
@@ -34,6 +41,14 @@ def independence_statistic(model: Model) -> Array:
             )
         total = total + model.count(group) * logdet
     return total
+
+
+def _nuisance_regressions(model: Model, cov: Array) -> Iterator[tuple[int, Indices, Array, float]]:
+    """Yield each one's column, its predictors' columns, its slopes and its residual variance."""
+    for name, predictors in model.table.spec.roles.nuisance.items():
+        column, columns = model.layout.position[name] - 1, model.layout.positions(predictors) - 1
+        slopes = np.linalg.solve(submatrix(cov, columns), cov[columns, column])
+        yield column, columns, slopes, cov[column, column] - slopes @ cov[columns, column]
 
 
 def baseline_solution(model: Model) -> Solution:
@@ -56,7 +71,13 @@ def _sample_moments(baseline: Model) -> Start:
     for group, cov in zip(baseline.sample.groups, baseline.covs, strict=True):
         moments, paths = augmented(cov), np.zeros((layout.size, layout.size))
         paths[1:, 0] = group.mean
+        for column, columns, slopes, residual in _nuisance_regressions(baseline, cov):
+            paths[column + 1, columns + 1] = slopes
+            paths[column + 1, 0] -= slopes @ group.mean[columns]
+            moments[column + 1, column + 1] = residual
         values.append(layout.read(paths, moments))
         units.append(layout.cells.units(np.sqrt(moments.diagonal())))
     free, unit = (np.concatenate(each)[baseline.table.first_rows] for each in (values, units))
-    return Start(free, unit, [None] * len(values), near=True)
+    turns = baseline.settings.meanstructure and baseline.table.spec.roles.nuisance
+    means = [np.append(1, group.mean) if turns else None for group in baseline.sample.groups]
+    return Start(free, unit, means, near=True)

@@ -9,6 +9,7 @@ from mlsem.estimation.solution import Solution
 from mlsem.inference.baseline import baseline_df, baseline_solution, independence_statistic
 from mlsem.inference.chi_square import ChiSquare, corrected
 from mlsem.inference.completed import completed_test
+from mlsem.inference.nuisance import nuisance_loglik
 from mlsem.inference.saturated import Saturated
 from mlsem.inference.squares import latent_test, residual_based_statistics
 from mlsem.inference.uncertainty import Sandwich, Uncertainty
@@ -24,6 +25,7 @@ class Fitted:
         self.solution, self.model, self.table = solution, solution.model, solution.model.table
         self.sandwich, self.saturated = Sandwich(solution), Saturated(solution.model)
         self.df = self.model.n_moments - solution.n_parameters
+        self.n_parameters = solution.n_parameters - len(self.table.nuisance_rows)
 
     @property
     def values(self) -> Array:
@@ -79,16 +81,19 @@ class Fitted:
         return not (self.model.settings.estimator.least_squares or self.model.settings.ranks)
 
     @cached_property
+    def unrestricted_loglik(self) -> float:
+        """The saturated model's `loglik`."""
+        return float(sum(self.saturated.logliks)) - nuisance_loglik(self.model)
+
+    @cached_property
     def loglik(self) -> float:
         """The log-likelihood, given the covariates if those are fixed."""
         model, terms = self.model, self.solution.point.terms
         if not self.has_likelihood:
             return np.nan
-        shares = zip(model.sample.groups, self.saturated.logliks, terms, strict=True)
-        total = sum(
-            best - term.value * group.n / model.count(group) for group, best, term in shares
-        )
-        return float(total) if self.solution.converged else np.nan
+        shares = zip(model.sample.groups, terms, strict=True)
+        misfit = sum(term.value * group.n / model.count(group) for group, term in shares)
+        return float(self.unrestricted_loglik - misfit) if self.solution.converged else np.nan
 
     @cached_property
     def _baseline(self) -> Sandwich:

@@ -40,7 +40,7 @@ class TestTable(pd.DataFrame):
 
 
 def _model_row(fit: Fitted) -> dict[str, float]:
-    criteria = information_criteria(fit.loglik, fit.solution.n_parameters, fit.model.sample.n)
+    criteria = information_criteria(fit.loglik, fit.n_parameters, fit.model.sample.n)
     return {
         "df": fit.df,
         "aic": criteria["aic"],

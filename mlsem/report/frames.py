@@ -48,11 +48,12 @@ def group_column(labels: Sequence[Any], positions: Any) -> dict[str, Any]:
 def parameter_frame(table: ParameterTable, columns: Mapping[str, Any]) -> pd.DataFrame:
     """Put `lhs op rhs group label` before columns that cover the rows and then the definitions.
 
-    The frame takes the columns over, so they must be the caller's to give.
+    The frame takes the columns over, so they must be the caller's to give. It keeps the rows that
+    are `table.reported`.
     """
     rows, definitions = table.rows, table.spec.definitions
     defined = [definition.name for definition in definitions]
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "lhs": [row.lhs for row in rows] + defined,
             "op": [row.op for row in rows] + [":="] * len(defined),
@@ -63,6 +64,12 @@ def parameter_frame(table: ParameterTable, columns: Mapping[str, Any]) -> pd.Dat
         },
         copy=False,
     )
+    return frame.iloc[table.reported].reset_index(drop=True) if len(table.nuisance_rows) else frame
+
+
+def chosen_rows(table: ParameterTable, frame: pd.DataFrame, positions: Any) -> pd.DataFrame:
+    """Take the rows of a `parameter_frame` that have these positions in the table."""
+    return frame.iloc[table.reported.searchsorted(positions)]
 
 
 def by_group(labels: Sequence[Any], parts: Sequence[Labelled]) -> Labelled:
@@ -78,7 +85,7 @@ def square(matrix: Array, names: Sequence[str]) -> pd.DataFrame:
 
 
 def parameter_names(table: ParameterTable) -> list[str]:
-    """Name each row of `parameter_frame`."""
+    """Name each row of the table, and then each defined parameter."""
     rows = map(table.row_name, range(len(table.rows)))
     return [*rows, *(definition.name for definition in table.spec.definitions)]
 

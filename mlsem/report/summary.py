@@ -58,10 +58,10 @@ def heading(fitted: Fitted) -> Iterator[str]:
     ending = "ended normally" if solution.converged else "did NOT converge"
     yield from (f"mlsem {ending} after {solution.iterations} iterations", "")
     yield line("Estimator", settings.estimator.name + (" (Wishart)" if settings.wishart else ""))
-    n_rows = len(fitted.table.free_rows)
+    n_rows = len(fitted.table.free_rows) - len(fitted.table.nuisance_rows)
     yield line("Number of model parameters", n_rows)
-    if n_rows > solution.n_parameters:
-        yield line("Number of equality constraints", n_rows - solution.n_parameters)
+    if n_rows > fitted.n_parameters:
+        yield line("Number of equality constraints", n_rows - fitted.n_parameters)
     yield ""
     counts: dict[str, list[int]] = {"observations": [group.n for group in sample.groups]}
     cases = [group.cases for group in sample.groups if group.cases is not None]

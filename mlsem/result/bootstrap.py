@@ -99,7 +99,7 @@ class Bootstrap:
             if standardized
             else standardize.with_defined(table, values)
         )
-        return pd.DataFrame(values, columns=frames.parameter_names(table), copy=True)
+        return pd.DataFrame(values, columns=frames.parameter_names(table)).take(table.reported, 1)
 
     @quiet_numerics()
     def bollen_stine(self) -> pd.Series:

@@ -96,8 +96,9 @@ class Fit(
     def vcov(self) -> pd.DataFrame:
         """Return the sampling covariances of the free parameters, one for each shared label."""
         table = self.fitted.table
-        cov = self.fitted.uncertainty.covariance(np.eye(table.n_free))
-        return frames.square(cov, table.free_names())
+        names, at = table.free_names(), table.reported_parameters
+        cov = self.fitted.uncertainty.covariance(np.eye(table.n_free)[at])
+        return frames.square(cov, [names[i] for i in at])
 
     @quiet_numerics()
     def implied(self, kind: str = "cov", latent: bool = False) -> pd.DataFrame | pd.Series:
@@ -173,7 +174,7 @@ class Fit(
         fitted = self.fitted
         groups = f" in {n} groups" if (n := len(fitted.table.groups)) > 1 else ""
         parts = [f"{fitted.model.settings.estimator.name}, {self.nobs} rows{groups}"]
-        parts.append(f"{fitted.solution.n_parameters} parameters")
+        parts.append(f"{fitted.n_parameters} parameters")
         if fitted.testable:
             with quiet_numerics():
                 test = fitted.test

@@ -65,7 +65,7 @@ class MonteCarlo:
 
     def _estimated(self, model: str) -> list[int]:
         table = self._table(model)
-        return [*table.free_rows, *range(len(table.rows), len(table.rows) + len(table.defined))]
+        return [i for i in table.reported if i >= len(table.rows) or table.index[i] >= 0]
 
     def _losses(self) -> Iterator[str]:
         failed, improper = [], []
@@ -105,8 +105,9 @@ class MonteCarlo:
         for model, n, x in self._cells():
             true = self._truths[model].copy()
             columns = performance.accuracy(x.estimates, x.errors, true, self.alpha)
-            frame = frames.parameter_frame(self._table(model), columns)
-            parts.append((model, n, frame.iloc[self._estimated(model)]))
+            table = self._table(model)
+            frame = frames.parameter_frame(table, columns)
+            parts.append((model, n, frames.chosen_rows(table, frame, self._estimated(model))))
         return _stacked(parts)
 
     @quiet_numerics()
@@ -228,7 +229,9 @@ class MonteCarlo:
         parts = []
         for model, n, x in self._cells():
             rows, count = self._estimated(model), len(x.estimates)
-            frame = frames.parameter_frame(self._table(model), {}).iloc[np.tile(rows, count)]
+            table = self._table(model)
+            frame = frames.parameter_frame(table, {})
+            frame = frames.chosen_rows(table, frame, np.tile(rows, count))
             frame.insert(0, "replication", np.arange(count).repeat(len(rows)))
             columns = {"est": x.estimates[:, rows].ravel(), "se": x.errors[:, rows].ravel()}
             parts.append((model, n, frame.assign(**columns)))

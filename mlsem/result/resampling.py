@@ -118,14 +118,17 @@ class ResamplingMethods(FitBase):
                 f"Profile intervals need {settings.estimator.name}'s own errors. Leave se out."
             )
         defined = {d.name: len(table.rows) + k for k, d in enumerate(table.spec.definitions)}
-        positions = [*table.free_rows, *defined.values()] if parameters is None else []
+        estimated = np.setdiff1d(table.free_rows, table.nuisance_rows)
+        positions = [*estimated, *defined.values()] if parameters is None else []
         for text in texts("parameters", parameters):
             found = (
                 [defined[text]]
                 if text in defined
                 else find_rows(text, table.rows, "profile", defined)
             )
-            if text not in defined and table.rows[found[0]].given:
+            if text not in defined and (
+                table.rows[found[0]].given or found[0] in table.nuisance_rows
+            ):
                 raise SemError(f"'{text}' is not a parameter of its own, so it has no profile.")
             positions += found
         names, limits = frames.parameter_names(table), []
@@ -140,4 +143,4 @@ class ResamplingMethods(FitBase):
                 )
         frame = frames.parameter_frame(table, {"est": with_defined(table, fitted.values)})
         lower, upper = np.array(limits).reshape(-1, 2, 2)[..., 0].T
-        return frame.iloc[positions].assign(ci_lower=lower, ci_upper=upper)
+        return frames.chosen_rows(table, frame, positions).assign(ci_lower=lower, ci_upper=upper)

@@ -19,6 +19,7 @@ def group_rows(spec: Spec, settings: Settings, group: int, n_groups: int) -> lis
     roles = spec.roles
     sizes = (len(roles.exogenous_factors), len(roles.outcomes), len(roles.covariates))
     count = len(spec.relations) + len(roles.observed) + sum(n * (n - 1) // 2 for n in sizes)
+    count += sum(map(len, roles.nuisance.values()))
     limits.check_limit(count * n_groups, limits.TABLE_ROWS, "rows in the parameter table")
 
     by_marker = not settings.std_lv and "loadings" not in settings.effect_coding
@@ -35,6 +36,7 @@ def group_rows(spec: Spec, settings: Settings, group: int, n_groups: int) -> lis
         rows.append(row)
     written = {row.key for row in rows if row.op not in ("=~", "~")}
     automatic = [*ordinal.thresholds(settings), *_covariances(roles, settings, group)]
+    automatic += [(y, "~", x, None, False) for y, xs in roles.nuisance.items() for x in xs]
     automatic += [ordinal.spread(name, "~*~", settings, group) for name in settings.n_thresholds]
     if settings.meanstructure:
         automatic += _intercepts(roles, settings, group)
@@ -86,6 +88,8 @@ def _intercepts(roles: Roles, settings: Settings, group: int) -> Iterator[Defaul
         given = settings.fixed_x and name in roles.covariates
         if name in settings.n_thresholds:
             yield ordinal.intercept(name, settings, group)
+        elif name in roles.nuisance:
+            yield name, "~1", "", None, False
         else:
             yield name, "~1", "", 0.0 if settings.growth and not given else None, given
     equal = settings.group_equal

@@ -18,8 +18,8 @@ _GROUP_SUFFIX = re.compile(r"(.*)\.g([0-9]{1,6})", re.DOTALL)
 def equality_class(row: Parameter, roles: Roles) -> str:
     """Name the class of `group_equal` that a parameter belongs to."""
     latent = row.lhs in roles.indicators
-    if row.lhs in roles.covariates:  # their moments are the groups' own, even if estimated
-        return ""
+    if row.lhs in roles.covariates or row.lhs in roles.nuisance:
+        return ""  # their moments are the groups' own, even if estimated
     if row.op == "~1":
         return "means" if latent else "intercepts"
     if row.op != "~~":

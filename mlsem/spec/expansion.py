@@ -12,7 +12,7 @@ from mlsem.syntax.statements import Key, Relation, parameter_key
 Names = Mapping[str, Sequence[str]]
 
 
-def expand(spec: Spec, columns: Names, margins: Names, inputs: Names, with_means: bool) -> Spec:
+def expand(spec: Spec, columns: Names, margins: Names, inputs: Names) -> Spec:
     """Put each term's `columns` in its place, after the `margins` that its coding presupposes.
 
     `inputs` names what each column is computed from.
@@ -28,13 +28,13 @@ def expand(spec: Spec, columns: Names, margins: Names, inputs: Names, with_means
     roles = find_roles(relations, spec.latent)
     modelled = set(roles.observed) - set(roles.covariates)
     following = [name for name in roles.covariates if modelled & {*inputs.get(name, ())}]
-    relations += _saturating(relations, roles, following, inputs, with_means)
+    nuisance = _nuisance_predictors(relations, roles, following, inputs)
     used = {name for names in inputs.values() for name in names}
     roles = replace(
         roles,
         covariates=tuple(name for name in roles.covariates if name not in following),
         outcomes=tuple(name for name in roles.outcomes if name not in used),
-        endogenous=roles.endogenous | {*following},
+        nuisance=nuisance,
     )
     return spec.rewritten(tuple(relations), roles)
 
@@ -61,37 +61,33 @@ def _expanded(
             yield float("inf"), Relation(first, "~~", second, {}, position)
 
 
-def _saturating(
-    relations: Sequence[Relation],
-    roles: Roles,
-    following: Sequence[str],
-    inputs: Names,
-    with_means: bool,
-) -> list[Relation]:
-    """Regress each column that is computed from an outcome on all that is observed before it.
+def _nuisance_predictors(
+    relations: Sequence[Relation], roles: Roles, following: Sequence[str], inputs: Names
+) -> dict[str, tuple[str, ...]]:
+    """List, for each column that is computed from an outcome, all that is observed before it.
 
     Such a column cannot be a covariate, for it depends on a disturbance. Left uncorrelated, it
-    would spoil χ² and the standard errors. A saturated regression is a factor of the likelihood
+    would spoil χ² and the standard errors. Its regression on those is a factor of the likelihood
     that has parameters of its own and fits exactly, so the rest is the model that was meant.
     """
     children: dict[str, list[str]] = {}
     for lhs, op, rhs, _, _ in relations:
         if op in ("~", "=~"):
             children.setdefault(rhs if op == "~" else lhs, []).append(lhs if op == "~" else rhs)
-    added, waiting = [], list(following)
+    predictors, waiting = {}, list(following)
     while waiting:
         later = reachable(waiting, children)
-        name = next((x for x in waiting if later.isdisjoint({*inputs[x]} - {x})), None)
-        if name is None:
+        # All that are ready come at once, so that χ² does not depend on the statements' order.
+        ready = [x for x in waiting if later.isdisjoint({*inputs[x]} - {x})]
+        if not ready:
             raise SemError(
                 f"The term {listing(waiting)} is part of a feedback loop: it affects a variable "
                 "that it is computed from. Only linear paths can form a loop."
             )
-        waiting.remove(name)
-        added += [Relation(name, "~", x, {}, 0) for x in roles.observed if x not in later]
-        if with_means:
-            added.append(Relation(name, "~1", "", {}, 0))
-    return added
+        before = [x for x in roles.observed if x not in later]
+        predictors |= {name: (*before, *ready[:i]) for i, name in enumerate(ready)}
+        waiting = [x for x in waiting if x not in ready]
+    return predictors
 
 
 def reachable(starts: Iterable[str], steps: Mapping[str, Iterable[str]]) -> set[str]:

@@ -1,7 +1,7 @@
 """The part that each variable plays in a model."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mlsem.syntax.statements import Relation
 
@@ -12,6 +12,9 @@ class Roles:
 
     `covariates` are observed variables that only predict. `outcomes` are predicted and predict
     nothing; `exogenous_factors` are predicted by nothing. Those two sets covary by default.
+
+    `nuisance` gives the predictors of each term that is computed from an outcome. Its regression on
+    them only makes the model complete, and is neither reported nor counted.
     """
 
     observed: tuple[str, ...]
@@ -21,6 +24,7 @@ class Roles:
     outcomes: tuple[str, ...]
     exogenous_factors: tuple[str, ...]
     endogenous: frozenset[str]
+    nuisance: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def _unique(*lists: Iterable[str]) -> tuple[str, ...]:

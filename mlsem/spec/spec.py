@@ -1,7 +1,7 @@
 """The parsed model: what the text says, before any default or data."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mlsem import limits
 from mlsem.errors import SemError
@@ -81,11 +81,15 @@ class Spec:
         return self.roles.latent
 
     def independence(self, with_slopes: bool = False) -> "Spec":
-        """Return the baseline model: only the covariates covary, and perhaps predict the rest."""
+        """Return the baseline model: only the covariates covary, and perhaps predict the rest.
+
+        It keeps the nuisance regressions, so that they add nothing to its χ² either.
+        """
         covariates = self.roles.covariates
         predicted = [name for name in self.observed if with_slopes and name not in covariates]
         slopes = tuple(Relation(y, "~", x, {}, 0) for y in predicted for x in covariates)
         roles = Roles(self.observed, (), {}, covariates, (), (), frozenset(predicted))
+        roles = replace(roles, nuisance=self.roles.nuisance)
         baseline = self.rewritten(slopes, roles)
         vars(baseline).update(text="", definitions=(), constraints=(), written=None)
         return baseline

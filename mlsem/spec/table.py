@@ -59,6 +59,22 @@ class ParameterTable:
         first[self.index[self.free_rows[::-1]]] = self.free_rows[::-1]
         return first
 
+    @cached_property
+    def nuisance_rows(self) -> Indices:
+        """The rows of the nuisance regressions, each of which is a free parameter of its own."""
+        nuisance = self.spec.roles.nuisance
+        return np.array([i for i, row in enumerate(self.rows) if row.lhs in nuisance], np.intp)
+
+    @cached_property
+    def reported(self) -> Indices:
+        """The places of all that users see, among the rows and then the defined parameters."""
+        return np.delete(np.arange(len(self.rows) + len(self.defined)), self.nuisance_rows)
+
+    @cached_property
+    def reported_parameters(self) -> Indices:
+        """The places in θ of all that users see."""
+        return np.delete(np.arange(self.n_free), self.index[self.nuisance_rows])
+
     def span(self, group: int) -> slice:
         """Return the rows of one group."""
         return slice(group * self.rows_per_group, (group + 1) * self.rows_per_group)

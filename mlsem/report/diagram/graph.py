@@ -101,7 +101,8 @@ def _written(spec: Spec, content: Content) -> pd.DataFrame:
     settings = resolve(
         Options(), growth=False, has_means=has_means, grouped=False, ordered=tuple(thresholds)
     )
-    rows = build_table(spec, replace(settings, n_thresholds=thresholds), groups).rows
+    table = build_table(spec, replace(settings, n_thresholds=thresholds), groups)
+    rows = [row for row in table.rows if row.lhs not in spec.roles.nuisance]
     records = [
         (r.lhs, r.op, r.rhs, groups[r.group], r.label if r.value is None else f"{r.value:g}")
         for r in rows
