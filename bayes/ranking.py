@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from bayes.matching import require_same_data
 from bayes.posterior import Posterior
 from mlsem import SemError
-from mlsem.engine import Array, Model
+from mlsem.engine import Array, Model, incomparable, outcome_columns
 
 
 def fit_table(*posteriors: Posterior | Mapping[str, Posterior], **named: Posterior) -> pd.DataFrame:
@@ -23,15 +22,9 @@ def fit_table(*posteriors: Posterior | Mapping[str, Posterior], **named: Posteri
     models |= named
     if not models or not all(isinstance(each, Posterior) for each in models.values()):
         raise SemError("bayes.fit_table ranks posteriors. For ML fits, use mlsem.fit_table.")
+    if reason := next(incomparable(models), None):
+        raise SemError(f"These likelihoods cannot be compared: {reason}")
     first, *others = (each.record.model for each in models.values())
-    for other in others:
-        require_same_data(first, other)
-        given = [{model.layout.names[i] for i in model.given} for model in (first, other)]
-        if given[0] != given[1] or first.settings.meanstructure != other.settings.meanstructure:
-            raise SemError(
-                "These likelihoods cannot be compared: the models must have the same fixed "
-                "covariates (or fixed_x=False) and the same meanstructure."
-            )
     table = pd.DataFrame({name: each.fit_measures() for name, each in models.items()}).T
     has_loo = table["looic"].notna().all()
     table = table.sort_values("looic" if has_loo else "dic")
@@ -46,6 +39,10 @@ def fit_table(*posteriors: Posterior | Mapping[str, Posterior], **named: Posteri
 
 
 def _rows(model: Model) -> Array:
+    """Return the outcomes in SDs, in the order of the data's rows."""
     sample = model.sample
-    values = np.concatenate([group.cases.values for group in sample.groups if group.cases])
-    return values[:, np.argsort(sample.names)] / np.nanstd(values, 0)[np.argsort(sample.names)]
+    cases = [(g.cases.positions, g.cases.values + g.mean) for g in sample.groups if g.cases]
+    positions, values = map(np.concatenate, zip(*cases, strict=True))
+    columns = sorted(outcome_columns(model), key=lambda i: sample.names[i])
+    values = values[np.ix_(positions.argsort(), columns)]
+    return (values - np.nanmean(values, 0)) / np.nanstd(values, 0)

@@ -18,6 +18,7 @@ from mlsem.estimation.objective import Objective
 from mlsem.estimation.solve import solve
 from mlsem.estimation.starts import starting_values
 from mlsem.inference.baseline import baseline_df, baseline_solution
+from mlsem.inference.comparable import outcome_columns
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.likelihood import Likelihood
 from mlsem.linalg import (
@@ -35,6 +36,7 @@ from mlsem.report import frames, page, style, text
 from mlsem.report.parameters import aligned
 from mlsem.report.plots import heat_maps
 from mlsem.report.publishable import Publishable, diagram_blocks
+from mlsem.report.results import incomparable
 from mlsem.report.tables import apa
 from mlsem.request import Request, prepare
 from mlsem.result.asking import Asking
@@ -81,11 +83,13 @@ __all__ = [
     "frames",
     "heat_maps",
     "in_group",
+    "incomparable",
     "inverse_and_logdet",
     "invert",
     "listing",
     "modification_blocks",
     "new_rows",
+    "outcome_columns",
     "page",
     "predictions",
     "prepare",

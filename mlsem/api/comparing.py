@@ -6,11 +6,10 @@ import pandas as pd
 
 from mlsem.errors import SemError, warn
 from mlsem.inference.lrt import compare
-from mlsem.inference.nesting import check_same_data
 from mlsem.linalg import quiet_numerics
 from mlsem.report import frames
 from mlsem.report.comparison import TestTable, lrt_table
-from mlsem.report.results import named_results
+from mlsem.report.results import incomparable, named_results
 from mlsem.result.fit import Fit
 
 _USUAL_MEASURES = ("npar", "chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
@@ -67,11 +66,6 @@ def fit_table(
         measures = [name for name in versions if name in table.index]
     table = table.loc[frames.measure_names(measures, table.index)]
     if {"aic", "bic", "bic2", "logl"} & set(table.index):
-        (first_name, first), *others = models.items()
-        for name, fit in others:
-            try:
-                pair = f"'{first_name}' and '{name}'"
-                check_same_data(first.fitted.model.sample, fit.fitted.model.sample, pair)
-            except SemError as reason:
-                warn(f"AIC and BIC cannot be compared: {reason}")
+        for reason in incomparable(models):
+            warn(f"AIC and BIC cannot be compared: {reason}")
     return table

@@ -1,12 +1,15 @@
 """What diagrams, tables and the report need of a result, be it a fit or a posterior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 
 from mlsem.data.frame import choose_groups
 from mlsem.errors import SemError
+from mlsem.estimation.model import Model
+from mlsem.inference.comparable import check_comparable
+from mlsem.linalg import Array
 from mlsem.spec.spec import Spec
 
 NOT_CONVERGED = "did not converge: do not report it"
@@ -38,6 +41,19 @@ class Result(Measured, Protocol):
 
     def standardized(self, *, level: float = ...) -> pd.DataFrame:
         """Return the same rows, standardized."""
+
+    def _typical(self) -> tuple[Model, Array]:
+        """Return the model with its data, and a central value for each row of its table."""
+
+
+def incomparable(results: Mapping[str, object]) -> Iterator[str]:
+    """Say why any model's information criteria cannot be compared with those of the first."""
+    models = [(name, x._typical()[0]) for name, x in results.items() if isinstance(x, Result)]
+    for name, model in models[1:]:
+        try:
+            check_comparable(models[0][1], model, f"'{models[0][0]}' and '{name}'")
+        except SemError as reason:
+            yield str(reason)
 
 
 def named_results(results: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Result]:

@@ -9,7 +9,7 @@ import pandas as pd
 from mlsem.arguments import several, whole_number
 from mlsem.errors import SemError, listing
 from mlsem.report.parameters import SECTIONS, aligned
-from mlsem.report.results import Measured, Result, defect, spread
+from mlsem.report.results import Measured, Result, defect, incomparable, spread
 from mlsem.report.tables.table import Cell, Table
 from mlsem.report.text import number
 
@@ -108,7 +108,6 @@ def _usual(measures: pd.Series) -> list[str]:
 def measures_table(results: Mapping[str, Measured], measures: str | Sequence[str] | None) -> Table:
     """Put fit measures in rows and models in columns."""
     values = {model: result.fit_measures() for model, result in results.items()}
-    everything = list(values.values())
     if measures is None:
         values = {model: series[_usual(series)] for model, series in values.items()}
         order = [name + end for end in ("", "_scaled", "_robust") for name in _MEASURES]
@@ -125,10 +124,11 @@ def measures_table(results: Mapping[str, Measured], measures: str | Sequence[str
         for name in names
     ]
     notes = [_glossary({"CI", "LL", "UL"})] if any("_ci_" in name for name in names) else []
-    samples = {frozenset(x.spec.observed) for x in results.values() if isinstance(x, Result)}
-    sizes = {series["ntotal"] for series in everything if "ntotal" in series}
-    if len(samples) > 1 or len(sizes) > 1:
-        notes.append("The models' data differ, so their information criteria cannot be compared.")
+    if any(incomparable(results)):
+        notes.append(
+            "The models' likelihoods are not of the same variables, rows and moments, so their "
+            "information criteria cannot be compared."
+        )
     models = ["Value"] if list(results) == ["Model 1"] else results
     headings = [("", "Measure"), *(("", model) for model in models)]
     return cautioned(Table("Model Fit", headings, rows, " ".join(notes)), results)

@@ -1,0 +1,48 @@
+"""Whether two likelihoods are of the same data, so that information criteria can rank them."""
+
+import numpy as np
+
+from mlsem.data.sample import Group, Sample
+from mlsem.errors import SemError, listing
+from mlsem.estimation.model import Model
+from mlsem.inference.nesting import check_same_data
+from mlsem.inference.nuisance import written_columns
+from mlsem.linalg import Indices
+
+
+def outcome_columns(model: Model) -> Indices:
+    """Return the sample's columns that the likelihood is of; it is conditional on the others."""
+    return np.setdiff1d(written_columns(model), model.given - 1)
+
+
+def check_comparable(first: Model, second: Model, pair: str) -> None:
+    """Refuse likelihoods of different outcomes or rows. Their fixed covariates may differ."""
+    samples = _outcomes(first), _outcomes(second)
+    if odd := set(samples[0].names) ^ set(samples[1].names):
+        raise SemError(
+            f"{pair} explain different variables: the likelihood of only one includes "
+            f"{listing(sorted(odd))}. Give both the same outcomes, and keep the predictors as "
+            "fixed covariates."
+        )
+    check_same_data(*samples, pair)
+    if first.settings.meanstructure != second.settings.meanstructure:
+        raise SemError(
+            f"Of {pair}, only one counts the means as parameters. Give both the same meanstructure."
+        )
+
+
+def _outcomes(model: Model) -> Sample:
+    columns, sample = outcome_columns(model), model.sample
+    groups = tuple(_as_observed(group.only(columns)) for group in sample.groups)
+    return Sample(tuple(sample.names[i] for i in columns), groups)
+
+
+def _as_observed(group: Group) -> Group:
+    """Put the means in any gaps: the saturated moments would depend on the covariates."""
+    if group.cases is None:
+        return group
+    values = np.ma.masked_invalid(group.cases.values + group.mean)
+    weights = np.ones(group.n) if group.cases.weights is None else group.cases.weights
+    mean = np.ma.average(values, 0, weights).data
+    deviations = (values - mean).filled(0)
+    return Group(group.label, group.n, mean, (deviations.T * weights) @ deviations / group.n)
