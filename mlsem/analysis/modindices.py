@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from mlsem.analysis.routes import design_of, path_rows, reverse
 from mlsem.analysis.standardize import cell_units, products_of
+from mlsem.estimation.model import Model
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.score import one_at_a_time
-from mlsem.linalg import Array, Indices
+from mlsem.linalg import Array, Indices, Mask
+from mlsem.spec.expansion import reachable
 from mlsem.structure.layout import INSIDE, Cells
 
 _OPERATORS = np.array(["=~", "~~", "~1", "~", "|", "~*~"], object)
@@ -53,11 +56,27 @@ def _candidates(fitted: Fitted, group: int) -> tuple[Cells, Indices]:
     wanted[np.unique(keys, return_index=True)[1]] = True
     wanted[: len(rows)] = [row.value is not None for row in rows]
     wanted &= ~(is_path & (row == column))
-    for name, predictors in nuisance.items():  # such a term can only predict what comes after it
-        term, before = layout.position[name], layout.positions(predictors)
-        wanted &= (row != term) & ~((column == term) & (~is_path | np.isin(row, before)))
+    for term in nuisance:
+        wanted &= ~_ruled_out(model, term, row, column, is_path)
     outside = np.append(cells.outside, np.full(len(row) - len(cells), INSIDE))
     return Cells(row, column, is_path, outside)[wanted], operators[wanted]
+
+
+def _ruled_out(model: Model, term: str, row: Indices, column: Indices, is_path: Mask) -> Mask:
+    """Mark the cells that a term's nuisance regression covers, or that close a loop through it."""
+    layout, place = model.layout, model.layout.position[term]
+    origins = {
+        x: [y for part in parts for y in part[:2]] for x, parts in design_of(model).columns.items()
+    }
+    for target, origin, _ in path_rows(model):
+        origins.setdefault(target, []).append(origin)
+    causes, effects = (
+        layout.positions(reachable([term], steps) & layout.position.keys())
+        for steps in (origins, reverse(origins))
+    )
+    predictors = layout.positions(model.table.spec.roles.nuisance[term])
+    covered = (row == place) | ((column == place) & (~is_path | np.isin(row, predictors)))
+    return covered | (is_path & np.isin(row, causes) & np.isin(column, effects))
 
 
 def _standardized(fitted: Fitted, group: int, cells: Cells, change: Array, kind: str) -> Array:
