@@ -122,9 +122,10 @@ def test_the_regression_makes_no_indicator_a_predictor():
     assert not {"x1", "x2", "x3"} & {*paths.lhs, *paths.rhs, *effects.outcome}
 
 
-def test_every_modification_can_be_fitted_and_is_free_of_the_origins():
+def test_modifications_close_no_loop_through_the_product_and_ignore_the_origins():
     first, second = (mlsem.sem(PRODUCT, x).modindices() for x in (H, H.assign(x9=H.x9 + 50)))
     first = first.query("mi > 1")
     assert_allclose(first[["mi", "sepc_all"]], second[["mi", "sepc_all"]][: len(first)], 1e-4)
-    for lhs, op, rhs in first[["lhs", "op", "rhs"]].itertuples(index=False):
-        assert mlsem.sem(f"{PRODUCT}; {lhs} {op} {rhs}", H).converged
+    assert first.query("op == '~' and rhs == 'x6'").lhs.tolist() == ["x1"]
+    change = 2 * (loglik("x4 ~ x7 + x1") - loglik("x4 ~ x7"))
+    assert_allclose(first.query("lhs == 'x4' and rhs == 'x1'").mi, change, rtol=0.1)
