@@ -11,6 +11,7 @@ from mlsem.data.frame import as_frame, is_partitioned, sample_from_frame
 from mlsem.data.labels import label_types
 from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.partitions import sample_from_partitions, without_rows
+from mlsem.data.predictors import uncorrelated_predictors
 from mlsem.data.sample import Sample
 from mlsem.data.statistics import is_by_group, sample_from_statistics
 from mlsem.data.terms import categorical_predictors, sample_with_terms
@@ -87,6 +88,7 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     given = request.sample_cov if data is None else data
     columns = set(given.columns.tolist()) if isinstance(given, pd.DataFrame) else set()
     notes += [*sample.notes, *surprises(table, settings, columns)]
+    notes += uncorrelated_predictors(table, sample, settings)
     return Model.of(table, sample, settings), notes
 
 
