@@ -127,6 +127,7 @@ class Settings:
     seed: int | None
     n_thresholds: Mapping[str, int] = field(default_factory=dict)  # once the data have been read
     binary_scales_differ: bool = False  # across groups, as in the scalar step of `invariance`
+    zero_means: tuple[str, ...] = ()  # factors whose means equal intercepts do not free, likewise
 
     @property
     def fiml(self) -> bool:

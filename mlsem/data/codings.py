@@ -101,12 +101,14 @@ class Design:
     """How a model's computed `columns` follow from the data's variables.
 
     `levels` are those of the categorical variables. `rows` holds, for each group, the values of
-    the variables behind the columns in the rows that were used.
+    the variables behind the columns in the rows that were used. `origins` were subtracted from
+    their variables before the fit, so they are subtracted from new values too.
     """
 
     columns: Mapping[str, tuple[Piece, ...]] = field(default_factory=dict)
     levels: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     rows: tuple[Mapping[str, Array], ...] = ()
+    origins: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def pieces(self) -> list[Piece]:
@@ -124,7 +126,7 @@ class Design:
             return self._positions(column)
         if column.dtype.kind not in "fiub" and is_text(column):
             raise SemError(f"'{column.name}' was fitted as a number, so it cannot be given text.")
-        values = numbers(column)
+        values = numbers(column) - self.origins.get(str(column.name), 0.0)
         ranges = {x.spline[2:] for x in self.pieces if x.spline and x.variable == column.name}
         for lower, upper in ranges:
             if ((values < lower) | (values > upper)).any():
@@ -151,8 +153,9 @@ class Design:
 
     def completed(self, data: pd.DataFrame) -> pd.DataFrame:
         """Return new data with the computed columns added."""
-        require_columns(data.columns.tolist(), self.variables)
+        require_columns(data.columns.tolist(), [*self.variables, *self.origins])
         pieces = Pieces({name: self.read(data[name]) for name in self.variables})
+        data = data.assign(**{name: self.read(data[name]) for name in self.origins})
         return data.assign(**{name: pieces.product(each) for name, each in self.columns.items()})
 
 

@@ -51,8 +51,8 @@ def uncorrelated_predictors(
         yield (
             "As in lavaan, the model holds these predictors uncorrelated, though in the data they "
             f"are not: {listing(f'{a} with {b}' for a, b in found)}. That biases slopes and adds "
-            f"to χ². To free them, add '{_remedy(table, settings, list(predictors))}'. If a zero is "
-            "meant, write it with '~~ 0*'."
+            f"to χ². To free them, add '{_remedy(table, settings, list(predictors))}'. If a zero "
+            "is meant, write it with '~~ 0*'."
         )
 
 

@@ -1,16 +1,23 @@
 """The result of `mlsem.invariance`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 import pandas as pd
 
+from mlsem.errors import listing
 from mlsem.inference.fitted import Fitted
 from mlsem.report.comparison import TestTable
 from mlsem.report.tables.apa import tests_table
 from mlsem.report.text import Text, html_notes, warnings_block
 from mlsem.result.fit import Fit
-from mlsem.studies.invariance import comparisons, index_suffix, is_testable, strained_equalities
+from mlsem.studies.invariance import (
+    comparisons,
+    freed,
+    index_suffix,
+    is_testable,
+    strained_equalities,
+)
 
 _COLUMNS = "chisq df cfi rmsea srmr chisq_diff df_diff pvalue cfi_diff rmsea_diff srmr_diff"
 _SHOWN, _ALPHA = 10, 0.05
@@ -22,7 +29,8 @@ class Invariance:
     Attributes
     ----------
     table : DataFrame
-        One row a step: its fit, and its changes in χ², CFI, RMSEA and SRMR.
+        One row a step: its fit, and its changes in χ², CFI, RMSEA and SRMR. If the invariance is
+        partial, `freed` names the parameters that each step leaves unequal.
     equalities : DataFrame
         `step parameter chisq df pvalue pvalue_adjusted`: the score test for letting each
         parameter differ, worst first within its step. The adjustment is Holm's, within the step.
@@ -36,9 +44,11 @@ class Invariance:
         self.fits, self.warnings = dict(fits), tuple(warnings)
         fitted = {name: fit.fitted for name, fit in fits.items()}
         frame = pd.DataFrame(comparisons(fitted), index=list(fits), columns=_COLUMNS.split())
-        suffix = index_suffix(fitted["configural"])
-        notes = [f"χ² and its differences are scaled; CFI and RMSEA are the {suffix[1:]} ones."]
-        self.table = TestTable.of(frame, "Measurement Invariance", notes if suffix else ())
+        unequal = {step: ", ".join(freed(each)) for step, each in fitted.items()}
+        title = "Measurement Invariance"
+        if any(unequal.values()):
+            frame["freed"], title = pd.Series(unequal), f"Partial {title}"
+        self.table = TestTable.of(frame, title, list(_notes(fitted)))
         rows = [
             {"step": step, **row}
             for previous, step in pairwise(fitted)
@@ -72,6 +82,26 @@ class Invariance:
             "" if failing.empty else failing.to_html(index=False),
         )
         return html_notes(self.warnings) + "".join(tables)
+
+
+def _notes(steps: Mapping[str, Fitted]) -> Iterator[str]:
+    """Say what a reader of the table must know about the steps."""
+    if suffix := index_suffix(steps["configural"]):
+        yield f"χ² and its differences are scaled; CFI and RMSEA are the {suffix[1:]} ones."
+    for previous, step in pairwise(steps):
+        if added := [x for x in freed(steps[step]) if x not in freed(steps[previous])]:
+            yield f"From the {step} step on, these differ among the groups: {', '.join(added)}."
+    model = steps["scalar"].model
+    if model.settings.zero_means:
+        yield (
+            f"The mean of {listing(model.settings.zero_means)} stays 0, and the lower factors' "
+            "intercepts are free."
+        )
+    if model.sample.design and (origins := model.sample.design.origins):
+        centres = listing(f"{name} at {origin:.6g}" for name, origin in origins.items())
+        yield f"The covariates are centred: {centres}."
+    if "strict" not in steps:
+        yield "There is no strict step, which for ordinal items needs the theta parameterization."
 
 
 def _ranked(fitted: Fitted, previous: Fitted) -> list[dict[str, float]]:

@@ -96,4 +96,5 @@ def _intercepts(roles: Roles, settings: Settings, group: int) -> Iterator[Defaul
     anchored = bool(group) and "intercepts" in equal and "means" not in equal
     coded = coded_origins(roles, settings)
     for name in roles.latent:
-        yield name, "~1", "", None if settings.growth or anchored or name in coded else 0.0, False
+        free = name not in settings.zero_means if anchored else name in coded
+        yield name, "~1", "", None if settings.growth or free else 0.0, False

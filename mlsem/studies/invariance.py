@@ -12,13 +12,15 @@ from mlsem.inference.lrt import compare
 from mlsem.inference.releases import Release
 from mlsem.inference.score import ScoreTests
 from mlsem.spec.equalities import equality_class
+from mlsem.spec.spec import Spec
 
 
-def ladder(n_thresholds: Collection[int]) -> dict[str, tuple[str, ...]]:
+def ladder(n_thresholds: Collection[int], theta: bool) -> dict[str, tuple[str, ...]]:
     """Name each step, with the classes that it holds equal, given the ordinal items' thresholds.
 
     The ordinal steps are those of Wu and Estabrook (2016). Equal thresholds alone restrict only
     items that have three or more; a binary item's loading can be tested only with its intercept.
+    Their residual variances are parameters, which a step can hold equal, only under `theta`.
     """
     thresholds = ("thresholds",) if n_thresholds else ()
     steps = {
@@ -32,7 +34,32 @@ def ladder(n_thresholds: Collection[int]) -> dict[str, tuple[str, ...]]:
         del steps["thresholds"]
     if 1 in n_thresholds:
         del steps["metric"]
+    if n_thresholds and not theta:
+        del steps["strict"]
     return steps
+
+
+def redundant_means(spec: Spec) -> tuple[str, ...]:
+    """Name the higher-order factors whose means the lower factors' free intercepts stand in for.
+
+    Those means stay 0, so that the scalar step tests the items' intercepts and nothing else.
+    """
+    restricted = {r.lhs for r in spec.relations if r.op == "~1" and r.modifiers}
+    free = set(spec.latent) - restricted
+    return tuple(f for f, names in spec.roles.indicators.items() if names and free >= set(names))
+
+
+def freed(fitted: Fitted) -> list[str]:
+    """Name the parameters that differ among the groups, though the step holds their class equal."""
+    table, equal = fitted.table, fitted.model.settings.group_equal
+    places = table.index.reshape(len(table.groups), -1)
+    names = []
+    for i, row in enumerate(table.rows[table.span(0)]):
+        values = {copy.value for copy in table.rows[i :: table.rows_per_group]}
+        differs = len(values) > 1 or len(set(places[:, i])) > 1
+        if differs and equality_class(row, table.spec.roles) in equal:
+            names.append(row.name)
+    return names
 
 
 def is_testable(fitted: Fitted) -> bool:

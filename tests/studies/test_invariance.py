@@ -1,12 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import mlsem
 from benchmarks.models import factor_model
 from mlsem import SemError, SemWarning
-from tests.examples import M, holzinger, mixed
+from tests.examples import ITEMS, M, holzinger, mixed
 
 DATA = holzinger()
+CUT = DATA.assign(**{x: pd.qcut(DATA[x], 4, labels=False) for x in ITEMS})
 STEPS = mlsem.invariance(M, DATA, group="school")
 
 
@@ -74,6 +76,78 @@ def test_a_marker_cannot_be_exempted_in_silence():
 
 
 def test_a_step_that_is_not_identified_has_no_test():
+    intercepts = ["x1 ~ 1", "x2 ~ 1", "x3 ~ 1"]
     with pytest.warns(SemWarning, match="not identified"):
-        table = mlsem.invariance(f"{M}; G =~ f + g + h", DATA, group="school").table
+        table = mlsem.invariance(M, DATA, group="school", group_partial=intercepts).table
     assert table.pvalue.notna().tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize("scaling", [{}, {"std_lv": True}, {"effect_coding": True}])
+def test_a_second_order_model_has_lavaan_s_figures_with_its_mean_at_zero(scaling):
+    table = mlsem.invariance(f"{M}; G =~ f + g + h", DATA, group="school", **scaling).table
+    assert table.chisq_diff[2:].tolist() == pytest.approx([40.07, 16.99], abs=5e-3)
+    assert table.df_diff[1:].tolist() == [8, 6, 9]
+
+
+@pytest.mark.filterwarnings("ignore::mlsem.SemWarning")
+def test_a_second_order_mean_is_free_where_the_lower_intercepts_are_fixed():
+    model = f"{M}; G =~ f + g + h; f + g + h ~ 0*1"
+    assert mlsem.invariance(model, DATA, group="school").table.df_diff["scalar"] == 8
+
+
+@pytest.mark.filterwarnings("ignore:.*not admissible")
+def test_a_second_order_model_of_ordinal_items():
+    model = f"{M}; G =~ f + g + h"
+    table = mlsem.invariance(model, CUT, group="school", ordered=True).table
+    assert table.df_diff[1:].tolist() == [9, 8, 6, 9]
+    assert table.chisq["scalar"] == pytest.approx(151.6667, abs=1e-3)  # lavaan
+
+
+@pytest.mark.parametrize("paths", ["g ~ x", "g ~ x; x4 ~ x", "g ~ x + grade + x:grade"])
+def test_ordinal_steps_do_not_depend_on_a_covariate_s_origin(paths):
+    rows, model = CUT.dropna(), f"g =~ x4 + x5 + x6 + x1; {paths}"
+    rows = [rows.assign(x=x) for x in (rows.ageyr - rows.ageyr.mean(), 1939 - rows.ageyr)]
+    centred, year = (mlsem.invariance(model, x, group="sex", ordered=True) for x in rows)
+    np.testing.assert_allclose(year.table, centred.table, atol=1e-5)
+    assert "centred: x at 1926" in year.summary()
+    # The fits still take new values in the data's own origin.
+    fit = year.fits["scalar"]
+    np.testing.assert_allclose(fit.scores(rows[1]), fit.scores(), atol=1e-8)
+    ours = fit.predict("g", {"x": 1926, "sex": 1}).est
+    at = {"x": 13 - CUT.dropna().ageyr.mean(), "sex": 1}
+    np.testing.assert_allclose(ours, centred.fits["scalar"].predict("g", at).est, atol=1e-5)
+
+
+def test_a_plain_fit_warns_only_where_the_origin_matters():
+    model, options = "g =~ x4 + x5 + x6 + x1; g ~ ageyr", {"group": "sex", "ordered": True}
+    centred = CUT.assign(ageyr=CUT.ageyr - CUT.ageyr.mean())
+    free = [mlsem.sem(model, rows, **options) for rows in (CUT, centred)]
+    assert free[0].fitted.test.scaled == pytest.approx(free[1].fitted.test.scaled)
+    options["group_equal"] = ["thresholds", "loadings"]
+    with pytest.warns(SemWarning, match=r"depend on the origin of ageyr \(mean 13\)"):
+        far = mlsem.sem(model, CUT, **options)
+    near = mlsem.sem(model, centred, **options)
+    assert [x.fitted.test.scaled for x in (far, near)] == pytest.approx(
+        [19.1598, 13.6781], abs=1e-3
+    )  # lavaan
+    assert not (near.warnings or free[0].warnings)
+
+
+def test_delta_is_honoured_and_has_no_strict_step():
+    model, options = "g =~ x4 + x5 + x6 + x1", {"group": "sex", "ordered": True}
+    delta = mlsem.invariance(model, CUT, parameterization="delta", **options)
+    theta = mlsem.invariance(model, CUT, **options)
+    np.testing.assert_allclose(delta.table, theta.table[:4], atol=1e-5)
+    assert all("Delta" in fit.summary() for fit in delta.fits.values())
+    assert "no strict step" in delta.summary()
+
+
+def test_the_table_names_what_was_freed():
+    model = M + "; g =~ c(a, b)*x5"
+    with pytest.warns(SemWarning, match="'f ~~ f', which changes nothing"):
+        steps = mlsem.invariance(model, DATA, group="school", group_partial=["x3~1", "f ~~ f"])
+    assert steps.table.freed.tolist() == ["", "g =~ x5", "g =~ x5, x3 ~1", "g =~ x5, x3 ~1"]
+    assert steps.table.df_diff[1:].tolist() == [5, 5, 9]
+    published = str(mlsem.lrt_table(steps.table))
+    assert "Partial" in published and "x3 ~1" in published
+    assert "freed" not in STEPS.table
