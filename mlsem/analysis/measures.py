@@ -7,6 +7,7 @@ from mlsem.analysis import indices
 from mlsem.analysis.indices import Measures
 from mlsem.analysis.residuals import residual_names, residual_summaries
 from mlsem.inference.chi_square import ChiSquare, effective_parameters
+from mlsem.inference.clustered import cluster_pvalue
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.nuisance import written_columns
 from mlsem.inference.squares import residual_based_statistics
@@ -25,6 +26,7 @@ def fit_measures(fitted: Fitted) -> Measures:
         "npar": n_parameters,
         "fmin": fitted.solution.point.value / (n if model.settings.wishart else model.sample.n),
         **_test(test),
+        **cluster_pvalue(fitted),
         **{f"baseline_{name}": value for name, value in _test(base).items()},
         **indices.incremental(chisq, df, base.statistic, base.df),
         "ntotal": model.sample.n,

@@ -13,6 +13,7 @@ from mlsem.report.results import incomparable, named_results
 from mlsem.result.fit import Fit
 
 _USUAL_MEASURES = ("npar", "chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
+_VERSIONS = ("", "_scaled", "_robust", "_cluster")
 
 
 def _named(fits: Sequence[Fit | Mapping[str, Fit]], named: Mapping[str, Fit]) -> dict[str, Fit]:
@@ -41,7 +42,8 @@ def lrt(*fits: Fit | Mapping[str, Fit], check_nesting: bool = True, **named: Fit
     Returns
     -------
     DataFrame
-        One row a model, by rising df: `df aic bic chisq chisq_diff df_diff pvalue rmsea`.
+        One row a model, by rising df: `df aic bic chisq chisq_diff df_diff pvalue rmsea`. With
+        clusters there is also `pvalue_cluster`, which holds its level when they are few.
     """
     with quiet_numerics():
         fitted = {name: fit.fitted for name, fit in _named(fits, named).items()}
@@ -62,7 +64,7 @@ def fit_table(
     models = _named(fits, named)
     table = pd.DataFrame({name: fit.fit_measures() for name, fit in models.items()})
     if measures is None:
-        versions = (x + suffix for x in _USUAL_MEASURES for suffix in ("", "_scaled", "_robust"))
+        versions = (x + suffix for x in _USUAL_MEASURES for suffix in _VERSIONS)
         measures = [name for name in versions if name in table.index]
     table = table.loc[frames.measure_names(measures, table.index)]
     if {"aic", "bic", "bic2", "logl"} & set(table.index):

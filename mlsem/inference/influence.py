@@ -136,22 +136,24 @@ def moment_scores(model: Model, group: Group, term: TermPoint, directions: Direc
     return Influence(group, influence, len(directions))
 
 
-def saturated_directions(model: Model, moments: Array) -> Directions:
+def saturated_directions(model: Model, moments: Array, explained: bool = True) -> Directions:
     """Span every moment that the model explains, orthogonally for complete data at `moments`.
 
-    The basis is the Cholesky factor of `moments`, with the constant and covariates first.
+    The basis is the Cholesky factor of `moments`, with the constant and covariates first. If not
+    `explained`, span the other moments instead: those that the model takes as given.
     """
     given = np.append(0, model.given)
     order = np.array(list(dict.fromkeys([*given.tolist(), *range(len(moments))])))
     basis = np.empty(moments.shape)
     basis[order] = np.linalg.cholesky(submatrix(moments, order))
     rows, columns = np.tri(len(moments), dtype=bool).nonzero()
-    wanted = (rows >= len(given)) & (columns >= (not model.settings.meanstructure))
+    is_explained = (rows >= len(given)) & (columns >= (0 if model.settings.meanstructure else 1))
+    wanted = is_explained if explained else ~is_explained
     return free_moments(basis, rows[wanted], columns[wanted])
 
 
 def whitened_directions(model: Model, term: TermPoint) -> Directions:
-    """Return `saturated_directions` at the implied moments, with information 1 on complete data."""
+    """Return `saturated_directions` at the implied moments, each with an information of 1."""
     directions = saturated_directions(model, term.implied.moments)
-    sd = np.sqrt(NormalPoint.information_diagonal(term.discrepancy, directions))
+    sd = np.sqrt(term.discrepancy.information_diagonal(directions))
     return replace(directions, scale=directions.scale / sd)

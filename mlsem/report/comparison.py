@@ -9,9 +9,15 @@ import pandas as pd
 
 from mlsem.analysis.indices import information_criteria, rmsea
 from mlsem.inference.chi_square import ChiSquare
+from mlsem.inference.clustered import cluster_pvalue
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import Comparison
 from mlsem.report.text import html_notes, number
+
+CLUSTER_NOTE = (
+    "is that of a score test with estimated eigenvalues (pEBA4). Unlike the scaled χ², it holds "
+    "its level with few clusters."
+)
 
 
 class TestTable(pd.DataFrame):
@@ -64,8 +70,10 @@ def lrt_table(comparison: Comparison) -> TestTable:
     if not differences:
         differences = [fits[0][1].test]
         rows = {"Saturated model": {"df": 0, "aic": np.nan, "bic": np.nan, "chisq": 0.0}, **rows}
-    for (name, fit), test in zip(fits[-len(differences) :], differences, strict=True):
-        rows[name] |= _difference_row(test, fit)
+    general: list[Fitted | None] = [fit for _, fit in fits[:-1]] or [None]
+    tested = fits[-len(differences) :]
+    for (name, fit), against, test in zip(tested, general, differences, strict=True):
+        rows[name] |= _difference_row(test, fit) | cluster_pvalue(fit, against)
     title, notes = "Chi-Squared Difference Test", comparison.notes
     if any(test.scaling is not None for test in differences):
         title = f"Scaled {title}" + (f": {comparison.method}" if comparison.method else "")
@@ -73,6 +81,8 @@ def lrt_table(comparison: Comparison) -> TestTable:
             *notes,
             "chisq is the plain statistic; chisq_diff is scaled, so it is not their gap.",
         ]
+    if fits[0][1].model.settings.cluster:
+        notes = [*notes, f"pvalue_cluster {CLUSTER_NOTE}"]
     return TestTable.of(pd.DataFrame.from_dict(rows, orient="index"), title, notes)
 
 

@@ -100,6 +100,9 @@ def model_test(fitted: Fitted, measures: Mapping[str, float]) -> Iterator[str]:
     """Write the test against the saturated model."""
     test = fitted.test
     yield from ("", "Model Test User Model:")
+    if "pvalue_cluster" in measures and test.df:
+        yield from ("", line("P-value for clustered data (pEBA4)", measures["pvalue_cluster"]))
+        yield from ("    Report this one: the scaled test rejects too often with few clusters.", "")
     yield "" if test.scaling is None else line("", "Standard", "Scaled")
     yield from _test(measures, "", "P-value (Chi-square)")
     if test.shift:

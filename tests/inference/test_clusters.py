@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 
 import mlsem
 from mlsem import SemWarning
-from tests.examples import M, holzinger, incomplete, row
+from mlsem.inference.clustered import cluster_test
+from tests.examples import ITEMS, M, holzinger, incomplete, row
 
 MEANS = "y ~ c(a, b)*1; y ~~ y; gap := b - a"
 ROBUST = [{}, {"estimator": "MLM"}, {"estimator": "MLMV"}, {"missing": "fiml"}]
@@ -98,3 +100,95 @@ def test_score_and_wald_tests_take_a_cluster_as_one_unit():
     assert free.wald_test("a == b").chisq == pytest.approx(expected)
     tied = mlsem.sem("y ~ c(a, a)*1; y ~~ y", data, **options)
     assert tied.score_test().chisq["total"] == pytest.approx(expected, rel=0.05)
+
+
+TEAMS = holzinger().assign(team=lambda x: x.index // 4)
+CROSSED = "h =~ x9 + x7 + x8; g =~ x4 + x5 + x6; f =~ x1 + x2 + x3 + x9"
+
+
+def three_factors(rng, clusters=20, cross_loading=0.0):
+    def clustered(width):
+        between = rng.normal(size=(clusters, width)).repeat(25, 0)
+        return 0.2**0.5 * between + 0.8**0.5 * rng.normal(size=between.shape)
+
+    factors = clustered(3) @ np.linalg.cholesky(0.7 * np.eye(3) + 0.3).T
+    values = 0.7 * (factors.repeat(3, 1) + clustered(9))
+    values[:, 1] += cross_loading * factors[:, 1]
+    return pd.DataFrame(values, columns=ITEMS).assign(school=np.arange(clusters).repeat(25))
+
+
+def test_the_cluster_test_holds_its_level_and_has_power():
+    rng, names = np.random.default_rng(0), ["pvalue_scaled", "pvalue_cluster"]
+
+    def rejections(count, **population):
+        fits = (
+            mlsem.cfa(M, three_factors(rng, **population), cluster="school") for _ in range(count)
+        )
+        return np.mean([fit.fit_measures(names) < 0.05 for fit in fits], 0)
+
+    scaled, ours = rejections(300)
+    assert scaled > 0.17 and 0.02 < ours < 0.08
+    assert rejections(30, clusters=40, cross_loading=0.3)[1] > 0.75
+
+
+@pytest.mark.parametrize("group", [None, "sex"])
+@pytest.mark.parametrize("size", [2, 8])  # more clusters than moments, and fewer
+def test_its_eigenvalues_are_those_of_the_scaled_and_shifted_test(size, group):
+    data = holzinger().assign(team=lambda x: x.index // size)
+    fit = mlsem.cfa(M, data, group=group, cluster="team", estimator="MLMV").fitted
+    test, eigenvalues = fit.test, cluster_test(fit).eigenvalues
+    # MLMV centres each row, and this test each cluster, which differs if their sizes do.
+    assert eigenvalues.mean() == pytest.approx(test.mean_scaling, rel=0.01)
+    assert (eigenvalues**2).mean() == pytest.approx(test.scaling**2, rel=0.02)
+
+
+def test_its_statistic_is_that_of_reweighted_least_squares():
+    fit = mlsem.cfa(M, TEAMS, cluster="team")
+    ratio = np.linalg.solve(fit.implied(), TEAMS[ITEMS].cov(ddof=0)) - np.eye(9)
+    assert cluster_test(fit.fitted).statistic == pytest.approx(301 / 2 * np.trace(ratio @ ratio))
+
+
+def test_with_one_df_it_is_the_t_test_of_the_clusters():
+    data = trial(20).query("arm == 0")
+    fits = [mlsem.sem(f"y ~ {x}1; y ~~ y", data, cluster="school") for x in ("0*", "")]
+    expected = stats.ttest_1samp(data.groupby("school").y.mean(), 0).pvalue
+    # Under the model the mean's score is uncorrelated with the variance's.
+    assert fits[0].fit_measures()["pvalue_cluster"] == pytest.approx(expected)
+    assert mlsem.lrt(*fits).pvalue_cluster.iloc[1] == pytest.approx(expected)
+    assert np.isnan(fits[1].fit_measures()["pvalue_cluster"])
+
+
+def test_lrt_does_not_depend_on_which_moments_the_larger_model_takes_as_given():
+    restricted = mlsem.sem("x4 ~ x1 + 0*x7; x5 ~ x4; x1 ~~ x7", TEAMS, cluster="team")
+    general = "x4 ~ x1 + x7; x5 ~ x4"
+    found = [
+        cluster_test(restricted.fitted, mlsem.sem(general, TEAMS, cluster="team", fixed_x=x).fitted)
+        for x in (True, False)
+    ]
+    assert found[0].pvalue == pytest.approx(found[1].pvalue)
+
+
+def test_it_is_free_of_units_and_order_and_continuous_at_the_first_gap():
+    def logs(data, **options):
+        fits = [mlsem.cfa(x, data, cluster="team", group="sex", **options) for x in (M, CROSSED)]
+        return np.log(
+            [fits[0].fit_measures()["pvalue_cluster"], mlsem.lrt(*fits).pvalue_cluster.iloc[1]]
+        )
+
+    expected = logs(TEAMS)
+    assert logs(TEAMS[::-1].eval("x2 = 1000 * x2 + 1e6"), std_lv=True) == pytest.approx(
+        expected, 1e-5
+    )
+    gap = TEAMS.assign(x5=TEAMS.x5.mask(TEAMS.index == 7))
+    assert logs(gap, missing="fiml") == pytest.approx(expected, rel=0.02)
+
+
+def test_it_leads_the_summary_and_the_tables():
+    fit = mlsem.cfa(M, TEAMS, cluster="team")
+    text = fit.summary()
+    assert text.index("P-value for clustered data") < text.index("P-value (Chi-square)")
+    table = str(fit.measures_table())
+    assert "p (cluster)" in table and "p (scaled)" not in table
+    assert "pvalue_cluster" in mlsem.fit_table(fit).index
+    assert "p (cluster)" in str(mlsem.lrt_table(fit, mlsem.cfa(CROSSED, TEAMS, cluster="team")))
+    assert "pvalue_cluster" not in mlsem.cfa(M, TEAMS).fit_measures()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mlsem.arguments import several, whole_number
 from mlsem.errors import SemError, listing
+from mlsem.report.comparison import CLUSTER_NOTE
 from mlsem.report.parameters import SECTIONS, aligned
 from mlsem.report.results import Measured, Result, defect, incomparable, spread
 from mlsem.report.tables.table import Cell, Table
@@ -19,6 +20,7 @@ _MEASURES = {
     "chisq": "χ²",
     "df": "df",
     "pvalue": "p",
+    "pvalue_cluster": "p (cluster)",
     "cfi": "CFI",
     "tli": "TLI",
     "rmsea": "RMSEA",
@@ -102,6 +104,8 @@ def _usual(measures: pd.Series) -> list[str]:
     for name in _MEASURES:
         scaled = name != "df" and f"{name}_scaled" in measures
         names += [f"{name}_scaled" if scaled else name, f"{name}_robust"]
+    if "pvalue_cluster" in measures:
+        names.remove("pvalue_scaled")
     return [name for name in names if name in measures]
 
 
@@ -124,6 +128,8 @@ def measures_table(results: Mapping[str, Measured], measures: str | Sequence[str
         for name in names
     ]
     notes = [_glossary({"CI", "LL", "UL"})] if any("_ci_" in name for name in names) else []
+    if "pvalue_cluster" in names:
+        notes.append(f"p (cluster) {CLUSTER_NOTE}")
     if any(incomparable(results)):
         notes.append(
             "The models' likelihoods are not of the same variables, rows and moments, so their "
@@ -156,7 +162,11 @@ def tests_table(tests: pd.DataFrame) -> Table:
     ]
     notes = ["Each model is tested against the one to its left."] if "chisq_diff" in tests else []
     for note in tests.attrs.get("notes", ()):
-        notes.append(note.replace("chisq_diff", "Δχ²").replace("chisq", "χ²"))
+        notes.append(
+            note.replace("pvalue_cluster", "p (cluster)")
+            .replace("chisq_diff", "Δχ²")
+            .replace("chisq", "χ²")
+        )
     headings = [("", "Measure"), *(("", str(model)) for model in tests.index)]
     return Table(tests.attrs.get("title", "Model Fit"), headings, rows, " ".join(notes))
 
@@ -207,6 +217,9 @@ def side_by_side(
     notes = [_glossary(words)] if words & _TERMS.keys() else []
     if any((spread(frame) == 0).any() for frame in series.values()):
         notes.append(f"A value with no {'SE' if 'SE' in words else 'SD'} is fixed.")
+    for model, frame in frames.items():
+        if intervals := frame.attrs.get("intervals"):
+            notes.append(f"{model}: {intervals}" if len(frames) > 1 else intervals)
     if parameter_rows[-1].section == ":=" and any(group is not None for _, group in series):
         notes.append("Defined parameters stand under the first group, but belong to none.")
     return Table(title, headings, rows, " ".join(notes))
