@@ -15,7 +15,7 @@ from mlsem.options import Options
 from mlsem.request import Request, prepare, with_data
 from mlsem.result.fit import Fit
 from mlsem.spec.spec import Spec
-from mlsem.studies.generation import Source
+from mlsem.studies.generation import ObservedGaps, Source
 from mlsem.studies.population import Size
 from mlsem.studies.written import written_products
 
@@ -35,9 +35,33 @@ def large_sample(source: Source, n: Size, group: str) -> pd.DataFrame:
     return whole.frame(rows, group)
 
 
+def large_incomplete_sample(
+    source: Source, gaps: ObservedGaps, n: Size, group: str
+) -> pd.DataFrame:
+    """Draw rows in the proportions of `n`, whose moments are exact in every pattern of gaps."""
+    sizes, block = source.population.sizes(n), len(source.population.names) + 1
+    copies, rows = -(-_ROWS // (block * sum(sizes))), []
+    blocks = source.rows([block] * len(sizes), np.random.default_rng(0), exact=True)
+    for size, exact, absent in zip(sizes, blocks, gaps.absent, strict=True):
+        patterns = absent[np.arange(size * copies) * len(absent) // (size * copies)]
+        rows.append(np.where(patterns[:, None], np.nan, exact).reshape(-1, block - 1))
+    return source.frame(rows, group)
+
+
+def keeping_gaps(
+    entry: AnalysisModel, population: object, options: Mapping[str, Any]
+) -> AnalysisModel:
+    """Have a model treat a fit's gaps as that fit did, unless it has a rule of its own."""
+    own = dict(entry) if isinstance(entry, Mapping) else {"model": entry}
+    if not isinstance(population, Fit) or isinstance(own.get("model"), Fit) or "missing" in options:
+        return entry
+    return {"missing": population.fitted.model.settings.missing} | own
+
+
 def shared_options(plan: Options, growth: bool) -> dict[str, Any]:
     """Return the options of the fits that are set."""
-    usual = {f.name: f.default for f in fields(Options) if f.name not in _OF_THE_STUDY}
+    names = {f.name for f in fields(Options)} - set(_OF_THE_STUDY)
+    usual = {f.name: f.default for f in fields(plan) if f.name in names}
     given = {name: x for name in usual if str(x := getattr(plan, name)) != str(usual[name])}
     return given | ({"growth": True} if flag("growth", growth) else {})
 

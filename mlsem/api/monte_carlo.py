@@ -3,7 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from mlsem.api.limit import AnalysisModel, fit_to_population, large_sample, shared_options
+from mlsem.api.limit import (
+    AnalysisModel,
+    fit_to_population,
+    keeping_gaps,
+    large_sample,
+    shared_options,
+)
 from mlsem.api.simulating import Scenario, group_column, own_sizes
 from mlsem.arguments import real_number, several, takes, whole_number
 from mlsem.errors import SemError, warn
@@ -13,6 +19,7 @@ from mlsem.result.fit import Fit
 from mlsem.result.monte_carlo import MonteCarlo
 from mlsem.spec.spec import Spec
 from mlsem.studies.analysis import Analysis
+from mlsem.studies.generation import ObservedGaps
 from mlsem.studies.monte_carlo import Experiment, nested_pairs
 from mlsem.studies.population import Size
 from mlsem.studies.runner import Runner, settled_seed
@@ -26,7 +33,7 @@ class _Study(Scenario, Options):
     Parameters
     ----------
     population : Spec, str or Fit
-        As for `simulate`.
+        As for `simulate`. With a fit's own gaps, its `missing` is the default of all models.
     models : Spec, str, Fit, or a list or dict of them, optional
         The models to fit to every sample; a dict's keys name them. A fit is repeated with its own
         options, and by default that is the population. To give a model options of its own, write
@@ -50,6 +57,7 @@ class _Study(Scenario, Options):
     _: KW_ONLY
     alpha: float = 0.05
     growth: bool = False
+    missing: str | None = None  # type: ignore[assignment]  # so that "listwise" counts as a choice
     progress: bool | None = None
 
 
@@ -103,6 +111,10 @@ def monte_carlo(plan: _Study) -> MonteCarlo:
             large_sample(source, by_group[-1], column),
             shared_options(plan, plan.growth),
         )
+        if isinstance(source.gaps, ObservedGaps):
+            models = {
+                x: keeping_gaps(model, plan.population, options) for x, model in models.items()
+            }
         fits = {x: fit_to_population(x, model, data, group, options) for x, model in models.items()}
         analyses = {name: Analysis.of(fit.fitted, population) for name, fit in fits.items()}
         truths = {

@@ -8,8 +8,15 @@ import numpy as np
 import pandas as pd
 
 from mlsem import limits
-from mlsem.api.limit import AnalysisModel, fit_to_population, large_sample, shared_options
-from mlsem.api.simulating import group_column, own_sizes, read_population
+from mlsem.api.limit import (
+    AnalysisModel,
+    fit_to_population,
+    keeping_gaps,
+    large_incomplete_sample,
+    large_sample,
+    shared_options,
+)
+from mlsem.api.simulating import group_column, own_gaps, own_sizes, read_population
 from mlsem.arguments import flag, real_number, several, takes, whole_number
 from mlsem.errors import SemError, warn
 from mlsem.inference.lrt import compare
@@ -125,6 +132,8 @@ class _Misfit(Options):
         The level of the test.
     standardized, growth : bool
         As for `monte_carlo`.
+    complete : bool
+        Plan for complete rows. By default a fit's own gaps count, as if completely at random.
     """
 
     population: Spec | str | Fit
@@ -137,6 +146,8 @@ class _Misfit(Options):
     alpha: float = 0.05
     standardized: bool = False
     growth: bool = False
+    missing: str | None = None  # type: ignore[assignment]  # so that "listwise" counts as a choice
+    complete: bool = False
 
 
 @takes(_Misfit)
@@ -144,7 +155,7 @@ def power_satorra_saris(plan: _Misfit) -> pd.DataFrame:
     """Return the power to reject a model, or the n for a power: `n power df noncentrality`.
 
     The noncentrality is the model's χ² for the population's own moments (Satorra and Saris 1985).
-    That holds for maximum likelihood on complete, normal rows; otherwise use `monte_carlo`.
+    That holds for maximum likelihood on normal rows; otherwise use `monte_carlo`.
 
     Examples
     --------
@@ -162,10 +173,16 @@ def power_satorra_saris(plan: _Misfit) -> pd.DataFrame:
         )
         column = group_column(plan.population, plan.group)
         weights = shares if own else [stratum.weight for stratum in population.strata]
-        data = large_sample(Source(population), weights, column)
         group = None if population.labels == (None,) else column
         models = {"model": plan.model} | ({} if plan.against is None else {"against": plan.against})
         options = shared_options(plan, plan.growth)
+        if not flag("complete", plan.complete) and (gaps := own_gaps(plan.population)):
+            data = large_incomplete_sample(Source(population), gaps, weights, column)
+            models = {
+                x: keeping_gaps(model, plan.population, options) for x, model in models.items()
+            }
+        else:
+            data = large_sample(Source(population), weights, column)
         fits = {x: fit_to_population(x, model, data, group, options) for x, model in models.items()}
         for fit in fits.values():
             model = fit.fitted.model

@@ -1,7 +1,7 @@
 """Simulate data from a population."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import quiet_numerics
 from mlsem.result.fit import Fit
 from mlsem.spec.spec import Spec
-from mlsem.studies.generation import Source
+from mlsem.studies.generation import ObservedGaps, Source
 from mlsem.studies.population import Population, Size, fitted_population, with_products
 from mlsem.studies.runner import settled_seed
 from mlsem.studies.written import written_population, written_products
@@ -30,7 +30,8 @@ class Scenario:
         The skewness and excess kurtosis of all variables, or of each by name. Those of an
         ordinal item are its latent response's.
     missing_rate : float or dict, optional
-        The share of missing values in all variables, or in each by name.
+        The share of missing values in all variables, or in each by name. By default a fit's
+        samples have the gaps of its own rows, and other samples none; 0 gives complete rows.
     missing_by : str, optional
         A variable whose high values make the others likelier to be missing; it stays complete.
         By default values are missing completely at random.
@@ -45,7 +46,13 @@ class Scenario:
     def source(self, model: Spec | str | Fit, n: Size) -> Source:
         """Check the population and these options."""
         truth = read_population(model, n, flag("standardized", self.standardized))
-        return Source.of(truth, self.skewness, self.kurtosis, self.missing_rate, self.missing_by)
+        source = Source.of(truth, self.skewness, self.kurtosis, self.missing_rate, self.missing_by)
+        return source if self.missing_rate is not None else replace(source, gaps=own_gaps(model))
+
+
+def own_gaps(model: Spec | str | Fit) -> ObservedGaps | None:
+    """Return the gaps in the rows of a fit that kept incomplete ones."""
+    return ObservedGaps.of(model.fitted.model.sample) if isinstance(model, Fit) else None
 
 
 def read_population(model: Spec | str | Fit, n: Size, standardized: bool) -> Population:
@@ -98,7 +105,7 @@ class _Simulation(Scenario):
         The name of the groups' column; by default the fit's, or "group".
     empirical : bool
         Give the sample the population's means and covariances (divisor n) exactly, before any
-        margin is changed, item cut or value blanked.
+        margin is changed, item cut or value blanked. A fit's own gaps are then left out.
     """
 
     model: Spec | str | Fit
@@ -128,7 +135,10 @@ def simulate(plan: _Simulation) -> pd.DataFrame:
         source = plan.source(plan.model, n)
         if plan.group is not None and source.population.labels == (None,):
             raise SemError("group names the groups' column, but there are no groups. See n.")
-        rows = source.rows(source.population.sizes(n), rng, flag("empirical", plan.empirical))
+        exact = flag("empirical", plan.empirical)
+        if exact and plan.missing_rate is None:
+            source = replace(source, gaps=None)
+        rows = source.rows(source.population.sizes(n), rng, exact)
         data = source.frame(rows, group_column(plan.model, plan.group))
     for note in source.population.notes:
         warn(note)

@@ -8,7 +8,6 @@ import numpy as np
 from mlsem.analysis.measures import fit_measures
 from mlsem.errors import SemError
 from mlsem.inference.fitted import Fitted
-from mlsem.inference.influence import cases_of
 from mlsem.linalg import Array, Mask
 from mlsem.studies.analysis import Analysis
 from mlsem.studies.generation import ObservedGaps, PerVariable, Source
@@ -30,11 +29,9 @@ def true_model_experiment(
     for name in ("cluster", "sampling_weights"):
         if getattr(model.settings, name):
             raise SemError(f"Cut-offs come from independent, unweighted rows, so not with {name}.")
-    source, groups = Source.of(population, skewness, kurtosis), model.sample.groups
-    if model.settings.missing != "listwise":
-        source = replace(source, gaps=ObservedGaps([np.isnan(cases_of(g).values) for g in groups]))
+    source = replace(Source.of(population, skewness, kurtosis), gaps=ObservedGaps.of(model.sample))
     analyses = {"model": Analysis.of(fitted, population)}
-    return Experiment(source, analyses, {}, tuple(group.n for group in groups), seed)
+    return Experiment(source, analyses, {}, tuple(group.n for group in model.sample.groups), seed)
 
 
 def _chosen(measures: Sequence[str], outcomes: Outcomes) -> tuple[list[str], Array, Mask]:

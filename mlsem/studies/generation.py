@@ -12,8 +12,9 @@ from scipy import special
 from mlsem import limits
 from mlsem.arguments import real_number
 from mlsem.data.columns import require_columns
+from mlsem.data.sample import Sample
 from mlsem.errors import SemError, in_group, listing
-from mlsem.linalg import Array, Mask, correlation, inverse_root_and_logdet
+from mlsem.linalg import Array, Indices, Mask, correlation, inverse_root_and_logdet
 from mlsem.studies.margins import bent, cubic, intermediate_correlations
 from mlsem.studies.population import Population, Stratum
 
@@ -33,7 +34,7 @@ class Gaps:
         """Choose the cells to blank."""
         tendency = rng.standard_normal(values.shape)
         if self.cause is not None:
-            ranks = np.lexsort((rng.random(len(values)), values[:, self.cause])).argsort()
+            ranks = _ranks(values[:, self.cause], rng)
             scores = special.ndtri((ranks + rng.random(len(values))) / len(values))
             tendency = _PULL * scores[:, None] + (1 - _PULL**2) ** 0.5 * tendency
         return tendency > -special.ndtri(self.rates)
@@ -41,13 +42,41 @@ class Gaps:
 
 @dataclass(frozen=True, eq=False)
 class ObservedGaps:
-    """The cells that each group's real rows lack."""
+    """The cells that each group's real rows lack, with the rows in the order of a score.
+
+    The score is the regression of a row's number of gaps on the variables that have none, and
+    `slopes` are its coefficients. Gaps that go with it in the data do so in every sample.
+    """
 
     absent: Sequence[Mask]
+    slopes: Sequence[Array]
+
+    @classmethod
+    def of(cls, sample: Sample) -> "ObservedGaps | None":
+        """Read the gaps in the rows that a fit used, if there are any."""
+        rows = [group.cases.values for group in sample.groups if group.cases]
+        if not any(np.isnan(values).any() for values in rows):
+            return None
+        patterns, slopes = [], []
+        for values in rows:
+            absent, weights = np.isnan(values), np.zeros(values.shape[1])
+            complete = ~absent.any(0)
+            x, sd = values[:, complete], values[:, complete].std(0)
+            weights[complete] = np.linalg.lstsq((x - x.mean(0)) / sd, absent.sum(1))[0] / sd
+            patterns.append(absent[(x @ weights[complete]).argsort(kind="stable")])
+            slopes.append(weights)
+        return cls(patterns, slopes)
 
     def draw(self, group: int, values: Array, rng: np.random.Generator) -> Mask:
-        """Blank the same cells in as many rows."""
-        return self.absent[group]
+        """Give each row the gaps of a real row whose score has the same relative rank."""
+        absent, n = self.absent[group], len(values)
+        ranks = _ranks(values @ self.slopes[group], rng)
+        return absent[(ranks * len(absent) + rng.integers(len(absent), size=n)) // n]
+
+
+def _ranks(scores: Array, rng: np.random.Generator) -> Indices:
+    """Rank from 0, with ties in random order."""
+    return np.lexsort((rng.random(len(scores)), scores)).argsort()
 
 
 @dataclass(frozen=True, eq=False)
