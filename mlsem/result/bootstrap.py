@@ -1,6 +1,6 @@
 """The result of a bootstrap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -14,9 +14,10 @@ from mlsem.linalg import Array, chunks, quiet_numerics
 from mlsem.report import frames, summary
 from mlsem.report.text import Text, parameter_sections, warnings_block
 from mlsem.studies.bootstrap import Resamples, under_the_model
-from mlsem.studies.intervals import bca_shares, percentiles, spread
+from mlsem.studies.intervals import interval_columns, interval_note, spread
+from mlsem.studies.refitting import main_causes
 
-_METHODS = {"percentile": False, "perc": False, "bca": True}
+_METHODS = {"percentile": "Percentile", "perc": "Percentile", "bca": "BCa"}
 _CONSTANT = 1e-12  # a spread this small beside the estimate is rounding error
 
 
@@ -52,16 +53,17 @@ class Bootstrap:
         estimates, draws = of(self.fitted.values[None])[0], of(self.resamples.values)
         draws = np.where(np.isfinite(draws), draws, np.nan)
         errors = spread(draws)
-        shares = (1 + np.array([[-1], [1]]) * frames.check_level(level)) / 2
-        if _METHODS[choice("method", method, _METHODS)]:
-            shares = bca_shares(estimates, draws, of(self.resamples.jackknife), shares)
-        limits = percentiles(draws, shares)
+        is_bca = _METHODS[choice("method", method, _METHODS)] == "BCa"
+        jackknife = of(self.resamples.jackknife) if is_bca else None
+        found = interval_columns(estimates, draws, frames.check_level(level), jackknife)
         rows = self.fitted.table.rows
         given = np.array([row.given for row in rows] + [False] * (len(estimates) - len(rows)))
         constant = (usual == 0) & (given | ~(errors > _CONSTANT * np.abs(estimates)))
         errors = np.where(constant, 0, errors) + 0 * usual
         columns = frames.wald_columns(estimates, errors, level)
-        columns["ci_lower"], columns["ci_upper"] = np.where(constant, estimates, limits) + 0 * usual
+        columns["pvalue"] = np.where(errors > 0, found["pvalue"], np.nan)
+        for limit in ("ci_lower", "ci_upper"):
+            columns[limit] = np.where(constant, estimates, found[limit]) + 0 * usual
         if len(gaps := (np.isnan(draws).any(0) & np.isfinite(estimates)).nonzero()[0]):
             names = frames.parameter_names(self.fitted.table)
             found = listing(f"{names[i]} ({np.isnan(draws[:, i]).sum()})" for i in gaps)
@@ -70,15 +72,24 @@ class Bootstrap:
             )
         return columns
 
+    def _frame(self, columns: Mapping[str, Array], method: str) -> pd.DataFrame:
+        frame = frames.parameter_frame(self.fitted.table, columns)
+        name = _METHODS[choice("method", method, _METHODS)]
+        frame.attrs["intervals"] = interval_note(f"{name} bootstrap", len(self.resamples.values))
+        return frame
+
     @quiet_numerics()
     def estimates(self, method: str = "percentile", level: float = 0.95) -> pd.DataFrame:
-        """Return `Fit.estimates` with bootstrap errors, and "percentile" or "bca" intervals."""
+        """Return `Fit.estimates` with bootstrap errors, and "percentile" or "bca" intervals.
+
+        A p-value is 1 less the level at which the interval reaches 0; it does not come from `z`.
+        """
         fitted = self.fitted
         of = partial(standardize.with_defined, fitted.table)
         columns = self._columns(
             of, standardize.raw_errors(fitted, fitted.sandwich.plain), method, level
         )
-        return frames.parameter_frame(fitted.table, columns | standardize.usual_columns(fitted))
+        return self._frame(columns | standardize.usual_columns(fitted), method)
 
     @quiet_numerics()
     def standardized(
@@ -88,7 +99,7 @@ class Bootstrap:
         fitted, kind = self.fitted, standardize.checked_kind(kind)
         usual = standardize.standardized_errors(fitted, fitted.sandwich.plain, kind)
         columns = self._columns(partial(self._standardized, kind=kind), usual, method, level)
-        return frames.parameter_frame(fitted.table, columns)
+        return self._frame(columns, method)
 
     @quiet_numerics()
     def draws(self, standardized: bool = False) -> pd.DataFrame:
@@ -115,7 +126,10 @@ class Bootstrap:
         )
         statistics = null.refits.chisq[null.refits.converged]
         if null.n_failed:
-            warn(f"{null.n_failed} of {self.n_draws} Bollen-Stine resamples could not be fitted.")
+            warn(
+                f"{null.n_failed} of {self.n_draws} Bollen-Stine resamples could not be fitted. "
+                + main_causes(null.refits.causes)
+            )
         share = np.divide((statistics > test.statistic).sum(), len(statistics))
         values = {"chisq": test.statistic, "df": test.df, "pvalue": share, "draws": len(statistics)}
         return pd.Series(values, name="Bollen-Stine test", dtype=float)
@@ -125,12 +139,14 @@ class Bootstrap:
         headings = {
             "est": "Estimate",
             "se": "Std.Err",
+            "pvalue": "P-value",
             "ci_lower": "ci.lower",
             "ci_upper": "ci.upper",
         }
         frame, spec = self.estimates(method, level), self.fitted.table.spec
         lines = [f"Bootstrap, with {100 * level:g}% {method} intervals", ""]
-        lines += [*summary.bootstrap_counts(self.resamples), *warnings_block(self.warnings)]
+        lines += [*summary.bootstrap_counts(self.resamples), f"  {frame.attrs['intervals']}"]
+        lines += warnings_block(self.warnings)
         return Text("\n".join([*lines, *parameter_sections(frame, spec, headings)]))
 
     def __repr__(self) -> str:

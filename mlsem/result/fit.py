@@ -158,14 +158,20 @@ class Fit(
             if fit_measures:
                 lines += summary.fit_indices(self._measures)
         headings = {"est": "Estimate", "se": "Std.Err", "z": "z-value", "pvalue": "P(>|z|)"}
+        if self.resamples:  # the p-value is the interval's, and not that of z
+            headings = {"est": "Estimate", "se": "Std.Err", "pvalue": "P-value"}
         if ci or self.resamples:
             headings |= {"ci_lower": "ci.lower", "ci_upper": "ci.upper"}
         if standardized:
             headings |= {"std_lv": "Std.lv", "std_all": "Std.all"}
         lines += summary.errors_heading(fitted)
+        estimates = self.estimates()
         if self.resamples:
-            lines += summary.bootstrap_counts(self.resamples)
-        lines += parameter_sections(self.estimates(), self.spec, headings, digits)
+            lines += [
+                *summary.bootstrap_counts(self.resamples),
+                f"  {estimates.attrs['intervals']}",
+            ]
+        lines += parameter_sections(estimates, self.spec, headings, digits)
         if rsquare:
             lines += rsquare_block(self.rsquare())
         return Text("\n".join(lines))

@@ -21,6 +21,7 @@ from mlsem.studies.power import needed_size
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+from mlsem.studies.refitting import main_causes
 
 _SHOWN = ["true", "mean", "bias", "bias_mcse", "sd", "se_bias", "coverage", "power"]
 
@@ -78,7 +79,8 @@ class MonteCarlo:
         if failed:
             yield (
                 f"Some replications could not be fitted: {listing(failed)}. They are left out, so "
-                "the figures describe only the samples that could."
+                "the figures describe only the samples that could. "
+                + main_causes(np.concatenate([x.causes for _, _, x in self._cells()]))
             )
         if improper:
             yield f"Some replications are inadmissible: {listing(improper)}. They are kept."

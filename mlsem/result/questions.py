@@ -20,7 +20,7 @@ from mlsem.report.frames import wald_columns
 from mlsem.result.asking import Asking
 from mlsem.result.base import FitBase
 from mlsem.studies.bootstrap import Resamples
-from mlsem.studies.intervals import percentiles, spread
+from mlsem.studies.intervals import interval_columns, interval_note, spread
 from mlsem.studies.propagation import delta_errors, normal_draws
 from mlsem.studies.refitting import Refitter
 from mlsem.studies.runner import Runner, settled_seed
@@ -83,7 +83,10 @@ class QuestionMethods(FitBase, Asking):
             answers[:, np.isnan(errors)] = np.nan  # not identified
         if not summary:
             return question.frame(answers)
-        return question.labels.assign(**_summary(estimates, answers, errors == 0, level))
+        table = question.labels.assign(**_summary(estimates, answers, errors == 0, level))
+        method = "Percentile bootstrap" if interval == "bootstrap" else "Monte Carlo"
+        table.attrs["intervals"] = interval_note(method, len(answers))
+        return table
 
     def _estimates(self, question: Question) -> Array:
         estimates, fitted = question.at(self.fitted.values[None])[0], self.fitted
@@ -123,8 +126,5 @@ def _summary(estimates: Array, draws: Array, constant: Mask, level: float) -> di
     errors = spread(draws)
     errors[constant & (errors <= 1e-12 * np.abs(estimates))] = 0
     columns = wald_columns(estimates, errors, level)
-    shares = (1 + np.array([[-level], [level]])) / 2
-    columns["ci_lower"], columns["ci_upper"] = percentiles(draws, shares)
-    tail = np.minimum((draws <= 0).sum(0), (draws >= 0).sum(0))
-    share = np.minimum(2 * (tail + 1) / (np.isfinite(draws).sum(0) + 1), 1)
-    return columns | {"pvalue": np.where(columns["se"] > 0, share, np.nan)}
+    columns |= interval_columns(estimates, draws, level)
+    return columns | {"pvalue": np.where(errors > 0, columns["pvalue"], np.nan)}

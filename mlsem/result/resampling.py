@@ -17,7 +17,7 @@ from mlsem.spec.equalities import find_rows
 from mlsem.studies.bootstrap import Resamples
 from mlsem.studies.cutoffs import judged_by_cutoffs, true_model_experiment
 from mlsem.studies.profile import profile_interval
-from mlsem.studies.refitting import Refitter
+from mlsem.studies.refitting import Refitter, main_causes
 from mlsem.studies.runner import Runner, settled_seed
 
 
@@ -32,7 +32,7 @@ class ResamplingMethods(FitBase):
         *,
         progress: bool | None = None,
     ) -> Bootstrap:
-        """Refit the model to resamples of its rows, or of its clusters, within each group.
+        """Refit the model to resamples of its rows within each group, or of its whole clusters.
 
         Parameters
         ----------
@@ -89,7 +89,10 @@ class ResamplingMethods(FitBase):
         experiment = true_model_experiment(self.fitted, skewness, kurtosis, seed)
         outcomes = experiment.run(count, runner).models["model"]
         if failed := np.count_nonzero(~outcomes.converged):
-            warn(f"{failed} of {count} simulated samples could not be fitted, and are left out.")
+            warn(
+                f"{failed} of {count} simulated samples could not be fitted, and are left out. "
+                + main_causes(outcomes.causes)
+            )
         names, columns = judged_by_cutoffs(self.fitted, outcomes, level)
         table = pd.DataFrame(columns, index=names)
         table.attrs["seed"] = seed

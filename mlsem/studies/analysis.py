@@ -15,7 +15,7 @@ from mlsem.errors import SemError
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.studies.population import Population
-from mlsem.studies.refitting import Groups, Refitter
+from mlsem.studies.refitting import Cause, Groups, Refitter, cause_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +66,13 @@ class Analysis:
         latent = {name: theirs.position[name] for name in theirs.names[theirs.latent]}
         return np.array([0, *observed, *(latent.get(x, -1) for x in layout.names[layout.latent])])
 
-    def reduced(self, rows: Sequence[Array]) -> Groups | None:
-        """Reduce each group's rows as a fit would; None if a fit would refuse them."""
+    def reduced(self, rows: Sequence[Array]) -> Groups | Cause:
+        """Reduce each group's rows as a fit would, or say why a fit would refuse them."""
         labels = self.refitter.model.sample.labels
         try:
             return tuple(map(self._group, labels, rows))
-        except SemError:  # such as a category that this sample lacks
-            return None
+        except SemError as error:  # such as a category that this sample lacks
+            return cause_of(error)
 
     def _group(self, label: object, rows: Array) -> Group:
         if self.levels:

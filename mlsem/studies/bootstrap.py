@@ -13,7 +13,7 @@ from mlsem.errors import SemError
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import cases_of
 from mlsem.linalg import Array, Indices, correlation, outer
-from mlsem.studies.refitting import Groups, Refits, Refitter
+from mlsem.studies.refitting import Cause, Groups, Refits, Refitter, cause_of, main_causes
 from mlsem.studies.runner import Runner
 
 _JACKKNIFE_BLOCKS = 500
@@ -56,12 +56,12 @@ class _Resampler:
         ]
         self.n_blocks = min(sum(self.sizes), _JACKKNIFE_BLOCKS)
 
-    def _reduced(self, copies: Sequence[Indices]) -> Groups | None:
+    def _reduced(self, copies: Sequence[Indices]) -> Groups | Cause:
         """Reduce the sample that has this many copies of each unit of each subsample."""
         try:
             return tuple(x.reduced(copies[self.part_of[g]]) for g, x in enumerate(self.groups))
-        except SemError:  # such as a category that this resample lacks
-            return None
+        except SemError as error:  # such as a category that this resample lacks
+            return cause_of(error)
 
     def resample(self, numbers: range) -> Refits:
         rng = np.random.default_rng([self.seed, numbers.start])
@@ -126,7 +126,8 @@ class Resamples:
         if self.n_failed:
             notes.append(
                 f"{self.n_failed} of {draws} bootstrap resamples could not be fitted and are left "
-                "out, which can make the errors and intervals too small."
+                "out, which can make the errors and intervals too small. "
+                + main_causes(self.refits.causes)
             )
         if self.n_inadmissible:
             notes.append(

@@ -18,15 +18,45 @@ def percentiles(draws: Array, shares: Array) -> Array:
     return np.where(np.isnan(shares), np.nan, low + (high - low) * (places % 1))
 
 
-def bca_shares(estimates: Array, draws: Array, jackknife: Array, shares: Array) -> Array:
-    """Move the percentiles to correct for the bias and the skewness of the estimates."""
+def _share_up_to_zero(draws: Array) -> Array:
+    """Return the largest share whose `percentiles` are not above 0, but at least `1 / (B + 1)`."""
+    counts, below = np.isfinite(draws).sum(0), (draws <= 0).sum(0)
+    low = np.max(draws, 0, where=draws <= 0, initial=-np.inf)
+    high = np.min(draws, 0, where=draws > 0, initial=np.inf)
+    return np.where(below > 0, below + low / (low - high), 1) / (counts + 1)
+
+
+def _bias_and_acceleration(estimates: Array, draws: Array, jackknife: Array) -> tuple[Array, Array]:
     counts = np.isfinite(draws).sum(0)
     below = ((draws < estimates).sum(0) + (draws == estimates).sum(0) / 2) / counts
     bias = special.ndtri(np.clip(below, 1 / (counts + 1), counts / (counts + 1)))
     influence = np.nan_to_num(np.nansum(jackknife, 0) / np.isfinite(jackknife).sum(0) - jackknife)
-    acceleration = np.nan_to_num((influence**3).sum(0) / (6 * (influence**2).sum(0) ** 1.5))
-    shifted = bias + special.ndtri(shares)
-    return special.ndtr(bias + shifted / (1 - acceleration * shifted))
+    return bias, np.nan_to_num((influence**3).sum(0) / (6 * (influence**2).sum(0) ** 1.5))
+
+
+def interval_columns(
+    estimates: Array, draws: Array, level: float, jackknife: Array | None = None
+) -> dict[str, Array]:
+    """Return `pvalue ci_lower ci_upper`: percentile intervals, or BCa ones given a `jackknife`.
+
+    BCa moves the share `Φ(z)` to `Φ(b + (b + z) / (1 - a (b + z)))`, for the bias `b` and the
+    acceleration `a`. The p-value is 1 less the level at which a limit reaches 0.
+    """
+    shares = (1 + np.array([[-level], [level]])) / 2
+    at_zero = np.array([_share_up_to_zero(draws), 1 - _share_up_to_zero(-draws)])
+    if jackknife is not None:
+        bias, acceleration = _bias_and_acceleration(estimates, draws, jackknife)
+        shifted, moved = bias + special.ndtri(shares), special.ndtri(at_zero) - bias
+        shares = special.ndtr(bias + shifted / (1 - acceleration * shifted))
+        at_zero = special.ndtr(moved / (1 + acceleration * moved).clip(0) - bias)
+    lower, upper = percentiles(draws, shares)
+    pvalue = np.minimum(2 * np.minimum(at_zero[0], 1 - at_zero[1]), 1)
+    return {"pvalue": pvalue, "ci_lower": lower, "ci_upper": upper}
+
+
+def interval_note(method: str, draws: int) -> str:
+    """Say, for a table's note, where its intervals and p-values come from."""
+    return f"{method} intervals from {draws:,} draws; each p-value inverts its interval."
 
 
 def spread(draws: Array) -> Array:

@@ -17,6 +17,7 @@ from mlsem.inference.lrt import compare
 from mlsem.linalg import Array, Mask
 from mlsem.studies.analysis import Analysis
 from mlsem.studies.generation import Source
+from mlsem.studies.refitting import Cause, Causes
 from mlsem.studies.runner import Runner
 
 Pair = tuple[str, str]  # a model, and one in which it is nested
@@ -36,6 +37,7 @@ class Outcomes:
     measures: Array
     converged: Mask
     proper: Mask
+    causes: Causes
 
     @classmethod
     def empty(cls, analysis: Analysis, count: int) -> "Outcomes":
@@ -44,7 +46,8 @@ class Outcomes:
         width = len(table.rows) + len(table.defined)
         estimates, errors = np.full((2, count, width), np.nan)
         measures = np.full((count, len(analysis.measures)), np.nan)
-        return cls(estimates, errors, measures, np.zeros(count, bool), np.zeros(count, bool))
+        converged, proper = np.zeros((2, count), bool)
+        return cls(estimates, errors, measures, converged, proper, np.full(count, "", object))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,7 @@ class Results:
     models: dict[str, Outcomes]
     tests: dict[Pair, Array]
 
-    def arrays(self) -> Iterator[Array | Mask]:
+    def arrays(self) -> Iterator[Array | Mask | Causes]:
         """Yield every array, in a fixed order."""
         for outcomes in self.models.values():
             yield from vars(outcomes).values()
@@ -104,7 +107,7 @@ class Experiment:
         for name, analysis in self.analyses.items():
             solutions = analysis.refitter.solutions([analysis.reduced(rows) for rows in samples])
             fits[name] = [
-                _record(solution, analysis, results.models[name], i) if solution else None
+                _record(solution, analysis, results.models[name], i)
                 for i, solution in enumerate(solutions)
             ]
         for pair, tests in results.tests.items():
@@ -113,7 +116,12 @@ class Experiment:
         return results
 
 
-def _record(solution: Solution, analysis: Analysis, outcomes: Outcomes, i: int) -> Fitted:
+def _record(
+    solution: Solution | Cause, analysis: Analysis, outcomes: Outcomes, i: int
+) -> Fitted | None:
+    if isinstance(solution, Cause):
+        outcomes.causes[i] = solution
+        return None
     fitted = Fitted(solution)
     measures = fit_measures(fitted)
     outcomes.estimates[i] = with_defined(fitted.table, fitted.values)

@@ -1,9 +1,11 @@
 """Fit a model again to many samples, from the estimates that it already has."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError
@@ -19,8 +21,27 @@ from mlsem.linalg import Array, Mask
 
 _ITERATIONS = 30
 _BATCH_CELLS = 30_000  # of the Hessians in one batch, which then stay in the processor's cache
+_CAUSES_NAMED = 3
+_FAR = 10  # times a parameter's natural size
 
 Groups = tuple[Group, ...]
+Cause = str  # why a sample has no estimates
+Causes = NDArray[np.object_]  # one for each sample; empty where it has estimates
+
+
+def cause_of(error: SemError) -> Cause:
+    """Keep a refusal's first sentence: its advice is for real data, not for one sample of many."""
+    return str(error).partition(". ")[0].removesuffix(".")
+
+
+def main_causes(causes: Causes) -> str:
+    """Count the commonest reasons why samples have no estimates."""
+    counts = Counter(filter(None, causes))
+    named = counts.most_common(_CAUSES_NAMED)
+    parts = [f"{cause[0].lower()}{cause[1:]} ({count})" for cause, count in named]
+    if rest := counts.total() - sum(count for _, count in named):
+        parts.append(f"others ({rest})")
+    return f"Causes: {'; '.join(parts)}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +51,7 @@ class Refits:
     values: Array
     chisq: Array
     proper: Mask
+    causes: Causes
 
     @classmethod
     def joined(cls, parts: Sequence["Refits"]) -> "Refits":
@@ -65,12 +87,13 @@ class Refitter:
             return 8
         return min(max(_BATCH_CELLS // (1 + self.model.table.n_free) ** 2, 4), 100)
 
-    def refit(self, samples: Sequence[Groups | None]) -> Refits:
-        """Fit each resample; None stands for one that could not be reduced to statistics."""
+    def refit(self, samples: Sequence[Groups | Cause]) -> Refits:
+        """Fit each resample; a cause stands for one that could not be reduced to statistics."""
         count = len(samples)
         values = np.full((count, len(self.model.table.rows)), np.nan)
-        result = Refits(values, np.full(count, np.nan), np.zeros(count, bool))
-        usable = {i: groups for i, groups in enumerate(samples) if groups is not None}
+        causes = np.array([x if isinstance(x, Cause) else "" for x in samples], object)
+        result = Refits(values, np.full(count, np.nan), np.zeros(count, bool), causes)
+        usable = {i: x for i, x in enumerate(samples) if not isinstance(x, Cause)}
         if usable and self._shares_calls:
             sizes = [group.n for group in self.model.sample.groups]
             objective, descent, _, good = self._together(list(usable.values()), sizes)
@@ -79,16 +102,22 @@ class Refitter:
             result.chisq[places[good]] = 2 * point.value[good]
             result.proper[places] = good & np.all([is_proper(x.implied) for x in point.terms], 0)
         for i, groups in usable.items():
-            if np.isnan(result.chisq[i]) and (solution := self._alone(groups)):
+            if not np.isnan(result.chisq[i]):
+                continue
+            if isinstance(solution := self._alone(groups), Cause):
+                causes[i] = solution
+            else:
                 values[i] = np.concatenate([term.implied.values for term in solution.point.terms])
                 result.chisq[i], result.proper[i] = 2 * solution.point.value, solution.proper
         return result
 
-    def solutions(self, samples: Sequence[Groups | None]) -> list[Solution | None]:
-        """Fit each sample as a whole, for its errors and tests; None if that finds no optimum."""
+    def solutions(self, samples: Sequence[Groups | Cause]) -> list[Solution | Cause]:
+        """Fit each sample as a whole, for its errors and tests, or say why that failed."""
         alike: dict[tuple[int, ...], dict[int, Groups]] = {}
         for i, groups in enumerate(samples):
-            if groups and self._shares_calls and all(group.coverage is None for group in groups):
+            if isinstance(groups, Cause):
+                continue
+            if self._shares_calls and all(group.coverage is None for group in groups):
                 alike.setdefault(tuple(group.n for group in groups), {})[i] = groups
         found = {}
         for sizes, members in alike.items():
@@ -98,7 +127,7 @@ class Refitter:
                 if good[k]:
                     found[i] = solution_at(objective, self.start, descent, binding, k)
         return [
-            found.get(i) or (self._alone(groups) if groups else None)
+            groups if isinstance(groups, Cause) else found.get(i) or self._alone(groups)
             for i, groups in enumerate(samples)
         ]
 
@@ -121,11 +150,15 @@ class Refitter:
         largest = relative_sizes(self.model, descent.position, start.units).max(-1, initial=0)
         return objective, descent, binding, descent.converged & (largest < ESCAPED)
 
-    def _alone(self, groups: Groups) -> Solution | None:
+    def _alone(self, groups: Groups) -> Solution | Cause:
         model = self._with(groups)
         try:
             solution = solve_from(model, self.start)
             solution = solution if solution.converged else solve(model)
-        except SemError:
-            return None
-        return solution if solution.converged else None
+        except SemError as error:
+            return cause_of(error)
+        if solution.converged:
+            return solution
+        if (sizes := np.nan_to_num(solution.sizes)).max(initial=0) < _FAR:
+            return "The search did not converge"
+        return f"There is no optimum, as {model.table.free_names()[sizes.argmax()]} runs away"
