@@ -39,7 +39,8 @@ def uncorrelated_predictors(
     if not pairs:
         return
     critical = -special.ndtri(_ALPHA / 2 / len(pairs) / len(sample.groups))
-    place, found = {name: i for i, name in enumerate(predictors)}, {}
+    place = {name: i for i, name in enumerate(predictors)}
+    found: dict[tuple[str, str], None] = {}  # in order, and once for all groups
     members = [[sample.names.index(x) for x in names] for names in predictors.values()]
     for group in sample.groups:
         corr, counts = _correlations(group, members)
