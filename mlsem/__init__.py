@@ -13,6 +13,7 @@ from mlsem.api.power import power_rmsea, power_satorra_saris
 from mlsem.api.publishing import lrt_table, read_data
 from mlsem.api.simulating import simulate
 from mlsem.api.studies import invariance
+from mlsem.data.matrices.moments import Moments
 from mlsem.errors import SemError, SemWarning
 from mlsem.report.publishable import (
     diagram,
@@ -39,6 +40,7 @@ __all__ = [
     "Fit",
     "Identification",
     "Invariance",
+    "Moments",
     "MonteCarlo",
     "ParallelAnalysis",
     "SemError",

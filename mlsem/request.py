@@ -13,7 +13,7 @@ from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.partitions import sample_from_partitions, without_rows
 from mlsem.data.predictors import uncorrelated_predictors
 from mlsem.data.sample import Sample
-from mlsem.data.statistics import is_by_group, sample_from_statistics
+from mlsem.data.statistics import carries_means, is_by_group, sample_from_statistics
 from mlsem.data.terms import categorical_predictors, sample_with_terms
 from mlsem.errors import SemError
 from mlsem.estimation.model import Model
@@ -35,8 +35,9 @@ class Request(Options):
         One row for each case. It is never changed. A Dask DataFrame is reduced to its moments.
     sample_cov : DataFrame, optional
         Covariances (divisor n - 1) in place of `data`; for groups, a dict of them by group.
-    sample_mean : Series, optional
-        The means that go with `sample_cov`; for groups, a dict.
+    sample_mean : Series or Moments, optional
+        The means that go with `sample_cov`; for groups, a dict. A model that needs means takes
+        those of a `sample_cov` from `read_cov`.
     sample_nobs : int, optional
         The number of cases behind `sample_cov`; for groups, a dict.
     """
@@ -45,7 +46,7 @@ class Request(Options):
     data: pd.DataFrame | None = None
     _: KW_ONLY
     sample_cov: pd.DataFrame | Sequence[pd.DataFrame] | Mapping[Any, pd.DataFrame] | None = None
-    sample_mean: pd.Series | Sequence[Any] | Mapping[Any, Any] | None = None
+    sample_mean: pd.Series | pd.DataFrame | Sequence[Any] | Mapping[Any, Any] | None = None
     sample_nobs: int | Sequence[int] | Mapping[Any, int] | None = None
 
 
@@ -98,6 +99,7 @@ def _settings(request: Request, spec: Spec, growth: bool, ordinal: Sequence[str]
     has_means = has_intercepts or request.sample_mean is not None
     options: Options = request
     lacks_means = request.data is None and request.sample_mean is None
+    lacks_means = lacks_means and not carries_means(request.sample_cov)
     if grouped and lacks_means and request.meanstructure is None:
         options = replace(request, meanstructure=has_intercepts)
     settings = resolve(

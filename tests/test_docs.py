@@ -38,8 +38,8 @@ def folder(tmp_path, monkeypatch):
     labels = {name: {1: "no", 2: "yes"} for name in answers} | {"sex": {1: "boy", 2: "girl"}}
     pyreadstat.write_sav(data.assign(**answers), "survey.sav", variable_value_labels=labels)
     texts = {"model.lav": M, "full.lav": M, "reduced.lav": f"{M}; f ~~ 0*h"}
-    for name, text in (texts | {"cov.txt": blocks(ROOT / "docs/files.md", "text")[0]}).items():
-        Path(name).write_text(text)
+    for name, text in (texts | {"cov.txt": blocks(ROOT / "docs/matrices.md", "text")[0]}).items():
+        Path(name).write_text(text, "utf-8")
     yield tmp_path
     plt.close("all")
 

@@ -1,16 +1,30 @@
 """Reading a published matrix."""
 
-import pandas as pd
-
 from mlsem.arguments import takes
-from mlsem.data.matrices.matrix import read_matrix
-from mlsem.data.reading.options import File
+from mlsem.data.matrices.moments import Moments, read_matrix
+from mlsem.data.matrices.source import Source
 
 
-@takes(File)
-def read_cov(file: File) -> pd.DataFrame:
-    """Read a covariance matrix for `sample_cov`: a square, or a lower triangle with its diagonal.
+@takes(Source)
+def read_cov(source: Source) -> Moments:
+    """Read a published matrix for `sample_cov` and `sample_mean`, from a file or from its text.
 
-    The variables' names may stand above it, beside it or both, or be given by `names`.
+    It takes a table as a journal prints it, a square, or a triangle as lavaan's `getCov` takes it.
+    Correlations that come with standard deviations become covariances. Where the table could be
+    read in two ways, a `SemError` names the option that settles it.
+
+    Examples
+    --------
+    >>> table = read_cov('''
+    ...     Variable     M    SD    1     2
+    ...     1. stress   3.1   2.0   —
+    ...     2. sleep    6.8   1.5  −.40**  —
+    ... ''')
+    >>> table
+            stress  sleep
+    stress     4.0  -1.20
+    sleep     -1.2   2.25
+    >>> table.means.tolist()
+    [3.1, 6.8]
     """
-    return read_matrix(file)
+    return read_matrix(source)

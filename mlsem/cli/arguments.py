@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from mlsem.cli.flags import FILE_FLAGS, FIT_FLAGS, count, names, names_or_all
+from mlsem.cli.flags import FILE_FLAGS, FIT_FLAGS, MATRIX_FLAGS, count, names, names_or_all
 from mlsem.cli.output import NOT_CONVERGED, Output, add_output_options, check_outputs, emit
 from mlsem.data.files import read_table, read_text
-from mlsem.data.matrices.matrix import read_matrix
-from mlsem.data.reading.options import DataFile, File
+from mlsem.data.matrices.moments import read_matrix
+from mlsem.data.matrices.source import Source
+from mlsem.data.reading.options import DataFile
 from mlsem.errors import SemError
 from mlsem.report.output import save_figure, write_whole
 from mlsem.spec.spec import Spec
@@ -77,8 +78,10 @@ def add_file_options(parser: argparse.ArgumentParser, matrix: bool = True) -> No
     group = parser.add_argument_group("reading DATA")
     _add(group, FILE_FLAGS, ())
     if matrix:
-        text = "DATA is a covariance matrix of N cases: a square or a lower triangle"
+        group = parser.add_argument_group("if DATA is a published matrix")
+        text = "DATA is a table of the covariances or correlations of N cases"
         group.add_argument("--sample-nobs", type=count, metavar="N", help=text)
+        _add(group, MATRIX_FLAGS, ())
 
 
 def given(arguments: argparse.Namespace, *options: str) -> dict[str, Any]:
@@ -114,15 +117,25 @@ def read_cases(
     return data
 
 
+def read_statistics(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Read DATA as a matrix if `--sample-nobs` says so, and return it as keywords of a fit."""
+    is_matrix = bool(given(arguments, "sample_nobs"))
+    unfit = given(arguments, *(("na", "value_labels") if is_matrix else MATRIX_FLAGS))
+    if unfit:
+        flag = next(iter(unfit)).replace("_", "-")
+        raise SemError(f"--{flag} {'does not go with' if is_matrix else 'needs'} --sample-nobs.")
+    if not is_matrix:
+        return {}
+    matrix = read_matrix(Source(arguments.data, **given(arguments, *FILE_FLAGS, *MATRIX_FLAGS)))
+    check_outputs(arguments)
+    return {"sample_cov": matrix, "sample_nobs": arguments.sample_nobs}
+
+
 def read_input(arguments: argparse.Namespace, *specs: Spec) -> dict[str, Any]:
     """Read what the models need of DATA, and return it with the options, as keywords of a fit."""
     options = fit_options(arguments)
-    if getattr(arguments, "sample_nobs", None):
-        for name in given(arguments, "na", "value_labels"):
-            raise SemError(f"--{name.replace('_', '-')} does not go with --sample-nobs.")
-        matrix = read_matrix(File(arguments.data, **given(arguments, *FILE_FLAGS)))
-        check_outputs(arguments)
-        return {"sample_cov": matrix, "sample_nobs": arguments.sample_nobs, **options}
+    if statistics := read_statistics(arguments):
+        return statistics | options
     columns = [name for spec in specs for name in spec.variables]
     columns += given(arguments, "group", "cluster", "sampling_weights").values()
     for listed in given(arguments, "ordered", "value_labels").values():

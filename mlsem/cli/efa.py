@@ -16,6 +16,7 @@ from mlsem.cli.arguments import (
     names,
     names_or_all,
     read_cases,
+    read_statistics,
 )
 from mlsem.cli.efa_output import FRAMES, efa_output
 from mlsem.cli.output import add_output_options, emit
@@ -61,7 +62,7 @@ def register(commands: Commands) -> None:
     add("--power", type=float, help="promax's power")
     add("--starts", type=int, metavar="N", help="the number of random starts")
     add("--seed", type=int, metavar="N", help="the seed of the starts and the parallel analysis")
-    add_file_options(parser, matrix=False)
+    add_file_options(parser)
     add = add_output_options(parser, FRAMES).add_argument
     text = "hide smaller loadings in the summary (default: %(default)s)"
     add("--cutoff", type=float, default=SALIENT, help=text)
@@ -115,9 +116,14 @@ def _count(items: dict[str, Any], arguments: argparse.Namespace) -> tuple[int, l
 def _efa(arguments: argparse.Namespace) -> int:
     if arguments.syntax and arguments.format not in ("text", "json"):
         raise SemError("--syntax is for --format text or json.")
-    listed = [x for x in (arguments.ordered, arguments.value_labels) if isinstance(x, list)]
-    data = read_cases(arguments, arguments.items, [name for each in listed for name in each])
-    items = {"data": data, "items": arguments.items or _items(data)}
+    if items := read_statistics(arguments):
+        if arguments.scores:
+            raise SemError("--scores needs the raw data, not a matrix.")
+        items["items"] = arguments.items or items["sample_cov"].columns.tolist()
+    else:
+        listed = [x for x in (arguments.ordered, arguments.value_labels) if isinstance(x, list)]
+        data = read_cases(arguments, arguments.items, [name for each in listed for name in each])
+        items = {"data": data, "items": arguments.items or _items(data)}
     items |= given(arguments, "ordered", "missing")
     n_factors, evidence = arguments.n_factors, list[page.Block]()
     if n_factors is None or arguments.scree:

@@ -28,6 +28,13 @@ def names_or_all(text: str) -> bool | list[str]:
     return text == "all" or names(text)
 
 
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in names(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list such as 1.2,0.9") from None
+
+
 _SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 _LIST: dict[str, Any] = {"type": names, "action": "extend", "metavar": "A,B"}
 _COLUMN: dict[str, Any] = {"metavar": "COLUMN"}
@@ -70,6 +77,15 @@ FILE_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "value_labels": (
         "SPSS or Stata columns to read by their labels, as ordered categories, or 'all'",
         {"type": names_or_all, "metavar": "A,B"},
+    ),
+}
+MATRIX_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "sds": ("the standard deviations of its correlations", {"type": _numbers, "metavar": "X,X"}),
+    "means": ("its means", {"type": _numbers, "metavar": "X,X"}),
+    "lower": ("take the lower triangle, or the upper (default: found)", _SWITCH),
+    "diagonal": (
+        "what its diagonal holds: variances, alphas, sds or none (default: found)",
+        {"type": lambda text: text != "none" and text, "metavar": "KIND"},
     ),
 }
 

@@ -12,6 +12,7 @@ from mlsem.data.checks import SMALLEST_VARIANCE, check_size, dependent_variables
 from mlsem.data.columns import LARGEST, numbers, numeric_matrix, require_columns
 from mlsem.data.frame import choose_groups
 from mlsem.data.labels import require_names
+from mlsem.data.matrices.moments import Moments
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array
@@ -30,6 +31,14 @@ def is_by_group(sample_cov: object) -> bool:
     )
 
 
+def carries_means(sample_cov: Any) -> bool:
+    """Tell whether `sample_cov` came from `read_cov` with means, in every group."""
+    if isinstance(sample_cov, Mapping):
+        sample_cov = list(sample_cov.values())
+    tables = sample_cov if is_by_group(sample_cov) else [sample_cov]
+    return all(isinstance(table, Moments) and table.means is not None for table in tables)
+
+
 def sample_from_statistics(
     sample_cov: Any, sample_mean: Any, sample_nobs: Any, names: Sequence[str], settings: Settings
 ) -> Sample:
@@ -37,7 +46,12 @@ def sample_from_statistics(
     if sample_nobs is None:
         raise SemError("sample_cov needs sample_nobs, the number of observations behind it.")
     if settings.meanstructure and sample_mean is None:
-        raise SemError("A model with a mean structure needs sample_mean beside sample_cov.")
+        if not carries_means(sample_cov):
+            raise SemError(
+                "A model with a mean structure needs sample_mean beside sample_cov, or a table "
+                "that has the means."
+            )
+        sample_mean = sample_cov
     inputs = [(None, sample_cov, sample_mean, sample_nobs)]
     if is_by_group(sample_cov):
         inputs = _by_group(sample_cov, sample_mean, sample_nobs, settings.group_label)
@@ -47,7 +61,7 @@ def sample_from_statistics(
         limits.check_limit(n, _MOST_CASES, "cases in sample_nobs")
         check_size(n, len(names), label)
         matrix = _covariances(cov, names, label)
-        means = np.zeros(len(names)) if mean is None else _means(mean, cov.columns, names, label)
+        means = np.zeros(len(names)) if mean is None else _means(mean, cov, names, label)
         groups.append(Group(label, n, means, matrix * (n - 1) / n))
         is_correlation |= len(names) > 1 and bool(np.abs(matrix.diagonal() - 1).max() < 1e-8)
     return Sample(tuple(names), tuple(groups), is_correlation=is_correlation)
@@ -131,8 +145,17 @@ def _symmetric(matrix: Array, names: Sequence[str], where: str) -> Array:
     return (matrix + matrix.T) / 2
 
 
-def _means(mean: Any, columns: pd.Index, names: Sequence[str], label: Any) -> Array:
-    where = f"sample_mean{in_group(label)}"
+def _means(mean: Any, cov: pd.DataFrame, names: Sequence[str], label: Any) -> Array:
+    where, columns = f"sample_mean{in_group(label)}", cov.columns
+    if isinstance(mean, pd.DataFrame):
+        if not carries_means(mean):
+            raise SemError(
+                f"{where} is a table without means. Give a Series, or the result of read_cov for a "
+                "table that has a column or row M, or with its option means."
+            )
+        mean = mean.means
+    elif isinstance(cov, Moments) and isinstance(mean, pd.Series) and mean.equals(cov.mean()):
+        raise SemError(f"{where} holds averages of covariances. For .mean(), write .means.")
     if isinstance(mean, Mapping | pd.Series):
         labels, values = list(mean.keys()), [value for _, value in mean.items()]
     else:

@@ -1,1 +1,1 @@
-"""Published covariance and correlation matrices, as text or in a file."""
+"""Published matrices: `source` to `cells` to `layout` to `triangle` to `moments`."""

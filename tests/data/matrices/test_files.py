@@ -19,6 +19,7 @@ FORMS = {
     "triangle with blanks": ",a,b,c\na,4,,\nb,1.5,9,\nc,-1,0,2\n",
     "triangle with NA": "a,b,c\n4,NA,NA\n1.5,9,NA\n-1,0,2\n",
     "upper triangle with blanks": "a,b,c\n4,1.5,-1\n,9,0\n,,2\n",
+    "upper triangle": "a b c\n4 1.5 -1\n9 0\n2\n",
     "decimal commas": "a;b;c\n4,0\n1,5;9,0\n-1,0;0,0;2,0\n",
     "title": "\ufeffTable 1\r\n\r\na,b,c\r\n4\r\n1.5,9\r\n−1,0,2\r\n",
 }
@@ -46,14 +47,12 @@ def test_names_by_option(read):
     ("text", "message"),
     [
         ("4\n1.5 9\n-1 0 2\n", "--names"),
-        ("a b c\n1.5\n-1 0\n", "2 rows of numbers, but 3"),
-        ("a b c\n4 1.5 -1\n9 0\n2\n", "Line 3 .* lacks"),
+        ("a b c\n1.5\n-1 0\n", r"\(b, a\) is 1.5"),
         ("a b c\n4\n1.5 9\n-1 2\n", "Line 4 .* lacks value 3"),
         (",a,b,c\nb,4\na,1.5,9\nc,-1,0,2\n", "differ from its columns"),
-        (",a,b,c\na,4\nb,1.5,9\nc,-1,0,2\nSD,2,3,1\n", "differ from its columns"),
-        ("a,b,c\n4\n1.5**,9\n-1,0,2\n", r"text '1.5\*\*' in row 3"),
-        (",a,b\na,about 4\nb,1,9\n", "text 'about 4' in row 2"),
-        ("a b\n1 2 3\n4 5 6\n", "more than 2 values"),
+        (",a,b,c\na,4\nb,1.5,9\nc,-1,0,2\nSD,2,3,1\n", "not the roots"),
+        (",a,b\na,about 4\nb,1,9\n", "Line 2 .* text 'about 4'"),
+        ("a b\n4 2 3\n2 5 6\n", "more than 2 values"),
     ],
 )
 def test_refusals(read, text, message):

@@ -1,0 +1,161 @@
+"""What `read_cov` is given: its options, and the text behind a path."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem.arguments import choice, flag, real_number, several, whole_number
+from mlsem.data.files import reading
+from mlsem.errors import SemError, listing, require
+
+DIAGONALS = ("variances", "alphas", "sds")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".sav", ".zsav", ".dta", ".parquet", ".pdf", ".docx")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A published matrix, and how it is laid out.
+
+    Parameters
+    ----------
+    path : str, path-like or sequence of float
+        A text or .xlsx file, the table's text itself, or a triangle's numbers row by row.
+    names : sequence of str, optional
+        The variables' names, for a table that has none or to replace its own.
+    sds : sequence or dict, optional
+        Standard deviations, which turn correlations into covariances. They replace the table's.
+    means : sequence or dict, optional
+        Means, which replace the table's.
+    lower : bool, optional
+        True for the lower triangle and False for the upper, where the two differ or the numbers
+        come without a shape. Found by default, and such numbers are then a lower triangle.
+    diagonal : bool or {"variances", "alphas", "sds"}, optional
+        What the diagonal holds. True is "variances", ones included. "alphas" is any figure that
+        stands in place of a 1, and False is a triangle of correlations with no diagonal. Found by
+        default.
+    sep : str, optional
+        The character between the cells, or "tab" or "space". Found by default.
+    decimal : {".", ","}, optional
+        The decimal mark; the other mark may then group thousands. Found by default.
+    encoding : str, optional
+        The encoding of a text file, such as "cp1252"; UTF-8 by default.
+    sheet : str, optional
+        The sheet's name, in a workbook that has several.
+    header_line : int, optional
+        The line that heads the columns, counting from 1. Found by default.
+    drop_lines : int or sequence of int
+        The numbers of lines to leave out.
+    """
+
+    path: str | os.PathLike[str] | Sequence[float]
+    _: KW_ONLY
+    names: Sequence[str] | None = None
+    sds: Sequence[float] | Mapping[str, float] | None = None
+    means: Sequence[float] | Mapping[str, float] | None = None
+    lower: bool | None = None
+    diagonal: bool | str | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+    drop_lines: int | Iterable[int] = ()
+
+    def __post_init__(self) -> None:
+        checked: dict[str, Any] = {
+            "names": [str(name) for name in several(self.names)] or None,
+            "drop_lines": {whole_number("drop_lines", n, 1) for n in several(self.drop_lines)},
+            "sep": {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep),
+        }
+        if isinstance(self.path, list | tuple | np.ndarray | pd.Series):
+            numbers = (real_number("Each element of the triangle", x) for x in several(self.path))
+            checked |= {"path": " ".join(map(repr, numbers)) + "\n", "decimal": "."}
+        elif not isinstance(self.path, str | os.PathLike):
+            raise SemError(
+                f"path must be a file's name, a table's text or a list of numbers, not a "
+                f"{type(self.path).__name__}."
+            )
+        for name in ("sep", "decimal", "encoding", "sheet"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise SemError(f"{name} must be text, not {value!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise SemError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if (sep := checked["sep"]) is not None and (len(sep) != 1 or sep in '"\r\n'):
+            raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
+        if self.header_line is not None:
+            checked["header_line"] = whole_number("header_line", self.header_line, 1)
+        if self.lower is not None:
+            checked["lower"] = flag("lower", self.lower)
+        if isinstance(self.diagonal, str):
+            checked["diagonal"] = choice("diagonal", self.diagonal, DIAGONALS)
+        elif self.diagonal is not None:
+            checked["diagonal"] = "variances" if flag("diagonal", self.diagonal) else False
+        vars(self).update(checked)
+
+    @property
+    def file(self) -> str | None:
+        """The file's name, or None if `path` is the table itself."""
+        if isinstance(self.path, os.PathLike):
+            return os.path.expanduser(self.path)
+        text = str(self.path)
+        numbers = re.search(r"\d\**[\s,;]+[-−.\d]+[\s,;*]*$", text) and not os.path.exists(text)
+        return None if numbers or re.search(r"[\n\r]", text) else os.path.expanduser(text)
+
+    def __str__(self) -> str:
+        return "the table" if self.file is None else f"'{self.file}'"
+
+
+def option(name: str, value: object) -> str:
+    """Spell an option for a message, as both Python and the commands take it."""
+    typed = f"--{name.replace('_', '-')} {','.join(map(str, several(value)))}"
+    if name == "lower":
+        typed = "--lower" if value else "--no-lower"
+    elif value is False:
+        typed = f"--{name} none"
+    return f"{name}={value!r} ({typed})"
+
+
+def contents(source: Source) -> str | list[list[Any]]:
+    """Return the table's text, or a sheet's cells with their own types."""
+    file = source.file
+    suffix = Path(file or "").suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise SemError(f"A matrix is read from text or .xlsx, not from {source}. Paste it as text.")
+    for name in ("sep", "encoding") if suffix in _WORKBOOKS else ("sheet",):
+        if getattr(source, name):
+            kind = "Excel" if suffix in _WORKBOOKS else "text"
+            raise SemError(f"The option {name} is not for {kind} files, such as {source}.")
+    if file is None:
+        return str(source.path)
+    if suffix in _WORKBOOKS:
+        with reading(file, "Excel"):
+            return _sheet(file, source)
+    with (
+        reading(file, "text", f", or name its encoding, as with {option('encoding', 'cp1252')}"),
+        open(
+            0 if file == "-" else file, encoding=source.encoding or "utf-8", closefd=file != "-"
+        ) as text,
+    ):
+        return text.read()
+
+
+def _sheet(file: str, source: Source) -> list[list[Any]]:
+    """Take the sheet that is named, or else the only one that holds figures."""
+    require("openpyxl", "files", "Reading a workbook")
+    book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    if source.sheet is not None and source.sheet not in book:
+        raise SemError(f"{source} has no sheet {source.sheet!r}. It has: {listing(book)}.")
+    used = [x for x in book if re.search(r"[.,]\d", book[x].to_csv(sep="\t"))] or list(book)[:1]
+    if source.sheet is None and len(used) > 1:
+        raise SemError(
+            f"{source} has several sheets: {listing(used)}. Choose one, as with "
+            f"{option('sheet', used[0])}."
+        )
+    return book[source.sheet or used[0]].to_numpy().tolist()
