@@ -41,6 +41,7 @@ from mlsem.report.tables import apa
 from mlsem.request import Request, prepare
 from mlsem.result.asking import Asking
 from mlsem.result.publishing import modification_blocks, stated_options
+from mlsem.spec.constraints import Constraints
 from mlsem.spec.elimination import Elimination, eliminate
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.table import ParameterTable
@@ -50,6 +51,7 @@ from mlsem.studies.runner import settled_seed
 __all__ = [
     "Array",
     "Asking",
+    "Constraints",
     "Elimination",
     "Fitted",
     "Group",
