@@ -29,6 +29,7 @@ STUDIES = {  # these print tables of their own
     "hard": "agreement",
     "coverage": "coverage",
     "rank_coverage": "coverage",
+    "clusters": "clusters",
     "signs": "signs",
     "calibration": "calibration",
 }

@@ -121,6 +121,11 @@ class Sample:
         members = [np.flatnonzero(parts == k) for k in range(count)]
         return [Subsample(each.tolist(), codes[holds[each].any(0)]) for each in members]
 
+    @property
+    def cluster_df(self) -> int:
+        """The degrees of freedom of a covariance between clusters; 0 if there are no clusters."""
+        return sum(len(part.clusters) - 1 for part in self.subsamples if len(part.clusters))
+
     def subsample_of(self, group: int) -> Subsample:
         """Find the independent part that holds the group at this position."""
         return next(part for part in self.subsamples if group in part.groups)

@@ -17,6 +17,7 @@ from scipy import linalg, special
 from mlsem.data.sample import Sample
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.terms import TermPoint
+from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.eigenvalues import penalized_block_averages, weighted_tail
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import by_sampling_unit, likelihood_scores, saturated_directions
@@ -103,6 +104,17 @@ def cluster_pvalue(tested: Fitted, general: Fitted | None = None) -> dict[str, f
     return {"pvalue_cluster": cluster_test(tested, general).pvalue if testable else np.nan}
 
 
+def hotelling_pvalue(wald: ChiSquare, cluster_df: int) -> float:
+    """Refer a Wald statistic `W` on `q` df to F: `W (m - q + 1) / (m q)` is `F(q, m - q + 1)`.
+
+    That allows for a covariance matrix that was estimated on `m` df, as Hotelling's T² does.
+    """
+    if wald.df >= cluster_df:
+        return np.nan
+    left = cluster_df - wald.df + 1
+    return float(special.fdtrc(wald.df, left, wald.statistic * left / (cluster_df * wald.df)))
+
+
 def _allowed_changes(solution: Solution, sample: Sample, moments: Sequence[_Moments]) -> Array:
     """Return orthonormal columns that span a model's changes of all groups' moments in `sample`.
 
@@ -133,13 +145,12 @@ def _score_test(
     totals = [each.of_scores(each.total) for each in moments]
     total = project(np.concatenate(totals))
     runs = map(project, _centred_scores(sample, moments, [len(each) for each in totals]))
-    n_clusters = sum(len(part.clusters) for part in sample.subsamples)
-    if n_clusters > len(total):  # Z'Z and ZZ' share their eigenvalues: take the smaller
+    if sample.cluster_df > len(total):  # Z'Z and ZZ' share their eigenvalues: take the smaller
         products = sum((rows.T @ rows for rows in runs), np.zeros((len(total),) * 2))
     else:
         products = (rows := np.vstack(list(runs))) @ rows.T
     eigenvalues = np.append(np.linalg.eigvalsh(products)[::-1], np.zeros(df))[:df].clip(0)
-    return ClusterTest(float(total @ total), eigenvalues, n_clusters - len(sample.subsamples))
+    return ClusterTest(float(total @ total), eigenvalues, sample.cluster_df)
 
 
 def _centred_scores(

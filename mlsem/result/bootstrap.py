@@ -55,15 +55,15 @@ class Bootstrap:
         errors = spread(draws)
         is_bca = _METHODS[choice("method", method, _METHODS)] == "BCa"
         jackknife = of(self.resamples.jackknife) if is_bca else None
-        found = interval_columns(estimates, draws, frames.check_level(level), jackknife)
+        interval = interval_columns(estimates, draws, frames.check_level(level), jackknife)
         rows = self.fitted.table.rows
         given = np.array([row.given for row in rows] + [False] * (len(estimates) - len(rows)))
         constant = (usual == 0) & (given | ~(errors > _CONSTANT * np.abs(estimates)))
         errors = np.where(constant, 0, errors) + 0 * usual
         columns = frames.wald_columns(estimates, errors, level)
-        columns["pvalue"] = np.where(errors > 0, found["pvalue"], np.nan)
+        columns["pvalue"] = np.where(errors > 0, interval["pvalue"], np.nan)
         for limit in ("ci_lower", "ci_upper"):
-            columns[limit] = np.where(constant, estimates, found[limit]) + 0 * usual
+            columns[limit] = np.where(constant, estimates, interval[limit]) + 0 * usual
         if len(gaps := (np.isnan(draws).any(0) & np.isfinite(estimates)).nonzero()[0]):
             names = frames.parameter_names(self.fitted.table)
             found = listing(f"{names[i]} ({np.isnan(draws[:, i]).sum()})" for i in gaps)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mlsem.errors import listing
 from mlsem.inference.fitted import Fitted
-from mlsem.report.comparison import TestTable
+from mlsem.report.comparison import CLUSTER_NOTE, TestTable
 from mlsem.report.tables.apa import tests_table
 from mlsem.report.text import Text, html_notes, warnings_block
 from mlsem.result.fit import Fit
@@ -43,7 +43,10 @@ class Invariance:
     def __init__(self, fits: Mapping[str, Fit], warnings: Sequence[str]) -> None:
         self.fits, self.warnings = dict(fits), tuple(warnings)
         fitted = {name: fit.fitted for name, fit in fits.items()}
-        frame = pd.DataFrame(comparisons(fitted), index=list(fits), columns=_COLUMNS.split())
+        columns = _COLUMNS.split()
+        if fitted["configural"].model.settings.cluster:
+            columns.insert(columns.index("pvalue") + 1, "pvalue_cluster")
+        frame = pd.DataFrame(comparisons(fitted), index=list(fits), columns=columns)
         unequal = {step: ", ".join(freed(each)) for step, each in fitted.items()}
         title = "Measurement Invariance"
         if any(unequal.values()):
@@ -88,6 +91,8 @@ def _notes(steps: Mapping[str, Fitted]) -> Iterator[str]:
     """Say what a reader of the table must know about the steps."""
     if suffix := index_suffix(steps["configural"]):
         yield f"χ² and its differences are scaled; CFI and RMSEA are the {suffix[1:]} ones."
+    if steps["configural"].model.settings.cluster:
+        yield f"pvalue_cluster {CLUSTER_NOTE}"
     for previous, step in pairwise(steps):
         if added := [x for x in freed(steps[step]) if x not in freed(steps[previous])]:
             yield f"From the {step} step on, these differ among the groups: {', '.join(added)}."

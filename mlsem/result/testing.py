@@ -7,7 +7,9 @@ import pandas as pd
 
 from mlsem.analysis.modindices import modification_indices
 from mlsem.arguments import texts
-from mlsem.errors import SemError
+from mlsem.errors import SemError, warn
+from mlsem.inference.chi_square import ChiSquare
+from mlsem.inference.clustered import hotelling_pvalue
 from mlsem.inference.fitted import require_optimum
 from mlsem.inference.releases import equalities, named_releases
 from mlsem.inference.score import ScoreTests
@@ -32,10 +34,17 @@ class TestingMethods(FitBase):
 
     @quiet_numerics()
     def wald_test(self, constraints: str | Sequence[str]) -> pd.Series:
-        """Test equalities among labels jointly, such as `"a == b; ab == 0"`: `chisq df pvalue`."""
+        """Test equalities among labels jointly, such as `"a == b; ab == 0"`: `chisq df pvalue`.
+
+        With clusters there is also `pvalue_cluster`, from the F distribution, which suits few.
+        """
         require_optimum(self.fitted, "Wald tests")
         test = wald_test(self.fitted, "\n".join(texts("constraints", constraints)))
-        return tests_frame({"Wald test": test}).iloc[0]
+        table = tests_frame({"Wald test": test})
+        if cluster_df := self.fitted.model.sample.cluster_df:
+            _check_enough_clusters(test, cluster_df)
+            table["pvalue_cluster"] = hotelling_pvalue(test, cluster_df)
+        return table.iloc[0]
 
     @quiet_numerics()
     def score_test(
@@ -65,4 +74,14 @@ class TestingMethods(FitBase):
             )
         tests, everyone = ScoreTests(self.fitted, releases), np.arange(len(releases))
         each = {release.name: tests.of(everyone[[k]]) for k, release in enumerate(releases)}
-        return tests_frame({"total": tests.of(everyone), **each})
+        total = tests.of(everyone)
+        _check_enough_clusters(total, self.fitted.model.sample.cluster_df)
+        return tests_frame({"total": total, **each})
+
+
+def _check_enough_clusters(test: ChiSquare, cluster_df: int) -> None:
+    if 0 < cluster_df <= test.df:
+        warn(
+            f"The clusters can support a joint test of fewer than {cluster_df} restrictions, so "
+            "this one means nothing. Test fewer at a time, or use pvalue_cluster of mlsem.lrt."
+        )

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlsem.analysis.measures import fit_measures
 from mlsem.estimation.rescaling import marker_rows
+from mlsem.inference.clustered import cluster_pvalue
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import compare
 from mlsem.inference.releases import Release
@@ -86,6 +87,7 @@ def comparisons(fits: Mapping[str, Fitted]) -> Iterator[dict[str, float]]:
             if previous:
                 test = compare({previous[0]: fits[previous[0]], step: fitted}, False).differences[0]
                 row |= {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue}
+                row |= cluster_pvalue(fitted, fits[previous[0]])
                 row |= {
                     f"{name}_diff": value - previous[1][name] for name, value in indices.items()
                 }

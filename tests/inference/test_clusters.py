@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
+from statsmodels.stats import multivariate
 
 import mlsem
 from mlsem import SemWarning
@@ -192,3 +193,23 @@ def test_it_leads_the_summary_and_the_tables():
     assert "pvalue_cluster" in mlsem.fit_table(fit).index
     assert "p (cluster)" in str(mlsem.lrt_table(fit, mlsem.cfa(CROSSED, TEAMS, cluster="team")))
     assert "pvalue_cluster" not in mlsem.cfa(M, TEAMS).fit_measures()
+
+
+def test_invariance_has_the_cluster_test_of_each_step():
+    steps = mlsem.invariance(M, TEAMS, group="sex", cluster="team")
+    expected = mlsem.lrt(steps.fits).pvalue_cluster
+    assert steps.table.pvalue_cluster.tolist()[1:] == pytest.approx(expected.tolist()[1:])
+
+
+def test_a_wald_test_of_means_is_hotellings_test_of_the_clusters():
+    data = three_factors(np.random.default_rng(1))
+    fit = mlsem.sem("x1 ~ a*1; x4 ~ b*1; x1 ~~ x4", data, cluster="school")
+    expected = multivariate.test_mvmean(data.groupby("school")[["x1", "x4"]].mean()).pvalue
+    assert fit.wald_test("a == 0; b == 0").pvalue_cluster == pytest.approx(expected)
+
+
+def test_a_joint_test_needs_more_clusters_than_restrictions():
+    data = three_factors(np.random.default_rng(1)).assign(arm=lambda x: x.index % 3)
+    fit = mlsem.cfa(M, data, cluster="school", group="arm", group_equal=["loadings", "intercepts"])
+    with pytest.warns(SemWarning, match="fewer than 19 restrictions"):
+        fit.score_test()
