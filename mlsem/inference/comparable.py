@@ -41,8 +41,8 @@ def _as_observed(group: Group) -> Group:
     """Put the means in any gaps: the saturated moments would depend on the covariates."""
     if group.cases is None:
         return group
-    values = np.ma.masked_invalid(group.cases.values + group.mean)
+    values = group.cases.values + group.mean
     weights = np.ones(group.n) if group.cases.weights is None else group.cases.weights
-    mean = np.ma.average(values, 0, weights).data
-    deviations = (values - mean).filled(0)
+    mean = weights @ np.nan_to_num(values) / (weights @ ~np.isnan(values))
+    deviations = np.nan_to_num(values - mean)
     return Group(group.label, group.n, mean, (deviations.T * weights) @ deviations / group.n)

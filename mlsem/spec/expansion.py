@@ -74,7 +74,8 @@ def _nuisance_predictors(
     for lhs, op, rhs, _, _ in relations:
         if op in ("~", "=~"):
             children.setdefault(rhs if op == "~" else lhs, []).append(lhs if op == "~" else rhs)
-    predictors, waiting = {}, list(following)
+    predictors: dict[str, tuple[str, ...]] = {}
+    waiting = list(following)
     while waiting:
         later = reachable(waiting, children)
         # All that are ready come at once, so that χ² does not depend on the statements' order.
