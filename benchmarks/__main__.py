@@ -31,6 +31,8 @@ STUDIES = {  # these print tables of their own
     "rank_coverage": "coverage",
     "clusters": "clusters",
     "signs": "signs",
+    "search": "search",
+    "relations": "relations.run",
     "calibration": "calibration",
 }
 

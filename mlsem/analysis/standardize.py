@@ -17,7 +17,7 @@ from mlsem.inference.fitted import Fitted
 from mlsem.inference.uncertainty import Uncertainty
 from mlsem.linalg import Array, Indices, Mask, diagonal
 from mlsem.spec.table import ParameterTable
-from mlsem.structure.implied import Implied
+from mlsem.structure.implied import Implied, Selection
 from mlsem.structure.layout import SCALE, Cells, Layout
 
 KINDS = ("all", "lv", "nox")
@@ -76,7 +76,7 @@ def _values_and_units(model: Model, groups: Sequence[Implied], kind: str) -> tup
 
 
 def _ratio(values: Array, units: Array) -> Array:
-    return np.where(values == 0, 0, values / units)
+    return np.where(values == 0, 0, values / np.where(units == 0, np.nan, units))
 
 
 def _shared_labels(model: Model) -> Iterator[tuple[int, Indices, Array]]:
@@ -149,10 +149,11 @@ def _derivatives(
     layout, cells, powers = implied.layout, implied.layout.cells, unit_powers(implied.layout, kind)
     changes = np.zeros((len(cells), len(block.cells)))
     changes[block.rows, np.arange(len(block.rows))] = 1
+    selection = Selection.of(block.cells, layout.size)  # in θ, not in working coordinates
     if layout.derives_variances:
-        changes[layout.variance_rows] = implied.derived_jacobian(block.selection)
+        changes[layout.variance_rows] = implied.derived_jacobian(selection)
     # Derivatives of the logarithms of the total and the disturbance SDs.
-    total = implied.variance_jacobian(block.selection)
+    total = implied.variance_jacobian(selection)
     total *= np.where(powers, powers / diagonal(implied.cov), 0)[:, None]
     own = np.zeros(total.shape)
     own[cells.row[cells.is_variance]] = changes[cells.is_variance]

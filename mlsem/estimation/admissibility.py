@@ -7,21 +7,44 @@ import numpy as np
 
 from mlsem.data.checks import dependent_variables
 from mlsem.errors import in_group, listing
-from mlsem.linalg import Array, Mask, correlation, diagonal, inverse_and_logdet, outer, submatrix
+from mlsem.linalg import (
+    Array,
+    Mask,
+    correlation,
+    diagonal,
+    inverse,
+    inverse_and_logdet,
+    outer,
+    submatrix,
+)
 from mlsem.structure.implied import Implied
 
 _ROUNDING = 1e-7  # as a share of a variable's variance
 
 
-def _scaled_disturbances(implied: Implied) -> Array:
-    total = np.abs(diagonal(implied.cov)[..., 1:])
-    scaled = implied.disturbances[..., 1:, 1:] / outer(np.sqrt(np.where(total > 0, total, 1)))
+def _scaled(disturbances: Array, cov: Array) -> Array:
+    total = np.abs(diagonal(cov)[..., 1:])
+    scaled = disturbances[..., 1:, 1:] / outer(np.sqrt(np.where(total > 0, total, 1)))
     return scaled + _ROUNDING * np.eye(scaled.shape[-1])
 
 
 def is_proper(implied: Implied) -> Mask:
     """Tell, for each member of a batch, whether the disturbances' covariances are possible."""
-    return np.isfinite(inverse_and_logdet(_scaled_disturbances(implied))[1])
+    covs = implied.disturbances, implied.cov
+    if orthogonal := implied.layout.orthogonal:  # as written, rounding would hide the answer
+        back = inverse(orthogonal.matrix)
+        covs = back @ covs[0] @ back.T, back @ covs[1] @ back.T
+    return np.isfinite(inverse_and_logdet(_scaled(*covs))[1])
+
+
+def has_imaginary_factor(implied: Implied) -> Mask:
+    """Tell, for each member of a batch, whether an unrelated factor has a negative variance.
+
+    That is one model for data that no factor can explain, and no other way of scaling the factor
+    allows it, so a search that stumbles on it has not found the optimum that the others missed.
+    """
+    cov = implied.cov[..., implied.layout.latent, implied.layout.latent]
+    return ((diagonal(cov) < 0) & (np.count_nonzero(cov, axis=-1) == 1)).any(-1)
 
 
 def improprieties(implied: Implied, label: Any) -> Iterator[str]:
@@ -29,7 +52,7 @@ def improprieties(implied: Implied, label: Any) -> Iterator[str]:
     if is_proper(implied):
         return
     names, where = implied.layout.names[1:], in_group(label)
-    scaled, raw = _scaled_disturbances(implied), implied.disturbances[1:, 1:]
+    scaled, raw = _scaled(implied.disturbances, implied.cov), implied.disturbances[1:, 1:]
     causes = "That points to a misspecified model or too small a sample"
     if len(negative := (scaled.diagonal() <= 0).nonzero()[0]):
         found = listing(f"{names[i]} ({raw[i, i]:.3g})" for i in negative)
@@ -47,8 +70,8 @@ def improprieties(implied: Implied, label: Any) -> Iterator[str]:
             f"The solution is not admissible: the estimated correlation is beyond 1{where} between "
             f"{found}. {causes}; two such factors may really be one."
         )
-    elif not np.isfinite(inverse_and_logdet(corr)[1]):
-        found = listing(dependent_variables(corr, [names[i] for i in rest]))
+    elif not len(negative) or not np.isfinite(inverse_and_logdet(corr)[1]):
+        found = listing(dependent_variables(corr, [names[i] for i in rest], 0.1 / _ROUNDING))
         yield (
             f"The solution is not admissible: the estimated covariances among {found}{where} are "
             f"not positive definite, so no population could have them. {causes}. Revise the model."

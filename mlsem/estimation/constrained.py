@@ -31,7 +31,11 @@ class Search:
 
     def at(self, position: Array, members: Members) -> "_Reduced":
         """Evaluate at working coordinates."""
-        return _Reduced(self.objective.at(position, members, self.anchor), self.elimination)
+        return _Reduced(self.point(position, members), self.elimination)
+
+    def point(self, position: Array, members: Members) -> Point:
+        """Evaluate the objective itself. Each member's coordinates equal θ at its `anchor`."""
+        return self.objective.at(position, members, select(self.anchor, members, 1))
 
     def displacement(self, step: Array) -> Array:
         """Turn a step of the independent coordinates into a change of all."""
@@ -68,7 +72,7 @@ class _PenalizedPoint:
 
     def __init__(self, search: _Penalized, position: Array, members: Members) -> None:
         self._search, self._position, self._members = search, position, members
-        self._point = search.objective.at(position, members, search.anchor)
+        self._point = search.point(position, members)
         multipliers = select(search.multipliers, members, 1)
         stiffness = select(search.stiffness, members, 1)
         self.margins, self._jacobian = search.restrictions.at(position, members)
@@ -100,7 +104,7 @@ class _PenalizedPoint:
 def descend(
     objective: Objective, start: Array, units: Array, most_iterations: int, near: bool = False
 ) -> tuple[Descent, Mask]:
-    """Minimise from the equal rows of `start`, and mark the restrictions that bind at the end.
+    """Minimise from each row of `start`, and mark the restrictions that bind at the end.
 
     `units` are the parameters' natural sizes.
     """
@@ -110,9 +114,9 @@ def descend(
         elimination = eliminate(constraints.coefficients, constraints.constants, units)[0]
         start = elimination.expand(start[:, elimination.independent])
     if not constraints.restricted:
-        search = Search(objective, elimination, model.magnitude, start[0])
+        search = Search(objective, elimination, model.magnitude, start)
         descent = minimize(search, start, most_iterations, near, model.noise)
-        descent.position[:] = objective.settled(descent.position, start[0])
+        descent.position[:] = objective.settled(descent.position, start)
         return descent, np.zeros((len(start), 0), bool)
 
     restrictions = Restrictions(model)
@@ -129,7 +133,7 @@ def descend(
             objective,
             elimination,
             model.magnitude,
-            start[0],
+            start,
             restrictions,
             units,
             multipliers,
@@ -142,5 +146,5 @@ def descend(
         multipliers = end.force
         if (satisfied | ~descent.converged).all() and (round_ > 2 or descent.converged.all()):
             break
-    position = objective.settled(restrictions.snapped(position, end.binding), start[0])
+    position = objective.settled(restrictions.snapped(position, end.binding), start)
     return Descent(position, descent.converged & satisfied, iterations), end.binding

@@ -35,6 +35,8 @@ def diagnose(solution: Solution) -> Iterator[str]:
             yield from improprieties(term.implied, label)
         yield from unstable_loops(term.implied, label)
         yield from _weak_markers(solution, g)
+    if solution.rivals:
+        yield from _rivals(solution)
     if model.settings.cluster:
         yield from _few_clusters(model.sample)
     if model.settings.ordered and len(model.given):
@@ -50,34 +52,56 @@ def diagnose(solution: Solution) -> Iterator[str]:
 
 
 def _failure(solution: Solution) -> str:
-    model = solution.model
-    names, sizes = model.table.free_names(), np.nan_to_num(solution.sizes)
-    cause = ""
-    if model.table.constraints.restricted:
-        restrictions = Restrictions(model)
-        margins, jacobian = restrictions.at(solution.free)
-        slack = 1e-6 * np.nan_to_num(np.linalg.norm(jacobian * solution.units, axis=1))
-        met = np.where(restrictions.is_equality, -np.abs(margins), margins) >= -slack
-        if unmet := [name for name, ok in zip(restrictions.names(), met, strict=True) if not ok]:
-            cause = f"it could not satisfy {listing(unmet)}. Check them, or give start() values"
-    if not cause and sizes.max(initial=0) < _LARGE:
-        chisq, df = 2 * solution.point.value, model.n_moments - solution.n_parameters
+    if solution.unmet:
+        cause = (
+            f"it could not satisfy {listing(solution.unmet)}. Check them, or give start() values"
+        )
+    elif runaways := _runaways(solution):
+        cause = (
+            f"the fit keeps improving as these run away: {runaways}. The model probably has no "
+            "optimum for these data. Revise it, or bound its variances with lower(0)*"
+        )
+    else:
+        chisq, df = 2 * solution.point.value, solution.model.n_moments - solution.n_parameters
         cause = (
             f"the fit was still changing after {solution.iterations} steps, at a misfit of about "
             f"{chisq:,.0f} on {df} df. That happens when a model is far from the data, or columns "
             "are nearly dependent. Revise it, or give start() values"
         )
-    if not cause:
-        largest = [i for i in np.argsort(-sizes)[:6] if sizes[i] >= sizes.max() / 10]
-        found = listing(f"{names[i]} ({solution.free[i]:.3g})" for i in largest)
-        cause = (
-            f"the fit keeps improving as these run away: {found}. The model probably has no "
-            "optimum for these data. Revise it, or bound its variances with lower(0)*"
-        )
     return (
         f"The estimation did not converge: {cause}. The estimates are only where the search "
         "stopped, and have no standard errors or fit measures."
     )
+
+
+def _runaways(solution: Solution) -> str:
+    """List the parameters that have grown far beyond their natural size, if any."""
+    names, sizes = solution.model.table.free_names(), np.nan_to_num(solution.sizes)
+    if sizes.max(initial=0) < _LARGE:
+        return ""
+    largest = [i for i in np.argsort(-sizes)[:6] if sizes[i] >= sizes.max() / 10]
+    return listing(f"{names[i]} ({solution.free[i]:.3g})" for i in largest)
+
+
+def _rivals(solution: Solution) -> Iterator[str]:
+    """Say what other starts have shown, if it bears on these estimates."""
+    ours, lowest = 2 * solution.point.value, solution.rivals[0]
+    if lowest.point.value < solution.point.value:
+        how = (
+            f"as these run away: {found}" if (found := _runaways(lowest)) else "but does not settle"
+        )
+        yield (
+            f"The estimates are only a local optimum. From another start the misfit falls from "
+            f"{ours:,.3f} to below {2 * lowest.point.value:,.3f}, {how}. The data hardly determine "
+            "this model: simplify it, or bound its variances with lower(0)*."
+        )
+    admissible = [rival for rival in solution.rivals if rival.converged and rival.proper]
+    if admissible and not solution.proper:
+        yield (
+            f"The model also has an admissible local optimum, which another program may report. "
+            f"It fits worse: its misfit is {2 * admissible[0].point.value:,.3f}, against "
+            f"{ours:,.3f}. For the best admissible estimates, bound the variances with lower(0)*."
+        )
 
 
 def _unidentified(solution: Solution) -> str:

@@ -81,9 +81,11 @@ class Model:
 
     @property
     def noise(self) -> float:
-        """The rounding error in the objective per case, which grows as columns near dependence."""
+        """The rounding error in the objective per case, which grows with any collinearity."""
         normal = (term.discrepancy for term in self.terms if isinstance(term.discrepancy, Normal))
-        return 1e-15 * max((discrepancy.inflation for discrepancy in normal), default=0.0)
+        inflation = max((discrepancy.inflation for discrepancy in normal), default=1.0)
+        orthogonal = self.layout.orthogonal
+        return 1e-15 * inflation * (orthogonal.inflation if orthogonal else 1)
 
     @cached_property
     def fixed(self) -> Array:

@@ -1,6 +1,6 @@
 """The sum of the groups' terms, as a function of the free parameters θ.
 
-Derivatives are in the working coordinates of `turning`.
+Derivatives are in the working coordinates of `turning` and `collinear`.
 """
 
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from mlsem.estimation.collinear import covariance_shear
 from mlsem.estimation.model import Model
-from mlsem.estimation.turning import Turning, unconstrained
+from mlsem.estimation.turning import Turning, alone, unconstrained
 from mlsem.linalg import Array, Indices, Members, select
 from mlsem.spec.elimination import Shear
 from mlsem.structure.implied import Selection
@@ -19,8 +20,10 @@ from mlsem.structure.layout import Cells
 class Block:
     """One group's free cells, and the parameters that they hold."""
 
-    def __init__(self, model: Model, group: int, turning: Turning | None) -> None:
-        self._size, self.turning = model.layout.size, turning
+    def __init__(
+        self, model: Model, group: int, turning: Turning | None, mixing: Shear | None
+    ) -> None:
+        self._layout, self.turning = model.layout, turning
         self.span = model.table.span(group)
         index = model.table.index[self.span]
         rows = (index >= 0).nonzero()[0]
@@ -30,12 +33,16 @@ class Block:
         changes = self.index[1:] != self.index[:-1]
         self._runs = None if changes.all() else np.append(0, changes.nonzero()[0] + 1)
         self.parameters = self.index if self._runs is None else self.index[self._runs]
+        self._mixed = None if mixing is None else np.isin(self.index, mixing.sources).nonzero()[0]
         self.selection = self.select(self.cells)
 
     def select(self, cells: Cells) -> Selection:
-        """Prepare to differentiate in any cells of this group, in working coordinates."""
+        """Prepare to differentiate in the free cells and any after them, in working coordinates."""
         pivots = None if self.turning is None else self.turning.pivots(cells)
-        return Selection.of(cells, self._size, pivots)
+        selection = Selection.of(cells, self._layout.size, pivots)
+        if self._mixed is None or self._layout.orthogonal is None:
+            return selection
+        return selection.mixed(self._mixed, self._layout.orthogonal.matrix)
 
     def merge(self, array: Array, axis: int = -1) -> Array:
         """Add up the derivatives of cells that hold one parameter."""
@@ -43,22 +50,29 @@ class Block:
 
 
 class Objective:
-    """Half of χ², for one sample or a batch. `means` are each group's variables' rough means."""
+    """Half of χ², for one sample or a batch.
 
-    def __init__(self, model: Model, means: Sequence[Array | None]) -> None:
-        self.model, self.means = model, means
-        self.size = model.table.n_free
-        alone = None if means[0] is None else unconstrained(model)
-        self.blocks = [
-            Block(
-                model, g, None if alone is None or mean is None else Turning(model, g, mean, alone)
-            )
-            for g, mean in enumerate(means)
-        ]
+    `means` are each group's variables' rough means, or None for a model without them. If the
+    whole list is None, the working coordinates are θ itself.
+    """
+
+    def __init__(self, model: Model, means: Sequence[Array | None] | None) -> None:
+        self.model, self.size = model, model.table.n_free
+        self.means = means or [None] * len(model.table.groups)
+        self._mixing = None
+        if means and (orthogonal := model.layout.orthogonal):
+            self._mixing = covariance_shear(model, orthogonal.matrix, unconstrained(model))
+        single = None if self.means[0] is None else alone(model)
+        self.blocks = []
+        for g, mean in enumerate(self.means):
+            turning = None if single is None or mean is None else Turning(model, g, mean, single)
+            self.blocks.append(Block(model, g, turning, self._mixing))
         self.turnings = [(block.span, block.turning) for block in self.blocks if block.turning]
 
     def at(self, free: Array, members: Members = None, anchor: Array | None = None) -> "Point":
         """Evaluate at θ, or at working coordinates that equal θ at the `anchor`."""
+        if anchor is not None and self._mixing:
+            free = anchor + self._mixing.push(free - anchor)
         values = self.model.table.fill(select(self.model.fixed, members, 1), free)
         if anchor is not None:
             for span, turning in self.turnings:
@@ -72,7 +86,8 @@ class Objective:
     def shears(self, free: Array) -> list[Shear]:
         """Return the maps from changes in working coordinates to changes of θ, at these paths."""
         values = self.model.values(free) if self.turnings else free
-        return [Shear(*turning.shear(values[..., span])) for span, turning in self.turnings]
+        shears = [Shear(*turning.shear(values[..., span])) for span, turning in self.turnings]
+        return [*shears, self._mixing] if self._mixing else shears
 
     def settled(self, position: Array, anchor: Array) -> Array:
         """Return the θ of working coordinates that equal it at the `anchor`."""

@@ -1,8 +1,8 @@
-"""A start for models whose markers barely load on their factors.
+"""A search with the factors' scales freed, which no way of setting those scales can obstruct.
 
 As a marker's true loading nears zero, the other loadings grow without bound, and a change of
 sign lies beyond infinity. With the markers free there is no such barrier, so that model is
-fitted first, and each factor is then rescaled to give its marker the value that it must have.
+searched, and each factor is then rescaled to give its marker the value that it must have.
 Effect coding has the same barrier where a factor's loadings sum to zero, and the same way round.
 """
 
@@ -10,14 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlsem.estimation.constrained import descend
 from mlsem.estimation.model import Model
-from mlsem.estimation.objective import Objective
 from mlsem.estimation.starts import Start, with_means
 from mlsem.linalg import Indices
 from mlsem.spec.table import relaxed
-
-_ITERATIONS = 100
 
 
 def marker_rows(model: Model, group: int) -> Indices:
@@ -30,29 +26,56 @@ def marker_rows(model: Model, group: int) -> Indices:
     return (fixed & ((n_fixed == 1) & (n_free > 0))[factors]).nonzero()[0]
 
 
-def start_from_free_markers(model: Model, start: Start) -> Start | None:
-    """Improve a start as described above; None if no loadings set a factor's scale."""
-    table, cells = model.table, model.layout.cells
-    markers = [marker_rows(model, group) for group in range(len(table.groups))]
-    rows = [table.span(g).start + row for g, rows in enumerate(markers) for row in rows]
-    is_coded = "loadings" in model.settings.effect_coding
-    if not (rows or is_coded):
-        return None
-    loose = replace(model, table=relaxed(table, rows, "loadings" in model.settings.group_equal))
-    first = loose.table.first_rows
-    values, units = model.values(start.free), table.fill(np.abs(model.fixed), start.units)
-    descent, _ = descend(
-        Objective(loose, start.means), values[None, first], units[first], _ITERATIONS
-    )
-    values = loose.values(descent.position[0])
-    for g, rows_of_group in enumerate(markers):
-        span, stretch = table.span(g), np.ones(model.layout.size)
-        if is_coded:
-            factors = cells.column[model.layout.is_loading]
-            sums = np.bincount(factors, values[span][model.layout.is_loading])
-            stretch[factors] = sums[factors] / np.bincount(factors)[factors]
-        stretch[cells.column[rows_of_group]] = (values / model.fixed)[span][rows_of_group]
-        change = cells.units(stretch)
-        values[span] *= change
-        units[span] *= np.abs(change)
-    return with_means(model, values[table.first_rows], units[table.first_rows])
+class FreeScales:
+    """A model whose markers are free and which has no constraints, and the way back from it."""
+
+    def __init__(self, written: Model) -> None:
+        self._written, table = written, written.table
+        self._markers = [marker_rows(written, group) for group in range(len(table.groups))]
+        self._is_coded = "loadings" in written.settings.effect_coding
+        rows = [table.span(g).start + row for g, rows in enumerate(self._markers) for row in rows]
+        shared = "loadings" in written.settings.group_equal
+        self.model = replace(written, table=relaxed(table, rows, shared)).sharing(written)
+
+    def __bool__(self) -> bool:
+        """Tell whether loadings set any factor's scale."""
+        return self._is_coded or any(map(len, self._markers))
+
+    @property
+    def lifts_constraints(self) -> bool:
+        """Whether the model as written may fit worse than this one, for what it asks of θ."""
+        table, layout = self._written.table, self._written.layout
+        cells, scaled = layout.cells, np.zeros(layout.size, bool)
+        scaled[cells.column[layout.is_loading]] = True
+        rows = table.rows[table.span(0)]
+        # A label or a fixed value on a factor's parameter means something else on another scale.
+        held = [
+            position
+            for position in np.flatnonzero(scaled[cells.row] | scaled[cells.column]).tolist()
+            if rows[position].label or (rows[position].value and not layout.is_loading[position])
+        ]
+        return bool(held or table.spec.constraints or table.constraints.restricted)
+
+    def loosened(self, start: Start) -> Start:
+        """Express a start of the model as written in the parameters of this one."""
+        written, first = self._written, self.model.table.first_rows
+        units = written.table.fill(np.abs(written.fixed), start.units)
+        return replace(start, free=written.values(start.free)[first], units=units[first])
+
+    def rescaled(self, start: Start) -> Start:
+        """Turn a start of this model into one of the model as written."""
+        written, layout = self._written, self.model.layout
+        values = self.model.values(start.free)
+        units = self.model.table.fill(np.abs(self.model.fixed), start.units)
+        for g, markers in enumerate(self._markers):
+            span, stretch = written.table.span(g), np.ones(layout.size)
+            if self._is_coded:
+                factors = layout.cells.column[layout.is_loading]
+                sums = np.bincount(factors, values[span][layout.is_loading])
+                stretch[factors] = sums[factors] / np.bincount(factors)[factors]
+            stretch[layout.cells.column[markers]] = (values / written.fixed)[span][markers]
+            change = layout.cells.units(stretch)
+            values[span] *= change
+            units[span] *= np.abs(change)
+        first = written.table.first_rows
+        return with_means(written, values[first], units[first], near=True)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlsem.estimation.admissibility import is_proper
+from mlsem.estimation.admissibility import has_imaginary_factor, is_proper
 from mlsem.estimation.identification import Inverse, invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective, Point
@@ -25,7 +25,11 @@ def relative_sizes(model: Model, free: Array, units: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Where a search ended. `binding` marks the `Restrictions` that hold it there."""
+    """Where a search ended. `binding` marks the `Restrictions` that hold it there.
+
+    `rivals` are the ends of other searches, if there were any: other minima, and points at which
+    a search was still going down.
+    """
 
     objective: Objective
     free: Array
@@ -33,6 +37,7 @@ class Solution:
     binding: Mask
     stationary: bool
     iterations: int
+    rivals: tuple["Solution", ...] = ()
 
     @property
     def model(self) -> Model:
@@ -93,9 +98,25 @@ class Solution:
         return (self.inverse.involved() & (self.sizes > ESCAPED)).nonzero()[0]
 
     @cached_property
+    def unmet(self) -> list[str]:
+        """The restrictions that do not hold here."""
+        if not self.model.table.constraints.restricted:
+            return []
+        restrictions = Restrictions(self.model)
+        margins, jacobian = restrictions.at(self.free)
+        slack = 1e-6 * np.nan_to_num(np.linalg.norm(jacobian * self.units, axis=1))
+        met = np.where(restrictions.is_equality, -np.abs(margins), margins) >= -slack
+        return [name for name, ok in zip(restrictions.names(), met, strict=True) if not ok]
+
+    @cached_property
     def proper(self) -> bool:
         """Whether a population could have these variances and covariances."""
         return all(is_proper(term.implied) for term in self.point.terms)
+
+    @property
+    def has_imaginary_factor(self) -> bool:
+        """Whether a factor that is related to no other has a negative variance."""
+        return any(has_imaginary_factor(term.implied) for term in self.point.terms)
 
     @property
     def converged(self) -> bool:

@@ -1,6 +1,5 @@
 """Find the optimum: from the best guess, and from other starts if that leaves doubt."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,41 +8,73 @@ from mlsem.data.checks import dependent_variables
 from mlsem.errors import SemError, listing
 from mlsem.estimation.constrained import descend
 from mlsem.estimation.model import Model
+from mlsem.estimation.multistart import SAME_MINIMUM, promising_starts
 from mlsem.estimation.newton import Descent
 from mlsem.estimation.objective import Objective
-from mlsem.estimation.rescaling import start_from_free_markers
+from mlsem.estimation.signs import upright
 from mlsem.estimation.solution import Solution
-from mlsem.estimation.starts import Start, starting_values
+from mlsem.estimation.starts import Start, starting_values, with_means
+from mlsem.estimation.uniqueness import may_be_local
 from mlsem.linalg import Mask
 
 _ITERATIONS = 60
 _LAST_ITERATIONS = 400
 _CAUTIONS = 5
-_RANDOM_STARTS = 16  # for up to 100 parameters, and fewer for more
-_VAGUE = 0.3  # a loading's standard error, in its natural unit
-_BETTER = 1e-9  # per case
-_GROSS_MISFIT = 0.04  # the square of an RMSEA
 
 
 def solve(model: Model) -> Solution:
-    """Return the best solution found, converged or not."""
+    """Return the lowest minimum found or, if there is none, the lowest point."""
+    ends = _searches(model)
+    if len(ends) == 1:
+        return ends[0]
+    best = next((end for end in ends if end.converged), ends[0])
+    return replace(best, rivals=tuple(end for end in ends if end is not best))
+
+
+def local_optima(model: Model) -> list[Solution]:
+    """Return the distinct minima that the search finds, lowest first."""
+    return [end for end in _searches(model) if end.converged]
+
+
+def _searches(model: Model) -> list[Solution]:
+    """Search as often as the model calls for, and return the distinct ends, lowest first."""
     _check_counts(model)
-    if model.incomplete:  # the fit to the saturated moments is cheap, and lies close by
-        nearby = solve(model.completed())
-        if nearby.converged and (best := solve_from(model, as_start(nearby))).converged:
-            return best
-    start, best = _first_attempt(model)
-    if best.converged and not _doubtful(best):
-        return best
-    attempts = [best]
-    for other in _other_starts(model, start):
-        if not _has_imaginary_factor(attempt := solve_from(model, other)):
-            attempts.append(attempt)
-    lowest = _lowest(attempts)
+    ends = []
+    if model.incomplete:  # the fits to the saturated moments are cheap, and lie close by
+        ends = [solve_from(model, as_start(end)) for end in _searches(model.completed())]
+        if any(end.converged for end in ends):
+            return _distinct(ends)
+    start, first = _first_attempt(model)
+    ends.insert(0, first)
+    if not model.incomplete and may_be_local(first):
+        ends += [_polished(model, other) for other in promising_starts(model, start)]
+        real = [end for end in ends if not end.has_imaginary_factor]
+        ends = real if first in real or any(end.converged for end in real) else [first, *real]
+    lowest, *others = _distinct(ends)
     if not lowest.stationary:
         longer = solve_from(model, as_start(lowest), _LAST_ITERATIONS)
-        attempts.append(replace(longer, iterations=longer.iterations + lowest.iterations))
-    return _lowest([attempt for attempt in attempts if attempt.converged] or attempts)
+        longer = replace(longer, iterations=longer.iterations + lowest.iterations)
+        return _distinct([longer, *others])
+    return [lowest, *others]
+
+
+def _polished(model: Model, start: Start) -> Solution:
+    return solve_from(model, with_means(model, upright(model, start.free), start.units, near=True))
+
+
+def _distinct(ends: list[Solution]) -> list[Solution]:
+    """Sort the ends that keep to the constraints, and keep one of each that fit equally well.
+
+    That one is a proper minimum if any is, and otherwise the earliest.
+    """
+    if len(ends) == 1:
+        return ends
+    usable = [end for end in ends if np.isfinite(end.point.value) and not end.unmet] or ends[:1]
+    margin, kept = SAME_MINIMUM * ends[0].model.magnitude, list[Solution]()
+    for end in sorted(usable, key=lambda end: (not end.converged, not end.proper)):
+        if all(abs(end.point.value - other.point.value) > margin for other in kept):
+            kept.append(end)
+    return sorted(kept, key=lambda end: float(end.point.value))
 
 
 def solve_from(model: Model, start: Start, most_iterations: int = _ITERATIONS) -> Solution:
@@ -109,54 +140,3 @@ def _singular_variables(model: Model, start: Start) -> list[str]:
         ):
             return found
     return []
-
-
-def _doubtful(solution: Solution) -> bool:
-    """Tell whether a minimum is of the kinds that often have a lower one elsewhere."""
-    model = solution.model
-    if not (
-        model.layout.has_loop
-        or np.isnan(model.fixed[model.table.span(0)][model.layout.is_loading]).any()
-    ):
-        return False
-    df, chisq = model.n_moments - solution.n_parameters, 2 * float(solution.point.value)
-    if chisq < _BETTER * model.magnitude:
-        return False
-    misfit = (chisq - df) * len(model.terms) > _GROSS_MISFIT * df * model.magnitude
-    errors = np.sqrt(solution.inverse.matrix.diagonal() * model.magnitude / model.n)
-    is_loading = model.layout.is_loading[model.table.first_rows % model.table.rows_per_group]
-    vague = (errors / solution.units)[is_loading].max(initial=0) > _VAGUE
-    barred = bool(model.settings.effect_coding and len(solution.inverse.flat))  # see `rescaling`
-    return misfit or vague or barred or not solution.proper
-
-
-def _has_imaginary_factor(solution: Solution) -> bool:
-    """Tell whether a factor that is related to no other has a negative variance.
-
-    That is one model for data that no factor can explain, and no descent from a real factor leads
-    to it, so a search that stumbles on it has not found the optimum that the others missed.
-    """
-    latent = solution.model.layout.latent
-    covs = (term.implied.cov[latent, latent] for term in solution.point.terms)
-    return any(((cov.diagonal() < 0) & (np.count_nonzero(cov, axis=0) == 1)).any() for cov in covs)
-
-
-def _other_starts(model: Model, first: Start) -> Iterator[Start]:
-    if rescaled := start_from_free_markers(model, first):
-        yield rescaled
-    yield starting_values(model, caution=1)
-    rng = np.random.default_rng(0)
-    for _ in range(min(_RANDOM_STARTS, 1 + 100 * _RANDOM_STARTS // (1 + model.table.n_free))):
-        start = starting_values(model, caution=1, rng=rng)
-        yield replace(
-            start, free=start.free + 0.02 * start.units * rng.normal(size=len(start.free))
-        )
-
-
-def _lowest(attempts: list[Solution]) -> Solution:
-    """Choose the lowest, and among equals the earliest, so that factors keep their signs."""
-    best = attempts[0]
-    for attempt in attempts[1:]:
-        if attempt.point.value < best.point.value - _BETTER * best.model.magnitude:
-            best = attempt
-    return best

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlsem.estimation.model import Model
-from mlsem.linalg import Array, Indices, Mask, outer, solve_definite, submatrix
+from mlsem.linalg import Array, Indices, Mask, inverse, outer, solve_definite, submatrix
 from mlsem.structure.layout import Layout
 
 _SWEEPS = 3
@@ -72,6 +72,21 @@ def _guess(
     layout: Layout, cov: Array, known: Array, caution: int, rng: np.random.Generator | None
 ) -> tuple[Array, Array]:
     """Return a guess and a unit for each row of one group; `known` is NaN where one is needed."""
+    if layout.orthogonal is None:
+        paths, disturbances, sd = _guess_matrices(layout, cov, known, caution, rng)
+        return layout.read(paths, disturbances), layout.cells.units(sd)
+    basis, back = layout.orthogonal.matrix, inverse(layout.orthogonal.matrix)
+    paths, disturbances = layout.matrices(np.nan_to_num(known))
+    known = np.where(layout.is_loading, layout.read(paths @ basis, disturbances) + 0 * known, known)
+    paths, disturbances, sd = _guess_matrices(layout, cov, known, caution, rng)
+    guess = layout.read(basis @ paths @ back, basis @ disturbances @ basis.T)
+    return guess, layout.cells.units(np.sqrt(basis**2 @ sd**2))
+
+
+def _guess_matrices(
+    layout: Layout, cov: Array, known: Array, caution: int, rng: np.random.Generator | None
+) -> tuple[Array, Array, Array]:
+    """Return a guess of the paths, of the disturbances' covariances and of all variables' SDs."""
     cells, size = layout.cells, layout.size
     sd, corr = np.ones(size), layout.identity.copy()
     sd[layout.observed] = root = np.sqrt(cov.diagonal())
@@ -112,7 +127,7 @@ def _guess(
         disturbances[:] = 0
         variances = np.maximum(variances, 0.3 * 10.0 ** (caution - 1))
     disturbances.flat[:: size + 1] = variances
-    return layout.read(paths, disturbances) * units, units
+    return paths * sd[:, None] / sd, disturbances * outer(sd), sd
 
 
 def _levels(measures: Mask) -> Iterator[Indices]:

@@ -93,8 +93,8 @@ class TermPoint:
             shared = point.information(part, replace(whole, basis=both)).diagonal()
             left = own[moving] - 2 * shared + point.information_diagonal(part)
             own[moving] = np.where(left > 1e-9 * own[moving], left, np.nan)
-            moments = (submatrix(x, held) for x in (point.sample, self.implied.moments))
-            margin = NormalPoint(point.n, *moments, saturated=0.0)
+            sample, implied = (submatrix(x, held) for x in (point.sample, self.implied.moments))
+            margin = NormalPoint(point.n, sample, implied, saturated=0.0)
             own_rows = replace(whole, basis=basis[held])
             gradient[moving] -= own_rows.traces(own_rows.project(margin.slope()))
         return cross, own, gradient

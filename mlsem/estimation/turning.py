@@ -14,13 +14,20 @@ from mlsem.structure.layout import Cells
 
 
 def unconstrained(model: Model) -> Mask:
-    """Mark the parameters that have one row and are in no constraint; index -1 is unmarked."""
+    """Mark the parameters that have no bound and are in no constraint."""
     table, constraints = model.table, model.table.constraints
-    alone = np.bincount(table.index[table.free_rows], minlength=table.n_free + 1) == 1
-    alone[:-1] &= np.isinf(constraints.lower) & np.isinf(constraints.upper)
-    alone[:-1] &= ~constraints.coefficients.any(0)
-    alone[[table.index[row] for _, row in constraints.formulas.rows]] = False
-    return alone
+    loose = np.isinf(constraints.lower) & np.isinf(constraints.upper)
+    loose &= ~constraints.coefficients.any(0)
+    involved = table.index[[row for _, row in constraints.formulas.rows]]
+    loose[involved[involved >= 0]] = False
+    return loose
+
+
+def alone(model: Model) -> Mask:
+    """Mark the unconstrained parameters that have one row; index -1 is unmarked."""
+    table = model.table
+    single = np.bincount(table.index[table.free_rows], minlength=table.n_free) == 1
+    return np.append(single & unconstrained(model), False)
 
 
 class Turning:
@@ -55,7 +62,7 @@ class Turning:
 
     def turn(self, values: Array, anchor: Array) -> None:
         """Move the intercepts among the rows' values, as the paths have moved from θ = `anchor`."""
-        moved = values[..., self._paths] - anchor[self._index[self._paths]]
+        moved = values[..., self._paths] - anchor[..., self._index[self._paths]]
         values[..., self._intercepts[self._follows]] += (moved @ self._weights)[..., self._follows]
 
     def shear(self, values: Array) -> tuple[Indices, Indices, Array]:

@@ -21,7 +21,7 @@ class Likelihood:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.saturated = float(sum(Saturated(model).logliks))
-        self._objective = Objective(model, [None] * len(model.sample.groups))
+        self._objective = Objective(model, None)
 
     def with_gradient(self, free: Array) -> tuple[float, Array]:
         """Return the value and its gradient at one θ."""

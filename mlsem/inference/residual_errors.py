@@ -34,7 +34,7 @@ def residual_variances(fitted: Fitted, group: int, after_fitting: bool) -> Array
     model, solution = fitted.model, fitted.solution
     if model.settings.estimator.least_squares:
         find = _from_statistics
-    elif model.incomplete:
+    elif model.settings.fiml:
         find = _from_likelihood
     else:
         find = _from_cases if model.settings.estimator.se.startswith("robust") else _from_normality

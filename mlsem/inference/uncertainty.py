@@ -115,5 +115,5 @@ class Sandwich:
     def resampled(self, draws: Array) -> Uncertainty:
         """Return the covariance of these draws of θ."""
         changes = draws - draws.sum(0) / len(draws)
-        changes = 2 * changes - self.plain.natural(changes)  # undoes a shear
+        changes = reduce(lambda x, shear: shear.undo(x), self.plain.shears[::-1], changes)
         return replace(self.plain, cov=changes.T @ changes / np.float64(max(len(draws) - 1, 0)))

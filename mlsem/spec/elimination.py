@@ -23,6 +23,13 @@ class Shear:
         result[..., self.targets] += vectors[..., self.sources] @ self.weights
         return result
 
+    def undo(self, vectors: Array) -> Array:
+        """Apply the inverse map. No chain of sources and targets may lead back to its start."""
+        result = vectors
+        for _ in range(1 + len(np.intersect1d(self.sources, self.targets))):
+            result = vectors + result - self.push(result)
+        return result
+
     def pull(self, gradients: Array) -> Array:
         """Apply its transpose along the last axis."""
         result = gradients.copy()

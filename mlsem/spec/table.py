@@ -128,7 +128,7 @@ def relaxed(table: ParameterTable, freed: Sequence[int], across_groups: bool) ->
     rows = list(table.rows)
     for i in freed:
         label = f".freed{i % table.rows_per_group}." if across_groups else ""
-        rows[i] = replace(rows[i], value=None, label=label)
+        rows[i] = replace(rows[i], value=None, label=rows[i].label or label)
     index = np.array(number_parameters(rows), np.intp)
     return replace(
         table, rows=tuple(rows), index=index, constraints=Constraints.none(index.max() + 1)

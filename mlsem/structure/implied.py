@@ -4,7 +4,7 @@ With `E = (I - A)^-1`, all variables have the second moments `E S E'`. `F` selec
 and the observed variables and subtracts `centre` from them, which gives `Σ = F E S E' F'`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Selection:
 
     A path may turn about a `pivot`: its target's intercept then moves by `-pivot` times as much.
     That keeps a slope distinct from its intercept however large the predictor's mean is.
+    The basis may end with the columns `F E mixtures`, for the covariances of `collinear` factors.
     """
 
     cells: Cells
@@ -30,6 +31,7 @@ class Selection:
     scale: Array
     origins: Indices
     pivots: Array | None
+    mixtures: Array | None = None
 
     @classmethod
     def of(cls, cells: Cells, size: int, pivots: Array | None = None) -> "Selection":
@@ -49,7 +51,20 @@ class Selection:
 
     def __getitem__(self, which: Indices | Mask) -> "Selection":
         picked = self.cells[which], self.u[which], self.v[which], self.scale[which]
-        return Selection(*picked, self.origins, self.pivots)
+        return Selection(*picked, self.origins, self.pivots, self.mixtures)
+
+    def mixed(self, which: Indices, basis: Array) -> "Selection":
+        """Make these covariances those of the variables whose effects are `E basis`."""
+        u, v, start = self.u.copy(), self.v.copy(), len(basis) + len(self.origins)
+        columns, places = np.unique([u[which], v[which]], return_inverse=True)
+        u[which], v[which] = start + places.reshape(2, -1)
+        return replace(self, u=u, v=v, mixtures=basis[:, columns])
+
+    def directions(self, effects: Array, along_paths: Array) -> Directions:
+        """Put the basis together from its columns for the variables and for the paths' origins."""
+        mixed = () if self.mixtures is None else (effects @ self.mixtures,)
+        basis = np.concatenate([effects, along_paths, *mixed], -1)
+        return Directions(basis, self.u, self.v, self.scale)
 
 
 class Implied:
@@ -120,8 +135,7 @@ class Implied:
         """Differentiate `cov_given`, with the effects of the given variables in their columns."""
         along_paths = cov.take(selection.origins, -1)
         along_paths[..., given, :] = self.effects_given(self._origins(selection), given).mT
-        basis = np.concatenate([self.effects, along_paths], -1)
-        return Directions(basis, selection.u, selection.v, selection.scale)
+        return selection.directions(self.effects, along_paths)
 
     @property
     def means(self) -> Array:
@@ -155,9 +169,7 @@ class Implied:
 
     def directions(self, selection: Selection) -> Directions:
         """Differentiate `moments` in the selected cells."""
-        along_paths = self._spread @ self._origins(selection).mT
-        basis = np.concatenate([self._seen, along_paths], -1)
-        return Directions(basis, selection.u, selection.v, selection.scale)
+        return selection.directions(self._seen, self._spread @ self._origins(selection).mT)
 
     def bend(self, selection: Selection, directions: Directions, projected: Array) -> Array:
         """Return `tr(X d²Σ_kl)`, given `directions.project(X)`.
@@ -166,10 +178,9 @@ class Implied:
         `Directions.products`, with entries of `E` and `E S E'` as the other matrix.
         """
         origins, size = self._origins(selection), self.layout.size
-        links = np.zeros(projected.shape)
-        links[..., size:, :size] = origins
-        links[..., :size, size:] = origins.mT
-        links[..., size:, size:] = origins @ self.disturbances @ origins.mT
+        rows = selection.directions(origins, origins @ self.disturbances @ origins.mT).basis
+        links, paths = np.zeros(projected.shape), slice(size, size + len(selection.origins))
+        links[..., paths, :], links[..., paths] = rows, rows.mT
         return directions.products(2 * links, projected)
 
     def variance_jacobian(self, selection: Selection) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.roles import Roles
+from mlsem.structure.collinear import orthogonal_basis
 
 INSIDE, SCALE = -1, -2
 
@@ -72,6 +73,7 @@ class Layout:
         self.latent = slice(1 + self.n_observed, size)
         self.covariates = self.positions(roles.covariates)
         self._place_ordinal(rows)
+        self.orthogonal = orthogonal_basis(rows, self.position)
         self.cells = cells = self.locate((row.lhs, row.op, row.rhs) for row in rows)
         self.is_loading = np.array([row.op == "=~" for row in rows])
         self.markers = np.zeros(size, np.intp)  # each factor's first indicator

@@ -23,6 +23,7 @@ SCALAR = {"group": "school", "group_equal": ["loadings", "intercepts"]}
 ORDINAL = {"ordered": ITEMS[:6]}
 # Where docs/differences.md explains why we differ.
 GFI = ("gfi:", "gfi_ci")
+LISREL = ("gfi_lisrel", "agfi_lisrel", "pgfi")  # with gaps; in docs/differences.md
 
 
 def cases():
@@ -59,9 +60,9 @@ def cases():
         "metric": case(M, hs, (*USUAL, "score_test"), nested=(M, SCALAR), **METRIC),
         "partial": case(M, hs, skip=GFI, group_partial=["x3~1"], **SCALAR),
         "vectors": case("f =~ x1 + c(0.5, NA)*x2 + c(a, b)*x3; d := a - b", hs, group="sex"),
-        "fiml": case(M, gaps, (*USUAL, "standardized", "modindices"), missing="fiml"),
-        "fiml_groups": case(SMALL, gaps, missing="fiml", **METRIC),
-        "fiml_mlr": case(MIMIC, gaps, missing="fiml", estimator="MLR"),
+        "fiml": case(M, gaps, (*USUAL, "standardized", "modindices"), LISREL, missing="fiml"),
+        "fiml_groups": case(SMALL, gaps, skip=LISREL, missing="fiml", **METRIC),
+        "fiml_mlr": case(MIMIC, gaps, skip=LISREL, missing="fiml", estimator="MLR"),
         "ml_x": case("f =~ x1 + x2 + x3; f ~ x4 + x5", gaps, ("estimates",), missing="ml.x"),
         "mlm": case(M, hs, (*USUAL, "residuals"), nested=(TIED, {}), estimator="MLM"),
         "mlmv": case(M, hs, nested=(TIED, {}), estimator="MLMV"),

@@ -1,0 +1,115 @@
+"""Searches from many random starts, which share each NumPy call as one batch.
+
+They go on until a further minimum is unlikely. After `N` searches that found `w` minima, the
+share of all starts that is expected to lead to a new one is `w (w + 1) / (N (N - 1))` (Boender and
+Rinnooy Kan 1987).
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlsem.estimation.admissibility import has_imaginary_factor
+from mlsem.estimation.constrained import descend
+from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Objective
+from mlsem.estimation.rescaling import FreeScales
+from mlsem.estimation.starts import Start, starting_values, with_means
+
+SAME_MINIMUM = 1e-9  # a difference in the objective, per case
+
+_ROUND, _ROUNDS = 24, 4  # starts for up to `_SMALL` parameters, and fewer for more
+_SMALL = 100
+_UNEXPLORED = 0.004
+_ITERATIONS = 30
+_KEPT, _KEPT_UNFINISHED = 4, 2
+_BATCH_CELLS = 2_000_000  # of the Hessians or Jacobians in one batch
+# The SDs of the random parts of a start, in natural units.
+_PATH_SD, _COVARIANCE_SD, _OTHER_SD = 0.3, 0.1, 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class _End:
+    """Where one search ended, as the start of another."""
+
+    value: float
+    converged: bool
+    start: Start
+
+
+def promising_starts(model: Model, first: Start) -> Iterator[Start]:
+    """Yield the ends of the best random searches, to be searched from with full care.
+
+    Freed scales make a search likelier to succeed. They also lift the constraints, so a model
+    that has any is searched as it is written too. The random numbers are always the same.
+    """
+    rng, freed = np.random.default_rng(0), FreeScales(model)
+    if freed:
+        guess = _search(freed.model, [freed.loosened(first)])
+        ends = _explore(freed.model, lambda: freed.loosened(_random_start(model, rng)))
+        yield from (freed.rescaled(end.start) for end in guess + ends)
+    if not freed or freed.lifts_constraints:
+        yield from (end.start for end in _explore(model, lambda: _random_start(model, rng)))
+
+
+def _random_start(model: Model, rng: np.random.Generator) -> Start:
+    start = starting_values(model, caution=1, rng=rng)
+    rows = model.table.first_rows % model.table.rows_per_group
+    cells, is_loading = model.layout.cells[rows], model.layout.is_loading[rows]
+    is_regression, is_covariance = (
+        cells.is_slope & ~is_loading,
+        ~(cells.is_path | cells.is_variance),
+    )
+    sd = np.select([is_regression, is_covariance], [_PATH_SD, _COVARIANCE_SD], _OTHER_SD)
+    sd[[model.table.rows[row].start is not None for row in model.table.first_rows]] = 0
+    return with_means(model, start.free + sd * start.units * rng.normal(size=len(sd)), start.units)
+
+
+def _explore(model: Model, draw: Callable[[], Start]) -> list[_End]:
+    """Search in rounds, and return the lowest distinct minima and the lowest unfinished ends."""
+    size = max(2, round(_ROUND * min(1, _SMALL / model.table.n_free)))
+    ends: list[_End] = []
+    for count in range(size, _ROUNDS * size + 1, size):
+        ends = sorted(ends + _search(model, [draw() for _ in range(size)]), key=lambda x: x.value)
+        unfinished = [end for end in ends if not end.converged]
+        minima = _distinct([end for end in ends if end.converged], model)
+        kinds = len(minima) + bool(unfinished)
+        if kinds * (kinds + 1) < _UNEXPLORED * (scaled := count * _ROUND / size) * (scaled - 1):
+            break
+    return minima[:_KEPT] + unfinished[:_KEPT_UNFINISHED] + _best_of_each_group(model, ends)
+
+
+def _distinct(ends: list[_End], model: Model) -> list[_End]:
+    steps = np.diff([end.value for end in ends], prepend=-np.inf)
+    return [ends[i] for i in np.flatnonzero(steps > SAME_MINIMUM * model.magnitude)]
+
+
+def _search(model: Model, starts: list[Start]) -> list[_End]:
+    """Descend from each start, and keep the ends that are finite and have real factors."""
+    objective, size = Objective(model, starts[0].means), model.table.n_free
+    height = max(size, model.n_moments) if model.settings.estimator.least_squares else size
+    step, ends = max(1, _BATCH_CELLS // (size * height)), []
+    for batch in (starts[i : i + step] for i in range(0, len(starts), step)):
+        free = np.array([start.free for start in batch])
+        descent = descend(objective, free, batch[0].units, _ITERATIONS)[0]
+        point = objective.at(descent.position)
+        imaginary = np.any([has_imaginary_factor(term.implied) for term in point.terms], axis=0)
+        for k in np.flatnonzero(np.isfinite(point.value) & ~imaginary):
+            start = replace(batch[k], free=descent.position[k], near=True)
+            ends.append(_End(float(point.value[k]), bool(descent.converged[k]), start))
+    return ends
+
+
+def _best_of_each_group(model: Model, ends: list[_End]) -> list[_End]:
+    """Join the best that each group has reached: one search is seldom lucky in all of them."""
+    table = model.table
+    if len(table.groups) == 1 or not ends:
+        return []
+    objective = Objective(model, None)
+    shares = [[term.value for term in objective.at(end.start.free).terms] for end in ends]
+    free, units = ends[0].start.free.copy(), ends[0].start.units.copy()
+    for block, best in zip(objective.blocks, np.argmin(shares, axis=0), strict=True):
+        own = block.parameters
+        free[own], units[own] = ends[best].start.free[own], ends[best].start.units[own]
+    return _search(model, [with_means(model, free, units)])

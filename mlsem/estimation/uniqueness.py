@@ -1,0 +1,91 @@
+"""Whether a minimum is of a kind that can have a lower one elsewhere.
+
+A model of well-measured, distinct factors that fits tolerably has one minimum, and is spared the
+random starts. `benchmarks/search.py` counts how often that trust is misplaced.
+"""
+
+import numpy as np
+
+from mlsem.estimation.model import Model
+from mlsem.estimation.multistart import SAME_MINIMUM
+from mlsem.estimation.solution import Solution
+from mlsem.linalg import Mask, correlation
+
+_GROSS_RMSEA = 0.1
+_GROSS_RESIDUAL = 0.3  # a correlation
+_UNEXPLAINED = 0.3  # of the correlations among one factor's indicators, as a root mean square
+_VAGUE = 0.3  # a loading's standard error, in its natural unit
+
+
+def may_be_local(solution: Solution) -> bool:
+    """Tell whether other starts are worth trying."""
+    model = solution.model
+    if not (solution.converged and solution.proper):
+        return True
+    if solution.point.value < SAME_MINIMUM * model.magnitude:  # nothing fits better than exactly
+        return False
+    if model.layout.has_loop or model.table.constraints.general or _factors_overlap(model):
+        return True
+    if not _has_products_of_parameters(model):
+        return False
+    return _is_vague(solution) or _misfits(solution)
+
+
+def _free_cells(model: Model) -> Mask:
+    return model.table.index.reshape(len(model.table.groups), -1).max(0) >= 0
+
+
+def _factors_overlap(model: Model) -> bool:
+    """Tell whether a factor lacks indicators of its own, so that others can take over its part.
+
+    So it is in bifactor, method-factor and most panel models. In a plain growth model nothing
+    can: its only free paths are from covariates.
+    """
+    layout, cells = model.layout, model.layout.cells
+    is_free, values = _free_cells(model), model.fixed[model.table.span(0)]
+    is_modelled = np.ones(layout.size, bool)
+    is_modelled[layout.covariates] = False
+    is_link = cells.is_slope & is_modelled[cells.column] & (is_free | (values != 0))
+    is_loading = is_link & layout.is_loading
+    is_own = np.bincount(cells.row[is_link], minlength=layout.size)[cells.row] == 1
+    counts = [
+        np.bincount(cells.column[x], minlength=layout.size)
+        for x in (is_loading & is_own, is_loading)
+    ]
+    return bool((counts[0] < np.minimum(counts[1], 2)).any() and (is_link & is_free).any())
+
+
+def _has_products_of_parameters(model: Model) -> bool:
+    """Tell whether there are free loadings, or free paths beside correlated disturbances."""
+    layout, cells, is_free = model.layout, model.layout.cells, _free_cells(model)
+    if (is_free & layout.is_loading).any():
+        return True
+    is_target = np.zeros(layout.size, bool)
+    is_target[cells.row[is_free & cells.is_slope]] = True
+    is_covariance = ~(cells.is_path | cells.is_variance)
+    return bool((is_covariance & (is_target[cells.row] | is_target[cells.column])).any())
+
+
+def _is_vague(solution: Solution) -> bool:
+    """Tell whether the data leave some loading open, as when a marker hardly loads."""
+    model, table = solution.model, solution.model.table
+    errors = np.sqrt(solution.inverse.matrix.diagonal() * model.magnitude / model.n)
+    is_loading = model.layout.is_loading[table.first_rows % table.rows_per_group]
+    vaguest = (errors / solution.units)[is_loading].max(initial=0)
+    return bool(vaguest > _VAGUE or len(solution.inverse.flat))
+
+
+def _misfits(solution: Solution) -> bool:
+    """Tell whether so much is left unexplained that a factor might rather explain that."""
+    model, layout = solution.model, solution.model.layout
+    df, chisq = model.n_moments - solution.n_parameters, 2 * float(solution.point.value)
+    if (chisq - df) * len(model.terms) > _GROSS_RMSEA**2 * df * model.magnitude:
+        return True
+    for cov, term in zip(model.covs, solution.point.terms, strict=True):
+        fitted = correlation(term.implied.observed_cov)
+        left, explained = (correlation(cov) - fitted) ** 2, fitted**2 - np.eye(len(cov))
+        measures = term.implied.paths[layout.observed, layout.latent] != 0
+        excess = ((left - _UNEXPLAINED**2 * explained) @ measures * measures).sum(0)
+        if left.max() > _GROSS_RESIDUAL**2 or (excess > SAME_MINIMUM).any():
+            return True
+    return False
