@@ -36,8 +36,10 @@ def residual_variances(fitted: Fitted, group: int, after_fitting: bool) -> Array
         find = _from_statistics
     elif model.settings.fiml:
         find = _from_likelihood
+    elif model.settings.estimator.se.startswith("robust") or model.settings.cluster:
+        find = _from_cases
     else:
-        find = _from_cases if model.settings.estimator.se.startswith("robust") else _from_normality
+        find = _from_normality
     own, blocks = find(fitted, group), solution.objective.blocks
     if not after_fitting:
         return own.variances

@@ -213,3 +213,8 @@ def test_a_joint_test_needs_more_clusters_than_restrictions():
     fit = mlsem.cfa(M, data, cluster="school", group="arm", group_equal=["loadings", "intercepts"])
     with pytest.warns(SemWarning, match="fewer than 19 restrictions"):
         fit.score_test()
+
+
+def test_residuals_allow_for_clusters_whatever_the_standard_errors():
+    fits = [mlsem.cfa(M, TEAMS, cluster="team", group="sex", se=se) for se in (None, "none")]
+    pd.testing.assert_frame_equal(*(fit.residuals("standardized") for fit in fits))
