@@ -16,6 +16,7 @@ from mlsem.estimation.solve import solve
 from mlsem.linalg import outer
 
 _ENOUGH_CLUSTERS = 20
+_ENOUGH_EFFECTIVE_CLUSTERS = 10
 _EXACT = 1e-5  # a weighted residual below this is that of a statistic which is fitted exactly
 _LARGE = 10  # times a parameter's natural size
 _WEAK_LOADINGS = 0.1, 0.3  # standardized: always weak below one, and never above the other
@@ -39,6 +40,7 @@ def diagnose(solution: Solution) -> Iterator[str]:
         yield from _rivals(solution)
     if model.settings.cluster:
         yield from _few_clusters(model.sample)
+        yield from _dominant_clusters(model.sample)
     if model.settings.ordered and len(model.given):
         yield from _far_origins(solution)
     if solution.binding.any():
@@ -204,6 +206,21 @@ def _far_origins(solution: Solution) -> Iterator[str]:
             "ordinal items' thresholds and slopes are estimated and weighted where the covariates "
             "are 0, and this model restricts them. Centre each such covariate at its mean."
         )
+
+
+def _dominant_clusters(sample: Sample) -> Iterator[str]:
+    """Count clusters of total weights `w` as `(Σw)² / Σw²` equal ones, as Kish counts rows."""
+    for group in sample.groups:
+        assert group.cases is not None and group.cases.clusters is not None
+        sizes = np.bincount(group.cases.clusters, group.cases.weights)
+        count, effective = np.count_nonzero(sizes), sizes.sum() ** 2 / (sizes @ sizes)
+        if count >= _ENOUGH_CLUSTERS and effective < _ENOUGH_EFFECTIVE_CLUSTERS:
+            yield (
+                f"The {count} clusters{in_group(group.label)} are so unequal that they count as "
+                f"{effective:.1f}: the largest has {sizes.max() / sizes.sum():.0%} of the sample. "
+                "Cluster-robust errors are then too small, and all tests reject too often. Check "
+                "the results without the largest clusters."
+            )
 
 
 def _boundaries(solution: Solution) -> Iterator[str]:

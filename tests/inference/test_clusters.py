@@ -218,3 +218,9 @@ def test_a_joint_test_needs_more_clusters_than_restrictions():
 def test_residuals_allow_for_clusters_whatever_the_standard_errors():
     fits = [mlsem.cfa(M, TEAMS, cluster="team", group="sex", se=se) for se in (None, "none")]
     pd.testing.assert_frame_equal(*(fit.residuals("standardized") for fit in fits))
+
+
+def test_a_dominant_cluster_gets_a_warning():
+    data = trial().assign(school=lambda x: x.school.clip(19))
+    with pytest.warns(SemWarning, match="21 clusters are so unequal that they count as 3.8"):
+        mlsem.sem("y ~ arm", data, cluster="school")
