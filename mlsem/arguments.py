@@ -9,14 +9,15 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from mlsem.errors import SemError, listing, suggestion
+from mlsem.errors import SemError, kind_of, listing
+from mlsem.spelling import choice_hint, option_hint
 
 
 def choice(option: str, value: object, choices: Iterable[str]) -> str:
     """Return the choice that `value` spells, in any letter case and with `_` for `.`."""
     spelling = value.strip().lower().replace("_", ".") if isinstance(value, str) else None
     if spelling is None or spelling not in choices:
-        hint = suggestion(str(value), choices)
+        hint = choice_hint(option, str(value), choices)
         raise SemError(
             f"{option}={value!r} is not supported.{hint} Choose from: {listing(choices)}."
         )
@@ -61,7 +62,7 @@ def flag(option: str, value: object, default: bool = False) -> bool:
 def several(value: object) -> tuple[Any, ...]:
     """Read one value or a sequence of them as a tuple."""
     if isinstance(value, Iterator):  # a second reading would find it empty
-        raise SemError(f"Give a list, not a {type(value).__name__}, which can be read only once.")
+        raise SemError(f"Give a list, not {kind_of(value)}, which can be read only once.")
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value.item()
     if isinstance(value, str):
@@ -95,7 +96,7 @@ def takes(
         def call(*args: P.args, **kwargs: P.kwargs) -> Result:
             for name in kwargs:
                 if name not in known:
-                    hint = suggestion(name, known)
+                    hint = option_hint(name, known)
                     raise SemError(f"{function.__name__}() has no option '{name}'.{hint}")
             return function(declaration(*args, **kwargs))
 

@@ -40,6 +40,12 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def kind_of(value: object) -> str:
+    """Name a value's type with its article, as in "an Efa"."""
+    name = type(value).__name__
+    return f"{'an' if name.lower().startswith((*'aeio', 'nd')) else 'a'} {name}"
+
+
 def in_group(label: object) -> str:
     """Return " in group ..." for a message, or nothing when there are no groups."""
     return "" if label is None else f" in group '{label}'"

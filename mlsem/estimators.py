@@ -73,12 +73,22 @@ def adapted(name: str | None, ordinal: bool, ranks: bool, missing: str, design: 
         )
     if ranks and (name not in (None, "ml", "mlm", "mlmv") or design or missing != "listwise"):
         culprit = design or (f"missing='{missing}'" if missing != "listwise" else estimator.name)
-        raise SemError(f"ranks=True does not go with {culprit}.")
+        raise SemError(
+            f"ranks=True does not go with {culprit}. Leave one out: on the values themselves, "
+            "estimator='MLR' also allows for skewness and heavy tails."
+        )
     if missing == "pairwise" and not ordinal:
         raise SemError("missing='pairwise' is for ordinal items. Otherwise use missing='fiml'.")
     if estimator.least_squares and (design or missing in ("fiml", "ml.x")):
-        advice = " For ordinal items, use missing='pairwise'." if ordinal and not design else ""
-        raise SemError(f"{estimator.name} does not go with {design or 'FIML'}.{advice}")
+        advice = "Use estimator='MLR', which does."
+        if ordinal and design:
+            advice = (
+                "Treat the items as continuous, with ordered=False and estimator='MLR', which is "
+                "sound with five or more categories that are not very skewed."
+            )
+        elif ordinal:
+            advice = "For ordinal items, use missing='pairwise'."
+        raise SemError(f"{estimator.name} does not go with {design or 'FIML'}. {advice}")
     if ranks:
         return ESTIMATORS["mlm" if name == "mlm" else "mlmv"]._replace(name="ML on ranks")
     if ordinal and estimator.se == "robust.sem.nt":
@@ -98,7 +108,10 @@ def overridden(estimator: Estimator, se: str | None, information: str | None) ->
         )
     information = information or ("observed" if se == "robust.huber.white" else None)
     if information == "observed" and (estimator.least_squares or estimator.name == "ML on ranks"):
-        raise SemError(f"{estimator.name} has no observed information and no Huber-White errors.")
+        raise SemError(
+            f"{estimator.name} has no observed information and no Huber-White errors. Leave out "
+            "information and se."
+        )
     return estimator._replace(
         se="bootstrap" if se == "boot" else se or estimator.se,
         information=information or estimator.information,

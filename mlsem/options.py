@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlsem.arguments import choice, flag, several, whole_number
-from mlsem.errors import SemError
+from mlsem.errors import SemError, kind_of
 from mlsem.estimators import ERRORS, ESTIMATORS, Estimator, adapted, overridden
 
 EQUALITY_CLASSES = (
@@ -145,7 +145,7 @@ _MISSING = {
 
 def _column(option: str, value: object) -> str | None:
     if value is not None and not isinstance(value, str):
-        raise SemError(f"{option} must be the name of one column, not a {type(value).__name__}.")
+        raise SemError(f"{option} must be the name of one column, not {kind_of(value)}.")
     return value
 
 
@@ -235,7 +235,10 @@ def resolve(
             "on intercepts or means. Leave it out, and with sample_cov give sample_mean."
         )
     if meanstructure and options.ranks:
-        raise SemError("ranks=True does not go with a mean structure: all ranks have one mean.")
+        raise SemError(
+            "ranks=True does not go with a mean structure: all ranks have one mean. Leave out "
+            "ranks, or the intercepts and meanstructure."
+        )
     if "residuals" in equal and ordered and parameterization == "delta":
         raise SemError("To hold ordinal items' residuals equal, set parameterization='theta'.")
     if "thresholds" in equal and not ordered:

@@ -72,7 +72,7 @@ def predictive_checks(names: Sequence[str], observed: Array, replicated: Array) 
         ax.plot(curves, shares, color=style.SKY, alpha=0.3, linewidth=0.7)[0].set_label(
             "replicates"
         )
-        ax.ecdf(seen[present], color="black", linewidth=1.2, label="data")
+        ax.ecdf(seen[present], color=style.palette().ink, linewidth=1.2, label="data")
         ax.set_yticks([0, 0.5, 1])
     figure.supylabel("cumulative share", fontsize=10)
     _legend(figure, axes[0])

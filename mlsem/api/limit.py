@@ -9,12 +9,13 @@ import pandas as pd
 
 from mlsem.api.fitting import fit_model
 from mlsem.arguments import flag
-from mlsem.errors import SemError, suggestion
+from mlsem.errors import SemError
 from mlsem.estimation.model import Model
 from mlsem.options import Options
 from mlsem.request import Request, prepare, with_data
 from mlsem.result.fit import Fit
 from mlsem.spec.spec import Spec
+from mlsem.spelling import option_hint
 from mlsem.studies.generation import ObservedGaps, Source
 from mlsem.studies.population import Size
 from mlsem.studies.written import written_products
@@ -97,7 +98,7 @@ def _prepared(
         return _refuse_bootstrap(with_data(replace(model, settings=settings), data)), ()
     known = [f.name for f in fields(Options) if f.name not in _OF_THE_STUDY]
     for name in options.keys() - {*known, "growth"}:
-        raise SemError(f"a model of a study has no option '{name}'.{suggestion(name, known)}")
+        raise SemError(f"a model of a study has no option '{name}'.{option_hint(name, known)}")
     _refuse_design(options)
     options = dict(options)
     growth, spec = flag("growth", options.pop("growth", None)), entry

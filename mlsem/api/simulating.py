@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.arguments import flag, takes
-from mlsem.errors import SemError, warn
+from mlsem.errors import SemError, kind_of, warn
 from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import quiet_numerics
 from mlsem.result.fit import Fit
@@ -84,7 +84,7 @@ def own_sizes(model: Spec | str | Fit, n: Size | None) -> Size:
 def group_column(model: Spec | str | Fit, group: object) -> str:
     """Name the column of groups: as asked, as in the fit, or "group"."""
     if group is not None and not isinstance(group, str):
-        raise SemError(f"group must be the name of one column, not a {type(group).__name__}.")
+        raise SemError(f"group must be the name of one column, not {kind_of(group)}.")
     return group or (isinstance(model, Fit) and model.fitted.model.settings.group) or "group"
 
 

@@ -133,14 +133,13 @@ def _report(
 ) -> None:
     models: list[page.Block] = []
     for name, fit in fits.items():
-        model = fit.fitted.model
-        about = f"{name}, by {model.settings.estimator.name}. {stated_options(model)}"
+        about = f"{name}. {stated_options(fit.fitted.model, estimated=True)}"
         models += [about, page.Code(inspect.cleandoc(fit.spec.text))]
     sections: dict[str, list[page.Block]] = {
         "Models": models,
         "Warnings": page.warning_blocks(warnings),
         "Tables": list(tables),
         "Intervals": page.plotted("Intervals", partial(mlsem.plot_estimates, fits)),
-        "Versions and seed": page.provenance(model.settings.seed),
+        "Versions and seed": page.provenance(fit.fitted.model.settings.seed),
     }
     page.write_page(path, title, sections)

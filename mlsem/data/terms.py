@@ -113,7 +113,10 @@ def _check_supported(
             raise SemError(f"The ordinal item '{name}' cannot be part of a term.")
     for name, term in spec.terms.items():
         if settings.ranks and (len(term.parts) > 1 or term.parts[0].coding == "bs"):
-            raise SemError(f"ranks=True does not go with a product or a spline, such as {name}.")
+            raise SemError(
+                f"ranks=True does not go with a product or a spline, such as {name}. Use "
+                "estimator='MLR' on the values instead."
+            )
 
 
 def _levels_in_use(

@@ -39,10 +39,12 @@ def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> Comparison:
     for (general_name, general), (name, restricted) in pairwise(ordered.items()):
         pair = f"'{general_name}' and '{name}'"
         _check_comparable(general, restricted, pair)
+        has_likelihood = not general.model.settings.estimator.least_squares
+        measures = "AIC or BIC" if has_likelihood else "RMSEA, CFI and SRMR"
         if check_nesting and not is_nested(restricted, general):
             raise SemError(
                 f"{pair} are not nested: the first cannot reproduce the moments that the second "
-                "implies. Compare them by AIC or BIC instead, in mlsem.fit_table."
+                f"implies. Compare them by {measures} instead, in mlsem.fit_table."
             )
         statistic = restricted.test.statistic - general.test.statistic
         test = ChiSquare(max(statistic, 0.0), restricted.df - general.df)
@@ -51,7 +53,7 @@ def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> Comparison:
         if test.df and minimised and statistic < -_ROUNDING * general.scale:
             raise SemError(
                 f"'{name}' has fewer parameters than '{general_name}' and yet fits better. Either "
-                "they are not nested (compare AIC or BIC), or the larger is at a local optimum."
+                f"they are not nested (compare {measures}), or the larger is at a local optimum."
             )
         if not test.df:
             same = abs(statistic) < _ROUNDING * general.scale
@@ -60,7 +62,7 @@ def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> Comparison:
         elif general.test.scaling is not None:
             test, method = _scaled(test, restricted, general)
             methods.append(method)
-        if _explained(general) != _explained(restricted):
+        if has_likelihood and _explained(general) != _explained(restricted):
             notes.append(
                 f"{pair} differ in their fixed covariates or mean structure. The test holds, but "
                 "their AIC and BIC cannot be compared."

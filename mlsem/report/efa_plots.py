@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def scree_plot(table: pd.DataFrame, kept: int, threshold: str, ax: "Axes | None") -> "Axes":
     """Draw the observed eigenvalues over the threshold, with those that pass it filled."""
     ax, observed = axes_or_new(ax, 6, 3.8), table["observed"]
-    ax.plot(observed, "o-", color=BLUE, markerfacecolor="white", label="Observed")
+    ax.plot(observed, "o-", color=BLUE, markerfacecolor=ax.get_facecolor(), label="Observed")
     ax.plot(observed.iloc[:kept], "o", color=BLUE, label=f"Retained: {kept}")
     ax.plot(table["threshold"], "--", color=VERMILION, label=threshold)
     ax.locator_params(axis="x", integer=True)

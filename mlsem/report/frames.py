@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import special
 
 from mlsem.arguments import texts
-from mlsem.errors import SemError, suggestion
+from mlsem.errors import SemError
 from mlsem.linalg import Array
 from mlsem.spec.table import ParameterTable
+from mlsem.spelling import misspelling
 
 Labelled = TypeVar("Labelled", pd.Series, pd.DataFrame)
 
@@ -95,5 +96,6 @@ def measure_names(wanted: object, known: Iterable[str]) -> list[str]:
     names = [name.lower().replace(".", "_") for name in texts("measures", wanted)]
     for name in names:
         if name not in known:
-            raise SemError(f"There is no measure '{name}' here.{suggestion(name, known)}")
+            hint = misspelling(name, known) or " fit_measures() lists those that there are."
+            raise SemError(f"There is no measure '{name}' here.{hint}")
     return names

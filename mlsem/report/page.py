@@ -61,7 +61,8 @@ def plotted(description: str, plot: Callable[[], Any], kind: str = "svg") -> lis
 
     def image() -> list[Block]:
         # The browser sets the text, since its fonts have the letters of every script.
-        with pyplot.rc_context({"svg.fonttype": "none"}), pyplot.ioff():
+        # The page is white, whatever the user's style.
+        with pyplot.style.context(["default", {"svg.fonttype": "none"}]), pyplot.ioff():
             figure = style.figure_of(plot())
             try:
                 content = base64.b64encode(picture(figure, kind, dpi=130)).decode()

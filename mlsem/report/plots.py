@@ -9,7 +9,7 @@ import pandas as pd
 from mlsem.errors import require
 from mlsem.report import style
 from mlsem.report.parameters import aligned
-from mlsem.report.results import Result, defect, spread
+from mlsem.report.results import Result, defect, derived, spread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,6 +61,7 @@ def interval_plot(
         name: (result.standardized if standardized else result.estimates)(level=level)
         for name, result in results.items()
     }
+    frames = {name: x.assign(derived=derived(results[name], x)) for name, x in frames.items()}
     rows, series = aligned(frames, ("=~", "~", ":=") if parameters is None else parameters)
     height = 1.2 + len(rows) * (0.12 + 0.11 * len(series))
     figure, (ax,) = style.panels(ax, 1, 6.5, max(height, 2))
@@ -72,9 +73,9 @@ def interval_plot(
         marker = style.MARKERS[(k + k // len(style.MARKERS)) % len(style.MARKERS)]
         ax.hlines(y, frame["ci_lower"], frame["ci_upper"], colour, linewidth=1.5)
         looks: dict[str, Any] = {"marker": marker, "color": colour, "ls": "none", "markersize": 5}
-        fixed = spread(frame) == 0
+        fixed = (spread(frame) == 0) & ~frame["derived"].eq(True)
         handles += ax.plot(frame["est"].mask(fixed), y, **looks)
-        ax.plot(frame["est"].where(fixed), y, markerfacecolor="white", **looks)
+        ax.plot(frame["est"].where(fixed), y, markerfacecolor=ax.get_facecolor(), **looks)
         parts = [name] * (len(results) > 1) + [str(group)] * (group is not None)
         flaw = defect(results[name])
         labels.append(style.plain(", ".join(parts or [name]) + (f" ({flaw})" if flaw else "")))

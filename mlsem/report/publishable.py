@@ -12,7 +12,7 @@ from mlsem.report import page
 from mlsem.report.diagram.dot import dot_text
 from mlsem.report.diagram.graph import Content, graphs
 from mlsem.report.plots import interval_plot
-from mlsem.report.results import Result, named_results
+from mlsem.report.results import Result, mistaken, named_results
 from mlsem.report.tables import apa
 from mlsem.report.tables.table import Table
 from mlsem.report.text import Text
@@ -41,8 +41,7 @@ class _Export(Content):
         if isinstance(self.model, str):
             vars(self)["model"] = Spec(self.model)
         if not isinstance(self.model, Spec | Result):
-            kind = type(self.model).__name__
-            raise SemError(f"A diagram needs a model, a fit or a posterior, not a {kind}.")
+            raise SemError(f"A diagram needs a model, a fit or a posterior. {mistaken(self.model)}")
 
 
 @dataclass(frozen=True)
@@ -152,7 +151,7 @@ def diagram_blocks(result: Result) -> list[page.Block]:
     structural = len(spec.observed + spec.latent) > _MOST_IN_REPORT
     part = "structural part" if structural else "model"
     blocks: list[page.Block] = [
-        f"The {part}, with standardized estimates. Dashes mark fixed parameters."
+        f"The {part}, with standardized estimates. Broken lines mark fixed parameters."
     ]
     for group in frame["group"].dropna().unique() if "group" in frame else [None]:
         plot = partial(diagram, result, standardized=True, structural=structural, group=group)

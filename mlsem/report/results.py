@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import pandas as pd
 
 from mlsem.data.frame import choose_groups
-from mlsem.errors import SemError
+from mlsem.errors import SemError, kind_of
 from mlsem.estimation.model import Model
 from mlsem.inference.comparable import check_comparable
 from mlsem.linalg import Array
@@ -14,6 +14,12 @@ from mlsem.spec.spec import Spec
 
 NOT_CONVERGED = "did not converge: do not report it"
 IMPROPER = "has an improper solution"
+_REMEDIES = {
+    "Efa": "Use its own summary() and plot(), efa_table to compare numbers of factors, or cfa on "
+    "its to_syntax().",
+    "Invariance": "Give one of its fits, or its table to lrt_table.",
+    "Bootstrap": "Give the fit that it came from, or fit with se='bootstrap'.",
+}
 _ARROWS = {"=~": "{0} → {1}", "~": "{1} → {0}", "~~": "{0} ↔ {1}", "|": "{0} | {1}"}
 
 
@@ -63,14 +69,28 @@ def named_results(results: Sequence[Any], named: Mapping[str, Any]) -> dict[str,
         more = item if isinstance(item, Mapping) else {f"Model {len(found) + 1}": item}
         for name, result in more.items():
             if not isinstance(result, Result):
-                kind = type(result).__name__
-                raise SemError(f"'{name}' is neither an option nor a fitted model: it is a {kind}.")
+                raise SemError(
+                    f"'{name}' is neither an option nor a fitted model. {mistaken(result)}"
+                )
             if str(name) in found:
                 raise SemError(f"Two models are named '{name}'.")
             found[str(name)] = result
     if not found:
         raise SemError("Give at least one fitted model.")
     return found
+
+
+def mistaken(value: object) -> str:
+    """Say what stands where a fitted model should, and how to get from it to one."""
+    remedy = _REMEDIES.get(type(value).__name__, "Give the result of cfa, sem or growth.")
+    return f"It is {kind_of(value)}. {remedy}"
+
+
+def derived(result: Result, frame: pd.DataFrame) -> pd.Series:
+    """Mark the ordinal items' residual variances or scale factors that follow from the rest."""
+    items = frame.loc[frame["op"] == "|", "lhs"]
+    op = "~*~" if len(items) and result._typical()[0].settings.theta else "~~"
+    return (frame["op"] == op) & (frame["lhs"] == frame["rhs"]) & frame["lhs"].isin(items)
 
 
 def defect(result: object) -> str:

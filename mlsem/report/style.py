@@ -1,7 +1,7 @@
 """What all plots share: the import of Matplotlib, colours and axes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlsem.errors import SemError, require
 
@@ -15,6 +15,23 @@ COLOURS = (BLUE, VERMILION, GREEN, "#E69F00", "#CC79A7", SKY)
 GREY, INK, TINT = "#7F7F7F", "#222222", "#E3F0F9"
 DIVERGING = "RdBu_r"
 MARKERS = "osD^vP"
+
+
+class Palette(NamedTuple):
+    """Colours that stand out on the background of Matplotlib's current style."""
+
+    paper: str
+    ink: str
+    tint: str
+    blue: str
+
+
+def palette() -> Palette:
+    """Return light colours under a dark style, which is one whose text is light."""
+    matplotlib = require("matplotlib", "plot", "Plotting")
+    is_dark = sum(matplotlib.colors.to_rgb(matplotlib.rcParams["text.color"])) > 2
+    paper = matplotlib.colors.to_hex(matplotlib.rcParams["figure.facecolor"], keep_alpha=True)
+    return Palette(paper, "#EEEEEE", "#173A52", SKY) if is_dark else Palette(paper, INK, TINT, BLUE)
 
 
 def new_figure(

@@ -11,7 +11,7 @@ import pandas as pd
 from mlsem.analysis.measurement import Level, Measurement
 from mlsem.analysis.scoring import Scorer, regression
 from mlsem.arguments import real_number, several
-from mlsem.errors import SemError, suggestion, warn
+from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
 from mlsem.exploratory.equivalent import standard_errors
 from mlsem.exploratory.factoring import SALIENT, Factoring, rotation_faults
@@ -22,6 +22,7 @@ from mlsem.report import frames
 from mlsem.report.efa_plots import loadings_plot
 from mlsem.report.text import Text, html_notes, warnings_block
 from mlsem.result.scoring import ScoreMethods
+from mlsem.spelling import misspelling
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -120,7 +121,7 @@ class Efa(ScoreMethods):
         for name in wanted:
             if name not in measures:
                 self._require_test(f"measure '{name}'")
-                raise SemError(f"This fit has no measure '{name}'.{suggestion(name, measures)}")
+                raise SemError(f"This fit has no measure '{name}'.{misspelling(name, measures)}")
         return pd.Series([measures[name] for name in wanted], index=wanted)
 
     def _require_test(self, what: str) -> None:

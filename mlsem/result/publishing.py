@@ -97,7 +97,7 @@ def _sections(fit: "Fit") -> dict[str, list[page.Block]]:
     return {
         "Model": [
             page.Code(inspect.cleandoc(fit.spec.text)),
-            stated_options(fit.fitted.model),
+            stated_options(fit.fitted.model, estimated=True),
             page.Code("\n".join(method)),
         ],
         "Warnings": page.warning_blocks(fit.warnings),
@@ -110,12 +110,22 @@ def _sections(fit: "Fit") -> dict[str, list[page.Block]]:
     }
 
 
-def stated_options(model: Model) -> str:
-    """State the options that change the model or its rows, which its text does not show."""
-    settings = model.settings
-    names = "growth meanstructure std_lv orthogonal effect_coding group group_equal group_partial"
-    names += " missing ordered ranks cluster sampling_weights"
-    values = {name: getattr(settings, name) for name in names.split()}
+def stated_options(model: Model, estimated: bool = False) -> str:
+    """State the options that the model's text does not show; if `estimated`, those of ML too."""
+    settings, estimator = model.settings, model.settings.estimator
+    values: dict[str, Any] = {}
+    if estimated:
+        on_ranks = "MLM" if estimator.test == "satorra.bentler" else "MLMV"
+        values = {
+            "estimator": on_ranks if settings.ranks else estimator.name,
+            "se": estimator.se,
+            "information": estimator.information,
+            "likelihood": "wishart" if settings.wishart else None,
+            "parameterization": "theta" if settings.theta else None,
+        }
+    names = "growth meanstructure std_lv orthogonal effect_coding group group_label group_equal"
+    names += " group_partial missing ordered ranks cluster sampling_weights"
+    values |= {name: getattr(settings, name) for name in names.split()}
     shown = [f"{name}={value!r}" for name, value in values.items() if value]
     if settings.estimator.se == "bootstrap":
         shown.append(f"bootstrap={settings.bootstrap}")

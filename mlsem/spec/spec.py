@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, field, replace
 
 from mlsem import limits
-from mlsem.errors import SemError
+from mlsem.errors import SemError, kind_of
 from mlsem.spec.roles import Roles, find_roles
 from mlsem.syntax.parser import merge_modifiers, parse_with_terms
 from mlsem.syntax.source import Source
@@ -39,7 +39,7 @@ class Spec:
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
             raise SemError(
-                f"A model is text in lavaan's syntax or a Spec, not a {type(self.text).__name__}. "
+                f"A model is text in lavaan's syntax or a Spec, not {kind_of(self.text)}. "
                 "The model comes first and the data second."
             )
         source = Source.cleaned(self.text)

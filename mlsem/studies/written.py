@@ -37,7 +37,10 @@ def written_population(spec: Spec, n: Size, standardized: bool) -> Population:
     """Read the values in a model's text. `n` may name the groups, and sets their weights."""
     products, weights = written_products(spec), _groups(spec, n)
     if products and standardized:
-        raise SemError(f"standardized=True does not go with a product, such as {min(products)}.")
+        raise SemError(
+            f"standardized=True does not go with a product, such as {min(products)}. Leave it out, "
+            "and write the residual variances."
+        )
     table, strata = _table(spec, tuple(weights)), []
     layout = Layout(spec.roles, table.rows[table.span(0)])
     for g, (label, weight) in enumerate(weights.items()):

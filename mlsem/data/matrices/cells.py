@@ -13,10 +13,12 @@ from mlsem.errors import SemError
 NOT_AVAILABLE = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "<NA>", "#N/A")
 
 _DASHES = r"\-‐‑‒–—―−﹣－"
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．（）", "0123456789.()")
 _SIGNS = "*∗⁎＊†‡§+#ᵃᵇᶜᵈ"  # of significance, or of a footnote
 _MARKS = rf"(?:[{_SIGNS}]|(?<=\d\d)[a-d]|\s?\(?n\.?s\.?\)?)*"
 _NO_VALUE = re.compile(rf"\(?[{_DASHES}_.…]+\)?|[\d.,]+(%|[{_DASHES}][\d.,]+)")  # or a range
 _INTERVAL = re.compile(rf"\[\s*[{_DASHES}]?[\d.,]+[,;]\s*[{_DASHES}]?[\d.,]+\s*\]")
+_GROUPED = re.compile(rf"[{_DASHES}]?[1-9]\d{{0,2}}([ '’]\d{{3}})+([.,]\d+)?")
 _RULE = re.compile(rf"[\s{_DASHES}_=+|:─━]*[{_DASHES}_=─━]{{3}}[\s{_DASHES}_=+|:─━]*")
 _NOTE = re.compile(r"\W*(notes?|notas?|anmerkung(en)?|source)(\s*[.:]|\W*$)", re.I)
 _NUMBER = {
@@ -75,18 +77,20 @@ def text_of(source: Source) -> Text:
         mark, sep = mark or _decimal_mark(_INTERVAL.sub("", written), source), "\t"
         text = "\n".join("\t".join(_spelled(cell, mark) for cell in row) for row in text)
     text = re.sub("[\ufeff\u200b\u00ad]", "", unicodedata.normalize("NFC", text))
+    text = text.translate(_FULL_WIDTH)
     if "\0" in text:
         raise SemError(
             f"There is a zero byte in {source}, so it is damaged or is not text. If it is UTF-16, "
             f"set {option('encoding', 'utf-16-le')}."
         )
     rows = text.splitlines() if "\n" in text.strip() else re.split(r"\r| / ", text)
-    lines, note = dict[int, str](), list[str]()
+    lines, note, ended = dict[int, str](), list[str](), False
     for number, line in enumerate(rows, 1):
         if number < (source.header_line or 1) or number in source.drop_lines:  # type: ignore[operator]
             continue
-        if _NOTE.match(line) or (note and re.search(r"[.,]\d", " ".join(lines.values()))):
+        if ended or _NOTE.match(line):  # below the figures, a note runs to the end
             note.append(line)
+            ended = ended or any(re.search(r"[.,]\d\d", x) for x in lines.values())
         elif not _RULE.fullmatch(line):
             lines[number] = _INTERVAL.sub("", line).replace("±", " ")
     mark = mark or _decimal_mark("\n".join(lines.values()), source)
@@ -162,6 +166,8 @@ def _items(line: str, sep: str, mark: str) -> list[str | Cell]:
         raise SemError(f"Cannot read the line that starts {line[:40]!r}: {error}.") from None
     items: list[str | Cell] = []
     for field in (" ".join(field.split()) for field in fields):
+        if _GROUPED.fullmatch(field):
+            field = re.sub("[ '’]", "", field)
         parts = _words(field, mark)  # a mean and its SD may share a field
         if cell := _cell(field, mark):
             items.append(cell)

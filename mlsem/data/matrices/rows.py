@@ -88,7 +88,8 @@ def parts_of(text: Text, source: Source, loose: bool) -> Parts:
             body.append(i)
     if not body:
         raise SemError(
-            f"There is no matrix in {source}: no line holds numbers, or a name and numbers."
+            f"There is no matrix in {source}: no line holds numbers alone, or a name and then "
+            "numbers alone."
         )
     names = {row.name for i, row in enumerate(rows) if i in body}
     heads = [i for i in range(body[-1]) if i not in body and _is_header(headings[i], names, named)]
@@ -214,7 +215,8 @@ def _end_names_in_numbers(rows: list[Row]) -> None:
     """Give "Item 3" or "Time 2" its number back."""
     names = [row.name for row in rows]
     for row in rows:
-        more = len(row.cells) > 1 or names.count(row.name) > 1
+        more = len(row.cells) > 1 and not re.match(r"\d{3}\b", row.cells[1].text)  # not 1 250.5
+        more = more or names.count(row.name) > 1
         whole = row.cells and re.fullmatch(r"\d+([-–]\d+)?", row.cells[0].text)
         if row.name and more and whole and not statistic(row.name):
             row.name += f" {row.cells.pop(0).text}"

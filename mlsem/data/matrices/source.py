@@ -12,7 +12,7 @@ import pandas as pd
 
 from mlsem.arguments import choice, flag, real_number, several, whole_number
 from mlsem.data.files import reading
-from mlsem.errors import SemError, listing, require
+from mlsem.errors import SemError, kind_of, listing, require
 
 DIAGONALS = ("variances", "alphas", "sds")
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -79,8 +79,8 @@ class Source:
             checked |= {"path": " ".join(map(repr, numbers)) + "\n", "decimal": "."}
         elif not isinstance(self.path, str | os.PathLike):
             raise SemError(
-                f"path must be a file's name, a table's text or a list of numbers, not a "
-                f"{type(self.path).__name__}."
+                "path must be a file's name, a table's text or a list of numbers, not "
+                f"{kind_of(self.path)}."
             )
         for name in ("sep", "decimal", "encoding", "sheet"):
             if not isinstance(value := getattr(self, name), str | None):

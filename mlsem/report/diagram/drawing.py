@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from mlsem.errors import SemError, warn
 from mlsem.report import style
 from mlsem.report.diagram.graph import Graph
-from mlsem.report.diagram.routing import Scene, arrange
+from mlsem.report.diagram.routing import Arrow, Scene, arrange
 from mlsem.report.diagram.shapes import NAME_SIZE, NUMBER_SIZE, Points, half_size
 
 MOST_VARIABLES, MOST_ARROWS = 150, 300
@@ -81,20 +81,21 @@ def _pairs(points: Points) -> np.ndarray:
 
 
 def _draw_scene(scene: Scene, ax: Axes) -> None:
+    palette = style.palette()
     for name, shape in scene.shapes.items():
         centre, size = shape.centre, 2 * shape.half
-        looks: dict[str, Any] = {"edgecolor": style.INK, "linewidth": 0.9, "zorder": 3}
+        looks: dict[str, Any] = {"edgecolor": palette.ink, "linewidth": 0.9, "zorder": 3}
         if shape.oval:
             at = centre.real, centre.imag
-            ax.add_artist(Ellipse(at, size.real, size.imag, facecolor=style.TINT, **looks))
+            ax.add_artist(Ellipse(at, size.real, size.imag, facecolor=palette.tint, **looks))
         else:
             at = (centre - shape.half).real, (centre - shape.half).imag
-            ax.add_artist(Rectangle(at, size.real, size.imag, facecolor="white", **looks))
+            ax.add_artist(Rectangle(at, size.real, size.imag, facecolor=palette.paper, **looks))
         ax.add_artist(_ScaledText(centre, scene.graph.nodes[name], NAME_SIZE, zorder=4))
     lines, heads, colours, head_colours = [], [], [], []
     for arrow in scene.arrows:
         edge, points = arrow.edge, arrow.points
-        colour = style.INK if edge.op != "~~" else style.BLUE
+        colour = palette.ink if edge.op != "~~" else palette.blue
         colour = style.GREY if edge.source == edge.target else colour
         for line in (points, points[::-1])[: arrow.heads]:
             way = line[-1] - line[max(np.flatnonzero(np.abs(line - line[-1]) > 0.07), default=0)]
@@ -104,12 +105,22 @@ def _draw_scene(scene: Scene, ax: Axes) -> None:
         lines.append(_pairs(points))
         colours.append(colour)
         if arrow.label:
-            behind = {"boxstyle": "square,pad=0.08", "facecolor": "white", "edgecolor": "none"}
-            ink = style.BLUE if colour == style.BLUE else style.INK
+            behind = {
+                "boxstyle": "square,pad=0.08",
+                "facecolor": palette.paper,
+                "edgecolor": "none",
+            }
+            ink = palette.blue if colour == palette.blue else palette.ink
             ax.add_artist(
                 _ScaledText(arrow.label.centre, edge.text, NUMBER_SIZE, bbox=behind, color=ink)
             )
-    dashes: Any = [(0, (4, 2)) if arrow.edge.fixed else "solid" for arrow in scene.arrows]
+    dashes: Any = [_dashes(arrow) for arrow in scene.arrows]
     if lines:
         ax.add_collection(LineCollection(lines, colors=colours, linewidths=0.8, linestyles=dashes))
         ax.add_collection(PolyCollection(heads, facecolors=head_colours, linewidths=0, zorder=2))
+
+
+def _dashes(arrow: Arrow) -> Any:
+    """Dash a fixed parameter. A residual's arrow is dotted, or it would read as a minus sign."""
+    is_residual = arrow.edge.source == arrow.edge.target and arrow.heads == 1
+    return (0, (1, 1.5) if is_residual else (4, 2)) if arrow.edge.fixed else "solid"

@@ -11,7 +11,7 @@ import pandas as pd
 from mlsem.arguments import whole_number
 from mlsem.errors import SemError, suggestion
 from mlsem.options import Options, resolve
-from mlsem.report.results import Result, chosen_groups, defect, spread
+from mlsem.report.results import Result, chosen_groups, defect, derived, spread
 from mlsem.report.text import number
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import build_table
@@ -116,7 +116,7 @@ def _estimated(result: Result, content: Content) -> pd.DataFrame:
     digits = whole_number("digits", content.digits, 0)
     frame = result.estimates()
     values = result.standardized()["est"] if content.standardized else frame["est"]
-    fixed = spread(frame) == 0
+    fixed = (spread(frame) == 0) & ~derived(result, frame)
     # A standardized variance of 1 says nothing.
     exogenous = (frame["lhs"] == frame["rhs"]) & ~frame["lhs"].isin(result.spec.roles.endogenous)
     texts = [_number(value, digits, content.standardized) for value in values]

@@ -10,7 +10,7 @@ from mlsem.arguments import several, whole_number
 from mlsem.errors import SemError, listing
 from mlsem.report.comparison import CLUSTER_NOTE
 from mlsem.report.parameters import SECTIONS, aligned
-from mlsem.report.results import Measured, Result, defect, incomparable, spread
+from mlsem.report.results import Measured, Result, defect, derived, incomparable, spread
 from mlsem.report.tables.table import Cell, Table
 from mlsem.report.text import number
 
@@ -186,7 +186,7 @@ def estimates_table(
         frame = (result.standardized if standardized else result.estimates)(level=level)
         if not standardized and "std_all" not in frame:
             frame["std_all"] = result.standardized()["est"]
-        frames[model] = frame
+        frames[model] = frame.assign(derived=derived(result, frame))
     title = "Standardized Estimates" if standardized else "Parameter Estimates"
     return cautioned(side_by_side(frames, title, parameters, ci, level, digits), results)
 
@@ -216,13 +216,21 @@ def side_by_side(
     words = {word for _, heading in headings for word in heading.split()}
     notes = [_glossary(words)] if words & _TERMS.keys() else []
     if any((spread(frame) == 0).any() for frame in series.values()):
-        notes.append(f"A value with no {'SE' if 'SE' in words else 'SD'} is fixed.")
+        follows = {x for frame in series.values() for x in _derived_kinds(frame)}
+        but = f", except an ordinal item's {' or '.join(sorted(follows))}, which follows from the "
+        but = f"{but}other estimates" if follows else ""
+        notes.append(f"A value with no {'SE' if 'SE' in words else 'SD'} is fixed{but}.")
     for model, frame in frames.items():
         if intervals := frame.attrs.get("intervals"):
             notes.append(f"{model}: {intervals}" if len(frames) > 1 else intervals)
     if parameter_rows[-1].section == ":=" and any(group is not None for _, group in series):
         notes.append("Defined parameters stand under the first group, but belong to none.")
     return Table(title, headings, rows, " ".join(notes))
+
+
+def _derived_kinds(frame: pd.DataFrame) -> list[str]:
+    ops = frame.loc[frame["derived"].eq(True), "op"] if "derived" in frame else []
+    return ["residual variance" if op == "~~" else "scale factor" for op in ops]
 
 
 def _columns(frame: pd.DataFrame, ci: bool, level: float, digits: int) -> dict[str, list[Cell]]:

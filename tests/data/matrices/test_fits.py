@@ -55,7 +55,7 @@ def test_an_upper_triangle_is_read_by_rows():
         ("4 1.5 -1 9 .3 2", {}, "lower=False"),
         ("1 .5 1", {"sds": [1, 2, 3]}, "3 sds for the 2 variables"),
         ("1 .5 1", {"sds": [1, -2]}, "'V2' .* not positive"),
-        ("1 .5 1", {"diagonal": "alfas"}, "Did you mean 'alphas'"),
+        ("1 .5 1", {"diagonal": "alpha"}, "Did you mean 'alphas'"),
         ("absent 1.txt", {}, "Cannot read 'absent 1.txt'"),
     ],
 )

@@ -306,6 +306,13 @@ Variables (1) (2) (3) (4)
 (0.000) (0.159) (0.000)
 *** p<0.01, ** p<0.05, * p<0.1
 """),
+    "a source above": (SHORT, """
+Source: a made-up survey
+sat １．００
+stress .45 1.00
+age -.12 .30 1.00
+union .20 -.08 .25 1.00
+"""),
     "Stata": (SHORT, """
 (obs=312)
              |      sat   stress      age    union
@@ -410,6 +417,7 @@ TWO_GROUPS = "a — .50 .10\nb .45 — .20\nc .12 .30 —\nNote. Women are below
         ("First wave\na .45\nb .12 .30", {"diagonal": "variances"}, [0.12, 0.3]),
         ("X\nY .45\nSD .12 .30", {"names": ["X", "Y", "SD"]}, [0.12, 0.3, 1]),
         ("a 1,250.5\nb 310.2 2,400.0", {}, [310.2, 2400]),
+        ("a;1 250,5\nb;310,2;2 400,0", {}, [310.2, 2400]),
         ("a 1,250\nb 1,100 2,400", {"decimal": ","}, [1.1, 2.4]),
     ],
 )
@@ -431,6 +439,7 @@ def test_what_settles_a_doubt(text, options, last_row):
         ("a 1,250\nb 1,100 2,400", "may be 1.250 or 1250"),
         ("a —\nb 45 —\nc 12 30 —", r"\(b, a\) is 45.*decimal mark"),
         ("a 1\nb .45 1\nc <.01 .30 1", "Line 3 .* text '<.01'"),
+        ("a 1 250.5\nb 310.2 400.0", "lacks|triangles"),
         ("a 1\nb (.45) 1", "brackets should be a minus sign"),
         ("a 3.4 0.8 1\nb 2.7 1.1 .45 1", "needs a heading"),
         ("a 1\nb .45 1\nM 1.5 2\nSD 1 1\nM 3 4\nSD 2 2", "2 sets of means"),

@@ -1,0 +1,78 @@
+"""What to say of an option, a choice or a measure that mlsem does not know."""
+
+import difflib
+from collections.abc import Iterable
+
+from mlsem.errors import listing
+
+# Each of lavaan's options that mlsem lacks, with the nearest way to the same end.
+_LAVAAN_OPTIONS = {
+    "std_ov": "Standardize the columns first, or read the standardized solution.",
+    "mimic": "For the N - 1 of LISREL, EQS and Amos, set likelihood='wishart'.",
+    "test": "The estimator sets the test; for Bollen and Stine's, use fit.bootstrap().",
+    "start": "Write start(0.5)*x in the model.",
+    "constraints": "Write them in the model.",
+    "bounds": "Write lower(0)*x or upper(1)*x in the model.",
+    "ncpus": "Use n_jobs.",
+    "parallel": "Use n_jobs.",
+    "iseed": "Use seed.",
+    "orthogonal_x": "Write f ~~ 0*g in the model.",
+    "orthogonal_y": "Write f ~~ 0*g in the model.",
+    "sample_cov_rescale": "sample_cov is taken to have the divisor n - 1.",
+    **dict.fromkeys(
+        """
+        allow_empty_cell auto_cov_lv_x auto_cov_x auto_cov_y auto_delta auto_efa auto_fix_first
+        auto_fix_single auto_th auto_var aux bad_marker_crit baseline ceq_simple check_gradient
+        check_post check_start check_vcov composites conditional_x control correlation do_fit
+        estimator_args gamma_unbiased group_w_free h1 h1_information implied information_meat
+        int_lv_free int_ov_free level_label link loglik marker_int_zero model_type nacov
+        observed_information optim_attempts optim_bounds optim_method output ov_order
+        representation ridge ridge_constant rotation rotation_args rotation_se rstarts
+        sample_cov_robust sample_icov sample_th sampling_weights_normalization
+        sampling_weights_type scaled_test se_def standard_test verbose warn wls_v zero_add
+        zero_cell_warn zero_keep_margins
+        """.split(),  # noqa: SIM905
+        "",
+    ),
+}
+_LAVAAN_CHOICES = {
+    "estimator": "mlf mlmvs pml mml fml dls ntrls catml reml wlsmvs ulsmvs",
+    "missing": "two.stage robust.two.stage available.cases doubly.robust",
+    "se": "first.order robust.cluster robust.cluster.sem robust.sem.nt two.stage",
+    "information": "first.order",
+    "group_equal": "composite.weights",
+}
+_LIKENESS = 0.8
+
+
+def misspelling(name: str, known: Iterable[str]) -> str:
+    """Return " Did you mean ...?" for a slip of the keys, and nothing for another word.
+
+    Among options and measures, a name that is merely similar means something else: `agfi` is not
+    `gfi`. So the first letter must be right, and all but one or two of the others.
+    """
+    typed = name.casefold()
+    alike = [x for x in known if x[:1] == typed[:1] and abs(len(x) - len(typed)) <= 2]
+    nearest = difflib.get_close_matches(typed, alike, n=1, cutoff=_LIKENESS)
+    nearest += [x for x in alike if sorted(x) == sorted(typed)]
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def option_hint(name: str, known: Iterable[str]) -> str:
+    """Say what an unknown option is, which was meant, or else which there are."""
+    plain, known = name.lower().replace(".", "_"), list(known)
+    if plain in _LAVAAN_OPTIONS and plain not in known:
+        return f" It is lavaan's, and not supported here. {_LAVAAN_OPTIONS[plain]}".rstrip()
+    if plain == "strata":
+        return " Stratified designs are not supported; without strata, errors tend to be too large."
+    longer = [f"'{x}'" for x in known if len(plain) > 3 and plain in x.split("_")]
+    if longer and plain not in (*known, "group"):  # group_equal is no way to name the groups
+        return f" Did you mean {' or '.join(longer)}?"
+    return misspelling(plain, known) or f" It takes: {listing(known, most=len(known))}."
+
+
+def choice_hint(option: str, value: str, choices: Iterable[str]) -> str:
+    """Say that an unknown choice is one of lavaan's, or which was meant."""
+    if value.lower().replace("_", ".") in _LAVAAN_CHOICES.get(option, "").split():
+        return " It is one of lavaan's that mlsem lacks."
+    return misspelling(value, choices)

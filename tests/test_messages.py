@@ -1,0 +1,74 @@
+"""A refusal leads somewhere, and never to an option of another meaning."""
+
+import pandas as pd
+import pytest
+
+import mlsem
+from mlsem import SemError
+from tests.examples import ITEMS, M, holzinger
+
+DATA = holzinger()
+CUT = DATA.assign(**{name: pd.qcut(DATA[name], 4, labels=False) for name in ITEMS})
+
+
+def refusal(function, *arguments, **options):
+    with pytest.raises(SemError) as caught:
+        function(*arguments, **options)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"std_ov": True}, "lavaan's, and not supported here. Standardize"),
+        ({"std.ov": True}, "lavaan's"),
+        ({"mimic": "EQS"}, "lavaan's.*wishart"),
+        ({"orthogonal_x": True}, "lavaan's"),
+        ({"sample_th": [0]}, "lavaan's"),
+        ({"group_w_free": True}, "lavaan's"),
+        ({"strata": "school"}, "Stratified designs are not supported"),
+        ({"std_all": True}, "It takes: .*std_lv"),
+        ({"estimator": "MLF"}, "one of lavaan's"),
+        ({"estimator": "PML"}, "one of lavaan's"),
+        ({"se": "robust.cluster"}, "one of lavaan's"),
+        ({"missing": "mean"}, "Choose from"),
+    ],
+)
+def test_another_option_is_not_suggested(options, words):
+    with pytest.raises(SemError, match=words) as caught:
+        mlsem.cfa(M, DATA, **options)
+    assert "Did you mean" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("std.lv", "std_lv"), ("gruop", "group"), ("mising", "missing"), ("nobs", "sample_nobs")],
+)
+def test_a_slip_is_corrected(typed, meant):
+    assert f"Did you mean '{meant}'" in refusal(mlsem.cfa, M, DATA, **{typed: 1})
+
+
+@pytest.mark.parametrize("name", ["agfi", "wrmr", "srmr_mplus", "cfi_robust"])
+def test_another_measure_is_not_suggested(name):
+    assert "Did you mean" not in refusal(mlsem.cfa(M, DATA).fit_measures, name)
+
+
+def test_ordinal_models_that_are_not_nested_are_sent_to_measures_that_they_have():
+    models = [M + "; x1 ~~ x4", M + "; x2 ~~ x5; x3 ~~ x6"]
+    fits = [mlsem.cfa(model, CUT, ordered=True) for model in models]
+    message = refusal(mlsem.lrt, *fits)
+    assert "RMSEA, CFI and SRMR" in message and "AIC" not in message
+    assert mlsem.fit_table(*fits).loc[["rmsea", "cfi", "srmr"]].notna().all().all()
+
+
+def test_the_way_out_for_weighted_ordinal_items_works():
+    data, options = CUT.assign(w=CUT["sex"]), {"sampling_weights": "w"}
+    message = refusal(mlsem.cfa, M, data, ordered=True, **options)
+    assert "ordered=False and estimator='MLR'" in message
+    assert mlsem.cfa(M, data, ordered=False, estimator="MLR", **options).converged
+
+
+@pytest.mark.parametrize("function", [mlsem.lrt, mlsem.diagram, mlsem.estimates_table])
+def test_a_wrong_object_is_named_with_its_remedy(function):
+    message = refusal(function, mlsem.efa(DATA[ITEMS], 3))
+    assert "It is an Efa" in message and "to_syntax()" in message
