@@ -15,7 +15,7 @@ from mlsem.errors import in_group, listing, require, suggestion, warn
 from mlsem.estimation.identification import invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
-from mlsem.estimation.solve import solve
+from mlsem.estimation.solve import local_optima, solve
 from mlsem.estimation.starts import starting_values
 from mlsem.inference.baseline import baseline_df, baseline_solution
 from mlsem.inference.comparable import outcome_columns
@@ -89,6 +89,7 @@ __all__ = [
     "inverse_and_logdet",
     "invert",
     "listing",
+    "local_optima",
     "modification_blocks",
     "new_rows",
     "outcome_columns",
