@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import mlsem
-from mlsem import SemError
+from mlsem import SemError, SemWarning
 from tests.examples import ITEMS, M, holzinger
 
 DATA = holzinger()
@@ -72,3 +72,11 @@ def test_the_way_out_for_weighted_ordinal_items_works():
 def test_a_wrong_object_is_named_with_its_remedy(function):
     message = refusal(function, mlsem.efa(DATA[ITEMS], 3))
     assert "It is an Efa" in message and "to_syntax()" in message
+
+
+def test_an_unidentified_ordinal_model_is_not_sent_to_identify():
+    model = M + "; x1 ~ NA*1"
+    assert mlsem.identify(model).identified
+    with pytest.warns(SemWarning, match="not identified.*no mean or variance of its own") as caught:
+        mlsem.cfa(model, CUT, ordered=True)
+    assert "identify()" not in str(caught[0].message)

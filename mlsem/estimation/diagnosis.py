@@ -127,13 +127,24 @@ def _unidentified(solution: Solution) -> str:
     if always:
         return (
             f"The model is not identified, whatever the data: {effect} Fix or equate at least "
-            f"{count} of them, or add indicators; mlsem.identify() says which."
+            f"{count} of them, or add indicators.{_where_to_look(solution)}"
         )
     return (
         f"The model is identified in general, but not identified by these data: {effect} Look for "
         "a loading or correlation that is zero here, or variables never observed together. Other "
         "data, or more indicators, may identify it."
     )
+
+
+def _where_to_look(solution: Solution) -> str:
+    """Point to `identify` only for the models that it judges: continuous, and without terms."""
+    model = solution.model
+    if model.settings.ordered:
+        return (
+            " An ordinal item has no mean or variance of its own, so its intercept and scale must "
+            "be fixed, unless its thresholds are fixed or equal across groups or times."
+        )
+    return "" if model.sample.design else " mlsem.identify(), with the same options, says which."
 
 
 def _weak_markers(solution: Solution, group: int) -> Iterator[str]:
