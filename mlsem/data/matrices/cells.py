@@ -111,7 +111,7 @@ def closed_up(lines: list[Line]) -> list[Line]:
 def _signed(line: Line) -> Line:
     items: list[str | Cell] = []
     for item in line.items:
-        after_dash = items and items[-1] in map(Cell, "-−–")
+        after_dash = items and items[-1] in [Cell(dash) for dash in "-−–"]
         if after_dash and isinstance(item, Cell) and 0 < item.value < 1:
             items[-1] = item._replace(text=f"-{item.text}", value=-item.value)
         else:
@@ -168,13 +168,11 @@ def _items(line: str, sep: str, mark: str) -> list[str | Cell]:
     for field in (" ".join(field.split()) for field in fields):
         if _GROUPED.fullmatch(field):
             field = re.sub("[ '’]", "", field)
-        parts = _words(field, mark)  # a mean and its SD may share a field
         if cell := _cell(field, mark):
             items.append(cell)
-        elif all(isinstance(part, Cell) for part in parts):
-            items += parts or [BLANK]
-        else:
-            items.append(field)
+            continue
+        parts = _words(field, mark)  # a mean and its SD may share a field
+        items += (parts or [BLANK]) if all(isinstance(x, Cell) for x in parts) else [field]
     return items
 
 

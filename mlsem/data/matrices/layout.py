@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mlsem.data.matrices.cells import BLANK, Cell
-from mlsem.data.matrices.rows import CORNER, TITLE, Parts, Row, counter, statistic
+from mlsem.data.matrices.headings import CORNER, TITLE, counter, statistic
+from mlsem.data.matrices.rows import Parts, Row
 from mlsem.data.matrices.source import Source, option
 from mlsem.errors import SemError, listing
 

@@ -1,6 +1,5 @@
-"""From a table's cells to covariances and means: what its diagonal holds decides."""
+"""From a table to its covariances and means."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -9,21 +8,14 @@ import pandas as pd
 
 from mlsem import limits
 from mlsem.arguments import real_number, several
-from mlsem.data.matrices.cells import BLANK, Cell, Text, text_of
+from mlsem.data.matrices.cells import Text, text_of
+from mlsem.data.matrices.diagonal import meaning
 from mlsem.data.matrices.layout import Layout, layout_of
 from mlsem.data.matrices.rows import Row, parts_of
 from mlsem.data.matrices.source import Source, option
 from mlsem.data.matrices.triangle import off_diagonal, placed
 from mlsem.errors import SemError, listing, warn
 from mlsem.linalg import Array
-
-_ROUNDING = 0.02  # by this share, and by its last digit, an SD may miss the diagonal
-_LOWEST_ALPHA = 0.4
-_SPREAD_ON_DIAGONAL = re.compile(
-    r"(standard dev|\bSDs?\b|(?<!co)variances\b)[^.;]{0,40}(diagonal|parenthes|bracket)"
-    r"|(diagonal|parenthes|bracket)[^.;]{0,40}(standard dev|\bSDs?\b|(?<!co)variances\b)",
-    re.I,
-)
 
 
 class Moments(pd.DataFrame):
@@ -70,7 +62,7 @@ def _read(text: Text, source: Source, loose: bool) -> Moments:
     if sds is None and variances is not None:
         sds = np.sqrt(np.abs(variances)) * np.sign(variances)
     diagonal = np.array([row.cells[i].value for i, row in enumerate(rows)])
-    holds = _diagonal(rows, matrix, sds, parts.prose, source)
+    holds = meaning(rows, matrix, sds, parts.prose, source)
     if holds == "variances":
         _require_positive(diagonal, "variance", rows, names, source)
         sds, matrix = np.sqrt(diagonal), matrix + np.diag(diagonal)
@@ -85,6 +77,11 @@ def _read(text: Text, source: Source, loose: bool) -> Moments:
                 raise SemError(f"The standard deviation of '{odd}' in {source} is not positive.")
             with np.errstate(over="ignore", invalid="ignore"):
                 matrix = matrix * np.outer(sds, sds)
+    if means is not None and sds is None:
+        warn(
+            f"There are means but no standard deviations in {source}, so it gives correlations. "
+            f"If it has them, head them SD, or give them as with {option('sds', [1.2, 0.9])}."
+        )
     moments = Moments(matrix, index=names, columns=names)
     moments.means = None if means is None else pd.Series(means, names, name="mean")
     moments.sds = None if sds is None else pd.Series(sds, names, name="sd")
@@ -126,80 +123,6 @@ def _statistic(kind: str, layout: Layout, names: list[str], source: Source) -> A
             f"There are {len(found[0])} {kind} for the {len(names)} variables of {source}."
         )
     return np.array(found[0]) if len(found) == 1 else None
-
-
-def _diagonal(rows: list[Row], matrix: Array, sds: Array | None, prose: str, source: Source) -> str:
-    """Say what the diagonal holds: "variances", "sds", or "alphas" for all that stands for a 1."""
-    cells = [row.cells[i] for i, row in enumerate(rows)]
-    values = np.array([cell.value for cell in cells])
-    figures = [cell for cell in cells if cell.is_number and cell.value != 1]
-    if source.diagonal in ("alphas", "sds"):
-        return str(source.diagonal)
-    _check_gaps(rows, cells, source)
-    if not figures:
-        return "alphas"
-    if source.diagonal is False:
-        raise SemError(f"diagonal=False, but {source} has '{figures[0].text}' on its diagonal.")
-    may_correlate = np.abs(matrix).max() <= 1
-    if sds is not None and _agree(np.sqrt(np.abs(values)), sds):
-        if not (may_correlate and _agree(values, sds)) or source.diagonal:
-            return "variances"
-    elif sds is not None and (source.diagonal or not may_correlate):
-        raise SemError(
-            f"The standard deviations are not the roots of the diagonal of {source}. They go with "
-            f"correlations; if the diagonal stands for ones, set {option('diagonal', 'alphas')}."
-        )
-    if source.diagonal or not may_correlate:
-        return "variances"
-    bracketed = all(cell.bracketed for cell in figures)
-    small = all(0 < cell.value < 1 for cell in figures)
-    if sds is not None and not _agree(np.sqrt(np.abs(values)), sds):
-        if bracketed or small or _agree(values, sds):
-            return "alphas"
-    elif bracketed and small and not _SPREAD_ON_DIAGONAL.search(prose):
-        return "alphas"
-    question = (
-        f"The diagonal of {source} ({listing((cell.text or 'blank' for cell in cells), 4)}) may "
-        f"hold variances, or stand among correlations. Set {option('diagonal', 'variances')}, "
-        f"{option('diagonal', 'alphas')} or {option('diagonal', 'sds')}."
-    )
-    if any(cell.bracketed for cell in figures) or sds is not None or np.isnan(values).any():
-        raise SemError(question)
-    says = {word for word in ("covarian", "correlat") if word in prose.lower().replace("k", "c")}
-    if says == {"covarian"}:
-        return "variances"
-    like_alphas = small and values.min() > _LOWEST_ALPHA
-    starred = any(cell.starred for row in rows for cell in row.cells)
-    told = re.search(r"diagonal|alpha|α|reliab", prose, re.I)
-    if says or starred or told or (like_alphas and all(x.text[0] in ".," for x in figures)):
-        raise SemError(question)
-    if (values > 0).all() and (values == values.round(3)).all():
-        strongest = np.abs(matrix / np.sqrt(np.outer(values, values))).max()
-        if like_alphas or strongest < np.abs(matrix).max() / 3:
-            warn(f"{question} They are taken as variances.")
-    return "variances"
-
-
-def _check_gaps(rows: list[Row], diagonal: list[Cell], source: Source) -> None:
-    """Refuse a blank among the diagonal's cells, which shows that its row is one value short.
-
-    But a scale of one item has no alpha, and many tables omit the column that has only a 1.
-    """
-    marks = [cell for cell in diagonal if cell != BLANK and not cell.bracketed]
-    gaps = [i for i, cell in enumerate(diagonal) if cell == BLANK]
-    lone_column = len(rows) - 1 if rows[-1].cells[0] != BLANK else 0
-    if not any(cell.is_number and cell.value != 1 for cell in marks):
-        gaps = [i for i in gaps if i != lone_column]
-    if marks and gaps:
-        raise SemError(
-            f"Line {rows[gaps[0]].line} of {source} lacks value {gaps[0] + 1} of its row, or "
-            f"another. If its place on the diagonal is blank on purpose, set "
-            f"{option('diagonal', 'alphas')}."
-        )
-
-
-def _agree(values: Array, sds: Array) -> bool:
-    return bool(np.allclose(values, sds, _ROUNDING, 0.005))
 
 
 def _require_positive(

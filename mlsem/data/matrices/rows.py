@@ -6,29 +6,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mlsem.data.matrices.cells import BLANK, NOT_AVAILABLE, Cell, Line, Text, closed_up
+from mlsem.data.matrices.headings import (
+    CORNER,
+    TITLE,
+    counter,
+    counts_columns,
+    headings_of,
+    is_header,
+    statistic,
+)
 from mlsem.data.matrices.source import Source, option
 from mlsem.errors import SemError
 
-TITLE = re.compile(
-    r"^\W*(tab(le|elle|leau|la|ela)?|appendix)\W*([A-Z]?\d|[IVX]*\b\W*$)"
-    r"|([ck]orr[eé]la[tc]ion(e?s|en)?|[ck]ovarian(ces?|zen)|descriptives?|matri(x$|x of))\b",
-    re.I,
-)
-CORNER = re.compile(r"(var(iab\w+)?|measure|scale|construct|name)s?\b", re.I)
-_STATISTICS = {
-    "means": r"m|means?|mw|mittelwerte?|m[eé]dias?|moyennes?|average|x̄",
-    "sds": r"s\.? ?d|sds|st(an)?d?(ard)?\.? ?dev(iations?|s)?|std|σ|standardabweichung(en)?|dt",
-    "variances": r"variances?",
-    "other": r"(cronbach.?s? |coefficient )?(α|alphas?)|ω|omega|reliabilit(y|ies)|cr|ave|msv|icc"
-    r"|n|obs|min(imum)?|max(imum)?|range|median|mdn|skew(ness)?|kurt(osis)?|vif"
-    r"|((no\.?|number|#) (of )?)?items",
-}
-_SEVERAL_WORDS = re.compile(
-    r"(std?\.?|standard) dev\S*|s\. d\.|(cronbach\S*|coefficient) \S+|(no\.?|number|#) (of )?items",
-    re.I,
-)
 _ASIDE = re.compile(r"\([^()]*\)")
-_COUNTER = re.compile(r"[(\[]?(\d{1,3})[.):\]]?")
 _PRINTOUT = re.compile(r"\s*(pearson(.s)? (correlation|r)|correlation coefficient)$", re.I)
 _BELOW_EACH_ROW = re.compile(r"sig\..*|p|p.values?|n", re.I)  # in a printout of SPSS or jamovi
 
@@ -59,40 +49,18 @@ class Parts(NamedTuple):
     prose: str
 
 
-def statistic(word: str) -> str | None:
-    """Name the kind of statistic that a heading stands for, if it is a usual one."""
-    word = re.sub(r"(?<=\w) \([^()]*\)$", "", word).strip("().:*_ ")
-    return next((kind for kind, x in _STATISTICS.items() if re.fullmatch(x, word, re.I)), None)
-
-
-def counter(word: str) -> int | None:
-    """Read the number of a row or a column, such as "3", "3." or "(3)"."""
-    return int(found[1]) if (found := _COUNTER.fullmatch(word)) else None
-
-
 def parts_of(text: Text, source: Source, loose: bool) -> Parts:
     """Sort the lines. If `loose`, names may end in a number, and the cells are closed up."""
     lines = closed_up(text.lines) if loose else text.lines
     rows = [_row(line) for line in lines]
-    named = 2 * sum(bool(row.name) for row in rows if row.filled) > sum(
-        bool(row.filled) for row in rows
-    )
+    filled = [row for row in rows if row.filled]
+    named = sum(bool(row.name) for row in filled) > len(filled) / 2
     if named:
         rows = [_row(line, named) for line in lines]
-    headings = [_headings(line, text.spaced) for line in lines]
-    body: list[int] = []
-    for i in range(1 if source.header_line else 0, len(rows)):
-        is_header = _is_numbering(rows[i], headings[i]) and not (body and statistic(rows[i].name))
-        is_title = loose and not body and _ends_in_a_count(rows[i], rows)
-        if _has_figures(rows[i], named) and not (is_header or is_title):
-            body.append(i)
-    if not body:
-        raise SemError(
-            f"There is no matrix in {source}: no line holds numbers alone, or a name and then "
-            "numbers alone."
-        )
+    headings = [headings_of(line, text.spaced) for line in lines]
+    body = _body(rows, headings, named, loose, source)
     names = {row.name for i, row in enumerate(rows) if i in body}
-    heads = [i for i in range(body[-1]) if i not in body and _is_header(headings[i], names, named)]
+    heads = [i for i in range(body[-1]) if i not in body and is_header(headings[i], names, named)]
     head = 0 if source.header_line else max((i for i in heads if i < body[0]), default=-1)
     header = headings[head] if head >= 0 else []
     if loose and head > 0 and not any(map(statistic, header)):  # a header of two lines
@@ -115,6 +83,24 @@ def parts_of(text: Text, source: Source, loose: bool) -> Parts:
     )
 
 
+def _body(
+    rows: list[Row], headings: list[list[str]], named: bool, loose: bool, source: Source
+) -> list[int]:
+    """Return the places of the lines that hold the table's figures."""
+    body: list[int] = []
+    for i in range(1 if source.header_line else 0, len(rows)):
+        numbers = _is_numbering(rows[i], headings[i]) and not (body and statistic(rows[i].name))
+        is_title = loose and not body and _ends_in_a_count(rows[i], rows)
+        if _has_figures(rows[i], named) and not (numbers or is_title):
+            body.append(i)
+    if not body:
+        raise SemError(
+            f"There is no matrix in {source}: no line holds numbers alone, or a name and then "
+            "numbers alone."
+        )
+    return body
+
+
 def _row(line: Line, named: bool = False) -> Row:
     """End the name at the last word. Among named rows, NA is a name too: negative affect."""
     words = line.words
@@ -127,29 +113,6 @@ def _row(line: Line, named: bool = False) -> Row:
     cells = [item for item in line.items[end:] if isinstance(item, Cell)]
     name = name[found.end() :] if found else name
     return Row(line.number, int(found[1]) if found else None, name.strip("*†‡ᵃᵇᶜᵈ: "), cells)
-
-
-def _headings(line: Line, spaced: bool) -> list[str]:
-    """Split a line as a header, with one heading for each cell below it."""
-    if spaced:
-        text = "\t".join(line.words)
-        for found in _SEVERAL_WORDS.finditer(text.replace("\t", " ")):
-            text = text[: found.start()] + found[0] + text[found.end() :]
-        return text.split("\t")
-    headings = []
-    for word in line.words:
-        both = [statistic(part) for part in word.split()] == ["means", "sds"]
-        headings += word.split() if both else [word]
-    return headings
-
-
-def _counts_columns(headings: Sequence[str]) -> bool:
-    """Tell whether a line numbers the columns, from 1 or from where a block of them starts."""
-    numbers = [n for word in headings if (n := counter(word)) is not None]
-    if not numbers or any(re.search(r"[.,]\d", word) for word in headings):
-        return False
-    enough = len(numbers) > 1 or {"means", "sds"} <= set(map(statistic, headings))
-    return enough and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def _ends_in_a_count(row: Row, rows: list[Row]) -> bool:
@@ -170,27 +133,12 @@ def _has_figures(row: Row, named: bool) -> bool:
 
 def _is_numbering(row: Row, headings: Sequence[str]) -> bool:
     """Tell a header such as "Variable M SD 1 2 3" from a row of whole numbers."""
-    if not _counts_columns(headings):
+    if not counts_columns(headings):
         return False
     first = next(n for word in headings if (n := counter(word)) is not None)
     if not row.name or CORNER.match(row.name) or sum(map(bool, map(statistic, headings))) > 1:
         return first > 0
     return first == 1 and (len(row.filled) > 2 or any(map(statistic, headings)))
-
-
-def _is_header(headings: Sequence[str], names: set[str], named: bool) -> bool:
-    """Tell whether a line of no figures numbers or names the columns, or heads statistics."""
-    words = [word for word in headings if word]
-    is_title = TITLE.search(" ".join(words))
-    if _counts_columns(headings) and not TITLE.match(" ".join(words)):
-        return True
-    if not named:
-        return not is_title or len(words) > 1
-    if not is_title and {"means", "sds"} <= set(map(statistic, words)):
-        return True
-    known = {part for name in names for part in name.split()} if len(words) > 2 else set()
-    shared = sum(word in names or word in known for word in words)
-    return counter(words[0]) is None and 2 * shared >= len(words) and (shared > 1 or len(words) < 2)
 
 
 def _has_decimals(name: str) -> bool:

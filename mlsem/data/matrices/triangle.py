@@ -39,6 +39,8 @@ def placed(rows: list[Row], names: list[str], source: Source) -> list[Row]:
 def _from_numbers(rows: list[Row], size: int, source: Source) -> list[Row]:
     """Break rows that have no names where they should break, which is how `getCov` reads them."""
     cells = [(row.line, cell) for row in rows for cell in row.cells if cell != BLANK]
+    if not cells:
+        raise SemError(f"There is no matrix in {source}: its rows hold no values.")
     lengths = [sum(cell != BLANK for cell in row.cells) for row in rows]
     widths = {len(row.filled) for row in rows}
     if not size and widths == {len(rows)} and len(cells) == len(rows) ** 2:

@@ -431,6 +431,7 @@ def test_what_settles_a_doubt(text, options, last_row):
         (ALPHAS, "may hold variances.*diagonal='alphas'"),
         (SPREADS, "diagonal='sds'"),
         ("Correlations\na 2.0\nb .45 1.5", "diagonal='sds'"),
+        ("Correlations\na 4\nb .45 9\nSD 2 3", "may hold variances"),
         ("a 2.0\nb .45** 1.5", "diagonal='sds'"),
         ("a (.82)\nb .45 (.75)\nNote. Standard deviations are in parentheses.", "diagonal='sds'"),
         (TWO_GROUPS, r"\(b, a\) is '.45' below the diagonal and '.50' above.*lower=True"),
@@ -456,3 +457,8 @@ def test_a_doubt_is_named(text, message):
 def test_variances_that_look_like_alphas_or_sds_get_a_warning(text):
     with pytest.warns(SemWarning, match="taken as variances"):
         assert read_cov(text).loc["a", "b"] == 0.45
+
+
+def test_means_without_sds_get_a_warning():
+    with pytest.warns(SemWarning, match="no standard deviations"):
+        read_cov("M Spread 1 2\n1. a 3.4 0.8\n2. b 2.7 1.1 .45")
