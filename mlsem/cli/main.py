@@ -12,8 +12,9 @@ import mlsem
 from mlsem.cli import comparing, efa, fitting
 from mlsem.cli.arguments import Commands
 from mlsem.cli.flags import in_flags
+from mlsem.cli.output import REFUSED
 
-REFUSED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+WRONG_USAGE, INTERRUPTED = 2, 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -81,13 +82,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", mlsem.SemWarning)
             warnings.showwarning = _show_warning
             status = arguments.run(arguments) or 0
-        sys.stdout.flush()
     except mlsem.SemError as error:
         print(f"mlsem: error: {in_flags(error)}", file=sys.stderr)
         return REFUSED
-    except BrokenPipeError:  # as in `mlsem fit ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except KeyboardInterrupt:
         return INTERRUPTED
     return status

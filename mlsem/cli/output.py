@@ -4,6 +4,7 @@ import argparse
 import io
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,10 +18,10 @@ import mlsem
 from mlsem.cli.flags import in_flags
 from mlsem.errors import SemError
 from mlsem.report import page
-from mlsem.report.output import PICTURES, check_output, save_figure, write_whole
+from mlsem.report.output import PICTURES, as_csv, check_output, save_figure, write_whole
 from mlsem.report.tables import table
 
-NOT_CONVERGED = 3
+REFUSED, NOT_CONVERGED = 1, 3
 _FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
 _DOT = (".dot", ".gv")
 _FILES: dict[str, Sequence[str]] = {
@@ -90,17 +91,29 @@ def check_outputs(arguments: argparse.Namespace) -> None:
 
 def emit(arguments: argparse.Namespace, output: Output) -> int:
     """Print the results, write the files, and return the exit status."""
-    text = _printed(arguments, output)
-    try:
-        print(text.rstrip("\n"))
-    finally:  # the files are wanted even if the reader has left, as `head` does
-        if arguments.tables:
-            table.save_tables(output.tables(), arguments.tables)
-        if getattr(arguments, "diagram", None):
-            _save_diagram(arguments, output.drawn)
-        if arguments.report:
-            output.report(arguments.report)
+    printed = _print(_printed(arguments, output).rstrip("\n"))
+    if arguments.tables:
+        table.save_tables(output.tables(), arguments.tables)
+    if getattr(arguments, "diagram", None):
+        _save_diagram(arguments, output.drawn)
+    if arguments.report:
+        output.report(arguments.report)
+    if not printed:
+        return REFUSED
     return 0 if output.converged else NOT_CONVERGED
+
+
+def _print(text: str) -> bool:
+    """Print, or say why that failed and go on: the command's files are wanted all the same."""
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        # Otherwise Python would try the rest again at exit, and fail with a message of its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # a reader may leave, as `head` does
+            print(f"mlsem: error: Cannot write standard output: {error.strerror}.", file=sys.stderr)
+            return False
+    return True
 
 
 def _printed(arguments: argparse.Namespace, output: Output) -> str:
@@ -113,7 +126,7 @@ def _printed(arguments: argparse.Namespace, output: Output) -> str:
         frame = output.frames[names[0]]()
         if isinstance(frame, pd.Series):
             frame = frame.rename_axis("name").reset_index(name="value")
-        return frame.to_csv(index=False, lineterminator="\n")
+        return as_csv(frame)
     if arguments.format == "json":
         content = {"converged": output.converged, **output.facts}
         content["warnings"] = [in_flags(warning) for warning in output.warnings]

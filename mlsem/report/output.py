@@ -2,10 +2,13 @@
 
 import io
 import os
+import re
 import secrets
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
+
+import pandas as pd
 
 from mlsem.data.files import is_input
 from mlsem.errors import SemError, listing
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 PICTURES = (".png", ".pdf", ".svg", ".eps", ".tif", ".tiff", ".jpg")
+_FORMULA = re.compile(r"(?!(=~|==|-\d+(\.\d+)?)\Z)\s*[-+=@]")
 
 
 def check_output(path: PathLike, suffixes: Collection[str]) -> Path:
@@ -26,6 +30,11 @@ def check_output(path: PathLike, suffixes: Collection[str]) -> Path:
         raise SemError(f"Cannot write '{path}': its name must end in {listing(suffixes)}.")
     if not path.parent.is_dir():
         raise SemError(f"Cannot write '{path}': there is no folder '{path.parent}'.")
+    # A rename would replace a read-only file. Its mode counts too, since root may write anything.
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        raise SemError(f"Cannot write '{path}': it is read-only. Choose another name.")
+    if path.exists() and not path.is_file():
+        raise SemError(f"Cannot write '{path}': it is not an ordinary file. Choose another name.")
     return path
 
 
@@ -44,6 +53,8 @@ def write_whole(
             content(draft)
         else:
             draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        with draft.open("r+b") as written:  # some disks say only now that they are full
+            os.fsync(written.fileno())
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
@@ -52,6 +63,19 @@ def write_whole(
     finally:
         draft.unlink(missing_ok=True)
     return path
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Write a table, with an apostrophe before text that a spreadsheet would run as a formula.
+
+    Operators such as `=~` name no function, and stay as they are for programs to compare.
+    """
+
+    def guarded(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    table = table.apply(lambda column: column.map(guarded) if column.dtype.kind == "O" else column)
+    return table.rename(columns=guarded).to_csv(index=False, lineterminator="\n")
 
 
 def picture(figure: "Figure", kind: str, dpi: int = 300) -> bytes:

@@ -156,7 +156,8 @@ def save_tables(tables: Sequence[Table], path: PathLike) -> Path:
     """Write tables to one file, in the form that its extension names."""
     suffix = check_output(path, SUFFIXES).suffix.lower()
     if suffix == ".xlsx":
-        return write_whole(path, _workbook(tables), SUFFIXES)
+        # openpyxl makes temporary files, so it too can meet a full disk.
+        return write_whole(path, lambda draft: draft.write_bytes(_workbook(tables)), SUFFIXES)
     form = {".txt": "text", ".md": "markdown", ".tex": "latex", ".html": "html"}[suffix]
     start = '<!doctype html>\n<meta charset="utf-8">\n' * (form == "html")
     return write_whole(path, start + written(tables, form), SUFFIXES)
