@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlsem.arguments import flag, several
 from mlsem.data.frame import as_frame, is_partitioned, sample_from_frame
-from mlsem.data.labels import label_types
+from mlsem.data.labels import doubtful_spellings, label_types
+from mlsem.data.names import respelled, respellings, spelling
 from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.partitions import sample_from_partitions, without_rows
 from mlsem.data.predictors import uncorrelated_predictors
@@ -56,7 +58,8 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     spec = spec.written or spec  # a fit's terms are coded anew for other data
     partitioned, data = is_partitioned(request.data), None
     if request.data is not None:
-        data = without_rows(request.data) if partitioned else as_frame(request.data)
+        request = _in_one_spelling(request, spec)
+        data = without_rows(request.data) if partitioned else request.data
         for name in ("sample_cov", "sample_mean", "sample_nobs"):
             if getattr(request, name) is not None:
                 raise SemError(f"Give either data or {name}, not both.")
@@ -85,12 +88,36 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
             f"{settings.estimator.name} is meant for ordinal items, but all variables are treated "
             "as continuous. Name the items with ordered, or confirm with ordered=False."
         )
+    for column in (settings.group, settings.cluster, *categorical):
+        if data is not None and column in labelled:
+            notes += doubtful_spellings(data[column])
     table = build_table(spec, settings, sample.labels)
     given = request.sample_cov if data is None else data
     columns = set(given.columns.tolist()) if isinstance(given, pd.DataFrame) else set()
     notes += [*sample.notes, *surprises(table, settings, columns)]
     notes += uncorrelated_predictors(table, sample, settings)
     return Model.of(table, sample, settings), notes
+
+
+def _in_one_spelling(request: Request, spec: Spec) -> Request:
+    """Rename columns that the model, or else an option, writes in another letter case."""
+    data: Any = request.data if is_partitioned(request.data) else as_frame(request.data)
+    design = {name: getattr(request, name) for name in ("group", "cluster", "sampling_weights")}
+    columns, ordered = data.columns.tolist(), several(request.ordered)
+    changes = respellings(columns, spec.variables, spec.latent)
+    if not changes and not respellings(columns, [*design.values(), *ordered]):
+        return request if data is request.data else replace(request, data=data)
+
+    def settled(name: Any) -> Any:
+        column = spelling(name, columns)
+        if not isinstance(name, str) or column in spec.variables:
+            return column
+        return changes.setdefault(column, name)
+
+    options = {option: settled(name) for option, name in design.items()}
+    if not isinstance(request.ordered, bool | np.bool_ | None):
+        options["ordered"] = [settled(name) for name in ordered]
+    return replace(request, data=data.rename(columns=changes), **options)
 
 
 def _settings(request: Request, spec: Spec, growth: bool, ordinal: Sequence[str]) -> Settings:
@@ -113,6 +140,8 @@ def _settings(request: Request, spec: Spec, growth: bool, ordinal: Sequence[str]
 def with_data(model: Model, data: pd.DataFrame) -> Model:
     """Join a prepared model to other rows of the same variables, groups and categories."""
     spec, settings, old = model.table.spec, model.settings, model.sample
+    design = settings.group, settings.cluster, settings.sampling_weights
+    data = respelled(data, [*spec.variables, *design])
     if spec.written:
         sample = sample_with_terms(spec.written, data, settings, ())[1]
     else:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.data.columns import check_values, numbers, require_columns, row_name
+from mlsem.data.names import respelled
 from mlsem.data.ordinal import as_numbers
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, listing
@@ -123,4 +124,5 @@ def new_rows(model: Model, data: pd.DataFrame | None, group: str | None) -> NewR
         raise SemError("The model has groups. Name their column in the data with group.")
     if data.columns.inferred_type != "string":
         data = data.rename(columns=str)
+    data = respelled(data, [*model.table.spec.variables, group])
     return NewRows(sample.design.completed(data) if sample.design else data, sample, group)

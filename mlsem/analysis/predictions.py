@@ -14,6 +14,7 @@ from mlsem.analysis.routes import Question, check_names, design_of
 from mlsem.arguments import several
 from mlsem.data.columns import require_columns, row_name
 from mlsem.data.frame import choose_groups
+from mlsem.data.names import respelled
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, Indices
@@ -84,7 +85,7 @@ def _as_frame(at: Any, key: str | None) -> pd.DataFrame:
 
 def _read(model: Model, outcome: str, at: Any) -> _Settings:
     design, key, known = design_of(model), group_key(model), settable(model)
-    frame = _as_frame(at, key)
+    frame = respelled(_as_frame(at, key), [*known, key])
     names = [name for name in frame.columns if name != key]
     check_names([outcome], [x for x in known if x in model.layout.position], "predicted")
     check_names(names, known, "set")

@@ -7,7 +7,7 @@ import pandas as pd
 from mlsem.api.comparing import lrt
 from mlsem.arguments import takes
 from mlsem.data.files import read_table
-from mlsem.data.reading.cells import widened
+from mlsem.data.names import spelling
 from mlsem.data.reading.options import DataFile
 from mlsem.report.comparison import TestTable
 from mlsem.report.tables.apa import tests_table
@@ -20,10 +20,14 @@ def read_data(file: DataFile) -> pd.DataFrame:
     """Read delimited text, or an .xlsx, SPSS (.sav), Stata (.dta) or Parquet file.
 
     The separator, the decimal mark and the line of names are found. Where the file could be read
-    in two ways, a `SemError` names the option that settles it.
+    in two ways, a `SemError` names the option that settles it. If that concerns one column alone,
+    the error waits until a model uses the column.
     """
-    data = widened(read_table(file)).reset_index(drop=True)
-    return data if file.columns is None else data[list(file.columns)]
+    data = read_table(file).reset_index(drop=True)
+    if file.columns is None:
+        return data
+    found = [spelling(name, data.columns) for name in file.columns]
+    return data[found].set_axis(file.columns, axis=1)
 
 
 def lrt_table(

@@ -9,6 +9,7 @@ from mlsem.api.fitting import fit_model
 from mlsem.arguments import choice, several, takes
 from mlsem.data.codings import Design
 from mlsem.data.frame import as_frame
+from mlsem.data.names import respelled
 from mlsem.data.ordinal import as_numbers
 from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
@@ -88,7 +89,8 @@ def _prepared(request: Request) -> tuple[Model, list[str]]:
         raise SemError("invariance needs a factor, and at least two groups: set group.")
     if not (model.settings.ordered and model.table.spec.roles.covariates):
         return model, notes
-    data, design = as_frame(request.data), model.sample.design or Design()
+    data = respelled(as_frame(request.data), model.table.spec.variables)
+    design = model.sample.design or Design()
     coded = {*design.levels, *(piece.variable for piece in design.pieces if piece.spline)}
     used = np.concatenate([group.cases.positions for group in model.sample.groups if group.cases])
     covariates = [

@@ -20,6 +20,7 @@ from mlsem.cli.arguments import (
 )
 from mlsem.cli.efa_output import FRAMES, efa_output
 from mlsem.cli.output import add_output_options, emit
+from mlsem.data.columns import Unreadable
 from mlsem.data.ordinal import is_ordered
 from mlsem.errors import SemError, listing, warn
 from mlsem.exploratory.choices import ROTATIONS
@@ -27,7 +28,7 @@ from mlsem.exploratory.extraction import most_factors
 from mlsem.exploratory.factoring import SALIENT
 from mlsem.report import page
 from mlsem.report.efa import table_lines
-from mlsem.report.output import save_figure, write_whole
+from mlsem.report.output import as_csv, save_figure, write_whole
 from mlsem.report.style import figure_of
 
 _EXTRACTION = ("method", "estimator")
@@ -80,7 +81,7 @@ def _items(data: pd.DataFrame) -> list[str]:
     items, left = list[str](), list[str]()
     for name, column in data.items():
         numeric = pd.to_numeric(column.dropna(), errors="coerce").notna().mean() > 0.5
-        numeric |= is_ordered(column.dtype)
+        numeric |= is_ordered(column.dtype) or Unreadable in map(type, column.unique())
         counts_rows = str(name).lower() in ("", "id") and column.is_unique
         (items if numeric and not counts_rows else left).append(str(name))
     if left:
@@ -133,7 +134,8 @@ def _efa(arguments: argparse.Namespace) -> int:
     result = mlsem.efa(n_factors=n_factors, **items, **given(arguments, *_EXTRACTION, *_ROTATION))
     status = emit(arguments, efa_output(result, arguments, evidence))
     if arguments.scores:
-        write_whole(arguments.scores, result.scores().to_csv(index_label="row"), (".csv",))
+        scores = result.scores().rename_axis("row").reset_index()
+        write_whole(arguments.scores, as_csv(scores), (".csv",))
     if arguments.plot:
         save_figure(figure_of(result.plot(cutoff=arguments.cutoff)), arguments.plot)
     return status

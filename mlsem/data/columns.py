@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,17 +13,27 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from mlsem.data.missing_codes import HIGH, LOW, suspect_codes
 from mlsem.errors import SemError, listing, suggestion
 from mlsem.linalg import Array
 
 LARGEST = 1e70  # fourth powers must not overflow
 # Also as spreadsheets write them: "1,5", "12 %", "$3".
 _NUMBER = re.compile(r"\s*+[-+−]?[$€£]?\s*+[.,]?\d[\d.,\s]*+(?:[eE][-+]?\d+)?\s*+[%€]?\s*")
-_CODES = frozenset(
-    sign * float(digits)
-    for sign in (1, -1)
-    for digits in (77, 88, 97, 98, 777, 888, 997, 998, *(10**n - 1 for n in range(1, 9)))
-)
+_DECIMAL_COMMA = re.compile(r"-?\d*,\d+")
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in for a file's cell that has no sure value, until a model asks for its column."""
+
+    reason: str
+
+    def refusal(self, column: pd.Series, position: Any) -> SemError:
+        """Say where the cell is, and how to settle it."""
+        return SemError(
+            f"Column '{column.name}', {row_name(column.index, position)}: {self.reason}"
+        )
 
 
 def require_columns(
@@ -71,6 +82,8 @@ def plain_cells(column: pd.Series) -> pd.Series:
             cells[position] = np.inf
         elif isinstance(cell, Real | Decimal | np.bool_) and not isinstance(cell, np.timedelta64):
             cells[position] = float(cell)
+        elif isinstance(cell, Unreadable):
+            raise cell.refusal(column, position)
         elif pd.isna(cell) is not True:
             raise SemError(
                 f"Column '{column.name}' has the {type(cell).__name__} {cell!r:.60} in "
@@ -104,10 +117,12 @@ def numbers(column: pd.Series) -> Array:
                     "where numbers should be. Text can be a predictor, but not an outcome or an "
                     "indicator; for those, use numbers or an ordered pandas categorical."
                 )
+            comma = _DECIMAL_COMMA.fullmatch(str(cell))
+            advice = " For decimal commas, read the file with decimal=',' (--decimal ,)."
             raise SemError(
                 f"Column '{column.name}' has the text {cell!r} in "
                 f"{row_name(column.index, position)}, where a number should be. Correct it, or "
-                "make it missing."
+                f"make it missing.{advice if comma else ''}"
             )
     return values
 
@@ -123,7 +138,7 @@ def numeric_matrix(
 
 
 def check_values(values: Array, names: Sequence[str], index: pd.Index) -> Iterator[str]:
-    """Refuse empty and infinite columns, and yield a warning for each likely missing-value code."""
+    """Refuse empty and infinite columns, and warn of each that has likely missing-value codes."""
     lows, highs = np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist()
     for j, (name, low, high) in enumerate(zip(names, lows, highs, strict=True)):
         if np.isnan(low):
@@ -134,22 +149,12 @@ def check_values(values: Array, names: Sequence[str], index: pd.Index) -> Iterat
                 f"Column '{name}' has the value {values[position, j]:g} in "
                 f"{row_name(index, position)}. Correct it, or make it missing."
             )
-        if low in _CODES or high in _CODES:
-            yield from _suspect_codes(values[:, j], name, _CODES & {low, high})
-
-
-def _suspect_codes(column: Array, name: str, codes: frozenset[float]) -> Iterator[str]:
-    """Flag a usual code that lies about as far from the other values as they span."""
-    related = [other for code in codes for other in _CODES if abs(other - code) <= 2]
-    rest = column[~np.isin(column, related) & ~np.isnan(column)]
-    if not rest.size or (span := np.ptp(rest)) == 0:
-        return
-    for code in codes:
-        gap = max(rest.min() - code, code - rest.max())
-        if gap >= (span if abs(code) < 10 else span / 2):
-            count = np.count_nonzero(column == code)
+        if (low in LOW or high in HIGH) and (codes := suspect_codes(values[:, j])):
+            rest = values[~np.isin(values[:, j], list(codes)), j]
+            found = listing(f"{code:.10g} in {count} row(s)" for code, count in codes.items())
             yield (
-                f"Column '{name}' has the value {code:g} in {count} row(s), far from its other "
-                f"values ({rest.min():g} to {rest.max():g}). If that is a missing-value code, the "
-                "results are wrong: replace it with NaN, or give it as --na."
+                f"Column '{name}' has the value {found}, apart from its other values "
+                f"({np.nanmin(rest):g} to {np.nanmax(rest):g}). If that is a missing-value code, "
+                "the results are wrong: replace it with NaN, or read the file with "
+                f"na=[{', '.join(f'{code:.10g}' for code in codes)}] (--na)."
             )

@@ -5,19 +5,18 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from mlsem import limits
 from mlsem.arguments import several
+from mlsem.data.names import spelling
 from mlsem.data.reading import typed
-from mlsem.data.reading.cells import from_text
-from mlsem.data.reading.options import DataFile, File, option
-from mlsem.data.reading.rows import sheet_rows, text_rows
-from mlsem.data.reading.table import table_of
-from mlsem.errors import SemError, SemWarning, warn
+from mlsem.data.reading.cells import typed_columns
+from mlsem.data.reading.options import DataFile, option
+from mlsem.data.reading.sheets import read_sheet
+from mlsem.data.reading.summaries import summary_rows
+from mlsem.data.reading.text import read_delimited
+from mlsem.errors import SemError, SemWarning, listing, warn
 
 _LAYOUT = ("decimal", "header_line", "drop_lines", "names")
 _OPTIONS = {
@@ -34,7 +33,6 @@ _FORMATS = {
     ".dta": "Stata",
 }
 _UNSUPPORTED = ".xls .xlsb .ods .numbers .rds .rdata .rda .sas7bdat .por .json .zip .gz"
-_ROWS = {"text": text_rows, "Excel": sheet_rows}
 _inputs: set[Path] = set()
 
 
@@ -69,22 +67,16 @@ def read_text(path: str | Path) -> str:
         return unicodedata.normalize("NFC", Path(path).read_text(encoding="utf-8-sig"))
 
 
-@contextmanager
-def _opened(file: File) -> Iterator[str]:
+def _format(file: DataFile) -> str:
     """Name the file's format, and refuse options that are not for it."""
     suffix = Path(file.path).suffix.lower()
     if suffix in _UNSUPPORTED.split():
         raise SemError(f"{file}: {suffix} files are not supported. Save it as .csv or .xlsx.")
     kind = _FORMATS.get(suffix, "text")
-    for name in sorted({name for names in _OPTIONS.values() for name in names}):
-        if name not in _OPTIONS[kind] and getattr(file, name, None):
+    for name in ("sep", "encoding", "sheet", "value_labels", *_LAYOUT):
+        if name not in _OPTIONS[kind] and getattr(file, name):
             raise SemError(f"The option {name} is not for {kind} files, such as {file}.")
-    advice = (
-        f", or name its encoding: {option('encoding', 'cp1252')} for a CSV from Excel on Windows, "
-        "or 'utf-16' for its Unicode Text"
-    )
-    with reading(file.path, kind, advice):
-        yield kind
+    return kind
 
 
 def read_table(file: DataFile, optional: Iterable[str] = ()) -> pd.DataFrame:
@@ -92,45 +84,48 @@ def read_table(file: DataFile, optional: Iterable[str] = ()) -> pd.DataFrame:
 
     The index holds the numbers by which the user finds the rows: lines, or cases from 1.
     """
-    labels: typed.Labels = {}
-    with _opened(file) as kind:
-        if kind in _ROWS:
-            with _ROWS[kind](file) as rows:
-                data = table_of(rows, file, optional)
-        elif kind == "Parquet":
-            data = typed.read_parquet(file, optional)
-        else:
-            reader = "read_sav" if kind == "SPSS" else "read_dta"
-            data, labels = typed.read_labelled(file, optional, reader)
-    for j, name in enumerate(data.columns):
-        if codes := several(file.na.get(name) if isinstance(file.na, Mapping) else file.na):
-            data.isetitem(j, _without(data.iloc[:, j], codes, parsed=kind in _ROWS))
-    for _, column in data.items():
-        _doubt_spellings(column, file)
-    typed.apply_labels(data, labels, file)
-    return data
+    advice = (
+        f", or name its encoding: {option('encoding', 'cp1252')} for a CSV from Excel on Windows, "
+        "or 'utf-16' for its Unicode Text"
+    )
+    with reading(file.path, kind := _format(file), advice):
+        if kind == "text":
+            return _cases(*read_delimited(file, optional), file)
+        if kind == "Excel":
+            return _cases(read_sheet(file, optional), None, None, file)
+        if kind == "Parquet":
+            return _without_codes(typed.read_parquet(file, optional), file)
+        data, labels = typed.read_labelled(file, optional, kind)
+        return typed.with_labels(_without_codes(data, file), labels, file)
 
 
-def _without(column: pd.Series, codes: Iterable[Any], parsed: bool) -> pd.Series:
+def _cases(
+    cells: pd.DataFrame, separator: str | None, usual: str | None, file: DataFile
+) -> pd.DataFrame:
+    """Give the cells of text or a sheet their types, and leave out closing summaries."""
+    data = typed_columns(cells, separator, usual, file.decimal)
+    blanked = _without_codes(data, file)
+    # A summary may have been computed with the missing-value codes, or without them.
+    if lines := summary_rows(data) or (summary_rows(blanked) if file.na else []):
+        warn(
+            f"Line {listing(lines)} of {file} holds statistics of the rows above, such as their "
+            f"means or sums, and is left out. Confirm that with {option('drop_lines', lines)}."
+        )
+        return _cases(cells.drop(lines), separator, usual, file)
+    if file.na:  # a code such as "refused" may have been all that kept a column text
+        blanked = typed_columns(blanked, None, None, ".")
+    return blanked.loc[:, [bool(name) or column.notna().any() for name, column in blanked.items()]]
+
+
+def _without_codes(data: pd.DataFrame, file: DataFile) -> pd.DataFrame:
     """Blank the missing-value codes. A number matches however it is spelled: -99 or -99.00."""
-    texts = pd.Series([str(code).strip() for code in codes])
-    numbers = pd.to_numeric(texts, errors="coerce").dropna()
-    if column.dtype.kind in "fiu":
-        with np.errstate(over="ignore"):
-            return column.mask(column.isin([*numbers, *numbers.astype("float32")]))
-    cells = column.astype(object)
-    found = cells.isin(texts) | pd.to_numeric(cells, errors="coerce").isin(numbers)
-    return from_text(column.mask(found)) if parsed and found.any() else column.mask(found)
-
-
-def _doubt_spellings(column: pd.Series, file: File) -> None:
-    """Warn of a label that was typed in two ways, which would count as two categories."""
-    values = column.dropna().unique() if column.dtype.kind == "O" else ()
-    spellings: dict[str, str] = {}
-    for text in map(str, values if len(values) <= limits.CATEGORIES else ()):
-        plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-        if (first := spellings.setdefault(plain, text)) != text:
-            warn(
-                f"Column '{column.name}' of {file} has both '{first}' and '{text}', which count as "
-                "two categories. If they are one, spell them alike."
-            )
+    data, names = data.copy(deep=False), list(data)
+    given = file.na if isinstance(file.na, Mapping) else dict.fromkeys(names, file.na)
+    by_column = {spelling(name, names): several(codes) for name, codes in given.items()}
+    for j, (name, column) in enumerate(data.items()):
+        if texts := [str(code).strip() for code in by_column.get(name, ())]:
+            codes = pd.to_numeric(pd.Series(texts), errors="coerce").dropna()
+            numbers = pd.to_numeric(column, errors="coerce")
+            found = numbers.isin([*codes, *codes.clip(-1e38, 1e38).astype("float32")])
+            data.isetitem(j, column.mask(found | column.isin(texts)))
+    return data

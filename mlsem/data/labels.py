@@ -1,15 +1,20 @@
 """Labels: the names of columns, and the values that name groups, clusters and levels."""
 
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable
 
+from mlsem import limits
+from mlsem.data.columns import Unreadable, row_name
 from mlsem.errors import SemError
 from mlsem.linalg import Indices
 from mlsem.syntax.source import SURROGATE
+
+EXACT = 2**53  # a float holds every whole number below this
 
 
 def require_names(axis: pd.Index, what: str) -> None:
@@ -47,8 +52,30 @@ def label_codes(column: pd.Series) -> tuple[Indices, list[Any]]:
     except TypeError:
         raise SemError(f"Each cell of '{column.name}' must be one label, such as a word.") from None
     labels = uniques.tolist()
+    for code, label in enumerate(labels):
+        if isinstance(label, Unreadable):
+            raise label.refusal(column, (codes == code).argmax())
+        if isinstance(label, float) and EXACT <= abs(label) < np.inf:
+            raise SemError(
+                f"The label {label:.0f} in {row_name(column.index, (codes == code).argmax())} of "
+                f"'{column.name}' is too long for a float, so different labels may have merged. "
+                "Read that column as text."
+            )
     kept = [not isinstance(label, str) or bool(label.strip()) for label in labels]
     if not all(kept):
         codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
         labels = [label for label, keep in zip(labels, kept, strict=True) if keep]
     return codes, [plain_label(label) for label in labels]
+
+
+def doubtful_spellings(column: pd.Series) -> Iterator[str]:
+    """Warn of a label that was typed in two ways, which would count as two categories."""
+    labels = column.dropna().unique()
+    spellings: dict[str, str] = {}
+    for text in map(str, labels if len(labels) <= limits.CATEGORIES else ()):
+        plain = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")
+        if plain and (first := spellings.setdefault(plain, text)) != text:
+            yield (
+                f"Column '{column.name}' has both '{first}' and '{text}', which count as two "
+                "categories. If they are one, spell them alike."
+            )

@@ -16,6 +16,19 @@ from mlsem.linalg import Array
 Categories = Mapping[str, tuple[Any, ...]]
 
 
+class ValueLabel(str):
+    """The name that an SPSS or Stata file gives to a `code`."""
+
+    code: float
+
+    @classmethod
+    def of(cls, text: str, code: Any) -> "ValueLabel":
+        """Name a code. One that is text has no number."""
+        label = cls(text)
+        label.code = np.nan if isinstance(code, str) else float(code)
+        return label
+
+
 def is_ordered(dtype: object) -> bool:
     """Tell whether a column's type is an ordered pandas categorical."""
     return isinstance(dtype, pd.CategoricalDtype) and bool(dtype.ordered)
@@ -41,10 +54,9 @@ def ordinal_columns(
 
 
 def as_numbers(column: pd.Series, ordinal: Sequence[str] = ()) -> Array:
-    """Read a column as numbers. Ordered categories that are not rising numbers count from 1."""
+    """Read a column as numbers. Ordered categories count as `_scores` says."""
     if is_ordered(column.dtype) and not are_rising_numbers(column.cat.categories):
-        codes = column.cat.codes.to_numpy()
-        return np.where(codes < 0, np.nan, codes + 1.0)
+        return np.append(_scores(column.cat.categories), np.nan)[column.cat.codes.to_numpy()]
     try:
         return numbers(column)
     except SemError as error:
@@ -60,6 +72,13 @@ def as_numbers(column: pd.Series, ordinal: Sequence[str] = ()) -> Array:
         ) from error
 
 
+def _scores(categories: pd.Index) -> Array:
+    """Return the codes behind value labels, while they are in order; else count from 1."""
+    codes = np.array([x.code if isinstance(x, ValueLabel) else np.nan for x in categories])
+    in_order = np.isfinite(codes).all() and (np.diff(codes) > 0).all()
+    return codes if in_order else np.arange(1.0, len(categories) + 1)
+
+
 def are_rising_numbers(categories: pd.Index) -> bool:
     """Tell whether a categorical's levels can stand for themselves."""
     return categories.dtype.kind in "fiu" and categories.is_monotonic_increasing
@@ -72,7 +91,8 @@ def encode(values: Array, column: pd.Series) -> tuple[Any, ...]:
     advice = "If it is continuous, leave it out of ordered."
     limits.check_limit(len(levels), limits.CATEGORIES, f"categories in '{column.name}'", advice)
     if is_ordered(column.dtype) and not are_rising_numbers(column.cat.categories):
-        return tuple(column.cat.categories[levels.astype(np.intp) - 1].tolist())
+        categories = column.cat.categories
+        return tuple(categories[_scores(categories).searchsorted(levels)].tolist())
     return tuple(map(plain_label, levels.tolist()))
 
 

@@ -13,6 +13,7 @@ from mlsem.data.columns import LARGEST, numbers, numeric_matrix, require_columns
 from mlsem.data.frame import choose_groups
 from mlsem.data.labels import require_names
 from mlsem.data.matrices.moments import Moments
+from mlsem.data.names import respellings
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array
@@ -87,7 +88,7 @@ def _by_group(covs: Any, means: Any, counts: Any, wanted: Sequence[Any] | None) 
     return [inputs[i] for i in choose_groups(labels, wanted or labels, "sample_cov")]
 
 
-def _covariances(cov: object, names: Sequence[str], label: Any) -> Array:
+def _covariances(cov: Any, names: Sequence[str], label: Any) -> Array:
     where = f"sample_cov{in_group(label)}"
     if not isinstance(cov, pd.DataFrame):
         raise SemError(
@@ -98,6 +99,8 @@ def _covariances(cov: object, names: Sequence[str], label: Any) -> Array:
         raise SemError(f"{where} has {cov.shape[0]} rows and {cov.shape[1]} columns: not square.")
     require_names(cov.columns, f"the columns of {where}")
     require_names(cov.index, f"the rows of {where}")
+    if changes := respellings(cov.columns, names):
+        cov = cov.rename(index=changes, columns=changes)
     columns = cov.columns.tolist()
     require_columns(columns, names, where)
     rows = columns if pd.api.types.is_integer_dtype(cov.index) else cov.index.tolist()
@@ -163,6 +166,8 @@ def _means(mean: Any, cov: pd.DataFrame, names: Sequence[str], label: Any) -> Ar
         values = [] if isinstance(mean, Set) else list(several(mean))  # a set has no order
     if len(values) != len(labels):
         raise SemError(f"{where} needs one value for each of sample_cov's {len(columns)} columns.")
+    changes = respellings(labels, names)
+    labels = [changes.get(name, name) for name in labels]
     require_columns(labels, names, where)
     by_name = dict(zip(labels, values, strict=True))
     cells = np.fromiter((by_name[name] for name in names), object)

@@ -4,10 +4,13 @@ import io
 import re
 import tracemalloc
 import unicodedata
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -18,6 +21,9 @@ CLEAN = mlsem.datasets.holzinger().iloc[140:170].reset_index(drop=True)
 CLEAN = CLEAN[["id", "school", "x1", "x2", "x3"]]
 TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
 HEADER, *ROWS = TEXT.splitlines()
+QUESTIONS = (
+    'Your number,Your school,"How well,\n\nall told, do you see?","And\nthe cubes?",The rest'
+)
 
 
 def written(**options):
@@ -64,6 +70,9 @@ SAME = {
     "empty last column": TEXT.replace("\n", ",\n"),
     "separator ends the rows": lines(HEADER, *(row + "," for row in ROWS)),
     "separator ends the header": lines(HEADER + ",", *ROWS),
+    "Qualtrics": lines(HEADER, QUESTIONS, ",".join(f'"{{""Id"":""{x}""}}"' for x in CLEAN), *ROWS),
+    "questions alone": lines(HEADER, QUESTIONS, *ROWS),
+    "quoted empty row": lines(HEADER, *ROWS, '"","","","",""'),
     "exponents": written(float_format="%.10E"),
 }
 
@@ -79,21 +88,34 @@ REFUSED = {
     "no names": (lines(*ROWS), "Line 1 .* has numbers .*--names"),
     "units": (lines(HEADER, "no.,name,pts,pts,pts", *ROWS), "--drop-lines 2.*--header-line 2"),
     "two headers": (lines("a,b,c,d,e", HEADER, *ROWS), "more than one row of text"),
-    "short row": (lines(HEADER, *ROWS[:3], "9,A,1,2", *ROWS[3:]), "Line 5 .* 4 field"),
-    "long row": (lines(HEADER, *ROWS, "9,A,1,5,2,3"), "Line 32 .* 6 field"),
-    "gap among spaces": (written(sep=" ") + "9 A  2 3\n", "Line 32 .* 4 field"),
-    "a name too few": (lines("id,school,x1,x3", *ROWS), "5 field.* for 4 names"),
+    "short row": (lines(HEADER, *ROWS[:3], "9,A,1,2", *ROWS[3:]), "Line 5 .* not have 5 fields"),
+    "long row": (lines(HEADER, *ROWS, "9,A,1,5,2,3"), "Line 32 .* not have 5 fields"),
+    "gap among spaces": (written(sep=" ") + "9 A  2 3\n", "Line 32 .* not have 5 fields"),
+    "a name too few": (lines("id,school,x1,x3", *ROWS), "Line 2 .* not have 4 fields"),
     "footnote": (lines(HEADER, *ROWS, "Source: Holzinger"), "--drop-lines 32"),
-    "totals": (lines(HEADER, *ROWS, "Total,,150,180,66"), "summary.*--drop-lines 32"),
-    "means and SDs": (lines(HEADER, *ROWS, ",Mean,5,6,2", ",SD,1,1,1"), "--drop-lines 32,33"),
-    "open quote": (lines(HEADER, *ROWS[:3], '9,A,1,2,"3', *ROWS[3:]), "line 5 .*quotation"),
-    "two stray quotes": (lines(HEADER, '9,"A,1,2,3', *ROWS, '9,A",1,2,3'), "line 2 .*quotation"),
-    "both marks": ("a;b\n1,5;2\n2.5;3\n", "both decimal commas .*--decimal"),
+    "open quote": (lines(HEADER, *ROWS[:3], '9,A,1,2,"3', *ROWS[3:]), "Line 5 .*quotation"),
+    "open quote at the end": (lines(HEADER, *ROWS, '9,"A,1,2,3'), "Line 32 .*quotation"),
+    "two stray quotes": (lines(HEADER, '9,"A,1,2,3', *ROWS, '9,A",1,2,3'), "Line 2 .*quotation"),
+}
+AMBIGUOUS = {
+    "both marks": ("a;b\n1,5;2\n2.5;3\n", "text '1,5' .*--decimal"),
+    "commas among points": ('a,b\n"1,3",2.5\n2,3.5\n', "text '1,3' .*--decimal"),
     "comma or thousands": ('a,b\n"1,234",2\n987,3\n', "'1,234' may be 1.234 or 1234"),
+    "the same, beside a list": ('a,b\n"1,234","1,3"\n987,3\n', "'1,234' may be"),
     "point or thousands": ("a;b\n1.234;2\n12.500;3\n", "'1.234' may be 1.234 or 1234"),
-    "the same, in tabs": ("a\tb\n1.234\t2\n987\t3\n", "'1.234' may be"),
+    "the same, with a zero": ("a;b\n1.034;2\n12.500;3\n", "'1.034' may be"),
+    "the same, in tabs": ("a\tb\n1.034\t2\n987\t3\n", "'1.034' may be"),
     "thousands by commas": ("a;b\n1.234;2,5\n987;3\n", "'1.234' may be"),
 }
+
+
+@pytest.mark.parametrize("form", AMBIGUOUS)
+def test_an_ambiguous_column_stops_only_a_model_that_uses_it(read, form):
+    text, message = AMBIGUOUS[form]
+    data = read(text)
+    assert data["b"].dtype.kind in "fi"
+    with pytest.raises(SemError, match=f"Column 'a'.*{message}"):
+        mlsem.sem("a ~~ a", data)
 
 
 @pytest.mark.parametrize("form", REFUSED)
@@ -111,7 +133,7 @@ def test_doubtful_forms_name_their_cause(read, form):
         ("two headers", {"header_line": 2}),
         ("a name too few", {"header_line": 1, "names": CLEAN.columns}),
         ("short row", {"drop_lines": [5]}),
-        ("means and SDs", {"drop_lines": range(32, 34)}),
+        ("footnote", {"drop_lines": range(32, 34)}),
     ],
 )
 def test_the_option_in_the_message_settles_it(read, form, options):
@@ -134,13 +156,19 @@ def test_a_slipped_row_is_found_outside_the_chosen_columns(read):
         read("a,b,c\n" + "1,2,3\n" * 1000 + "1,2,5,3\n", columns=["a", "b"])
 
 
-def test_a_column_may_change_its_kind_between_chunks(read, monkeypatch):
-    monkeypatch.setattr("mlsem.data.reading.cells._CHUNK", 8)
-    data = read("a;b;c;d\n" + "1;1;1,125;TRUE\n" * 6 + "0,1;16777217;x;\n;3;2;FALSE\n")
-    np.testing.assert_array_equal(data["a"], [1] * 6 + [0.1, np.nan])
-    assert data["b"].tolist() == [1] * 6 + [16777217, 3]
-    assert data["c"].tolist() == ["1.125"] * 6 + ["x", "2"]
-    np.testing.assert_array_equal(data["d"], [1] * 6 + [np.nan, 0])
+def test_a_column_may_change_its_kind_far_down(read):
+    data = read("a;b;c;d\n" + "1;1;1,05;TRUE\n" * 300_000 + "0,1;16777217;x;\n;3;2;FALSE\n")
+    np.testing.assert_array_equal(data["a"].iloc[-3:], [1, 0.1, np.nan])
+    assert data["b"].iloc[-3:].tolist() == [1, 16777217, 3]
+    assert data["c"].iloc[[0, -3, -2, -1]].tolist() == ["1.05", "1.05", "x", "2"]
+    np.testing.assert_array_equal(data["d"].iloc[-3:], [1, np.nan, 0])
+
+
+def test_lines_are_counted_past_cells_of_several_lines(read):
+    text = "a,b,c\n" + '1,"two\nlines",3\n2,5" tall,4\n' * 200 + "1,2\n" + '1,"x\ny",2\n'
+    with pytest.raises(SemError, match="Line 602 "):
+        read(text, columns=["a"])
+    assert read(text, drop_lines=[602, 603])["b"].tolist() == ["two\nlines", '5" tall'] * 200
 
 
 def test_row_names_from_r(read):
@@ -151,10 +179,91 @@ def test_a_group_may_be_called_total(read):
     assert len(read("g,x\n" + "part,1\n" * 300 + "total,2\n" * 9)) == 309
 
 
-def test_totals_without_a_label_are_doubted(read):
-    sums = ",".join(map(str, CLEAN[["x1", "x2", "x3"]].sum()))
-    with pytest.warns(SemWarning, match="Line 32 .* sum"):
-        read(lines(HEADER, *ROWS, f",,{sums}"))
+HOLZINGER = mlsem.datasets.holzinger()[["id", "x1", "x2", "x3"]]
+RATINGS = (HOLZINGER.round().clip(1, 7)).assign(id=HOLZINGER["id"]).astype(int)
+
+
+@pytest.mark.parametrize("data", [HOLZINGER, RATINGS, HOLZINGER.mask(HOLZINGER % 1 == 0.5)])
+@pytest.mark.parametrize("label", ["", "Średnia"])
+@pytest.mark.parametrize(
+    ("statistics", "decimals"),
+    [
+        (["sum"], 0),
+        (["mean"], 2),
+        (["std"], 12),
+        (["mean", "std"], 1),
+        (["count", "min", "max", "median", "mean", "skew", "std"], 3),
+    ],
+)
+def test_closing_rows_are_known_by_their_arithmetic(read, data, label, statistics, decimals):
+    closing = data.agg(statistics).round(decimals).assign(id=label)
+    text = data.to_csv(index=False, sep=";", decimal=",") + ";;;\n"
+    text += closing.to_csv(index=False, header=False, sep=";", decimal=",")
+    with pytest.warns(SemWarning, match=r"Line 304\b.* is left out"):
+        assert_frame_equal(read(text), data, check_dtype=False)
+
+
+@pytest.mark.parametrize("counted", [True, False])
+def test_closing_rows_beside_missing_value_codes(read, counted):
+    data = HOLZINGER.drop(columns="id").mask(lambda x: x % 1 == 0.5)
+    coded = data.fillna(-99)
+    means = (coded if counted else data).agg(["mean"])
+    with pytest.warns(SemWarning, match="Line 303 "):
+        assert_frame_equal(read(pd.concat([coded, means]).to_csv(index=False), na=-99), data)
+
+
+def test_ordinary_last_cases_are_no_summaries(read):
+    rng = np.random.default_rng(0)
+    ratings = pd.DataFrame(rng.integers(1, 6, (200, 25))).add_prefix("q")
+    ratings.iloc[-2], ratings.iloc[-1] = 3, 1  # as the means and the SDs round
+    assert len(read(ratings.to_csv(index=False))) == 200
+    for size in range(6, 301, 7):
+        assert len(read(HOLZINGER.iloc[:size, 1:].round(1).to_csv(index=False))) == size
+
+
+def test_columns_that_no_model_uses_cannot_stop_a_fit(read):
+    odd = {"picks": "1,3", "pay": "1,234", "state": ["MN"] * 29 + ["SD"], "ok": ["no", "No"] * 15}
+    for sep in ",;\t":
+        data = read(pd.concat([pd.DataFrame(odd), CLEAN], axis=1).to_csv(index=False, sep=sep))
+        assert_frame_equal(data[CLEAN.columns], CLEAN)
+        assert data["picks"][0] == "1,3"
+        assert not mlsem.sem("x1 ~ x2", data).warnings
+
+
+LABELS = {
+    "dotted": [f"{1 + i // 15}.{1 + i % 15}" for i in range(30)],
+    "long": [str(10**17 + i) for i in range(30)],
+    "zeros": ["0" * (i % 3) + str(1 + i // 3) for i in range(30)],
+}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("kind", LABELS)
+def test_labels_stay_distinct(tmp_path, kind, suffix):
+    data = HOLZINGER.assign(id=[*np.repeat(LABELS[kind], 10), None])
+    path = tmp_path / f"a.{suffix}"
+    if (kind, suffix) == ("long", "parquet"):
+        numbers = [label and int(label) for label in [*data["id"][:-1], None]]
+        pq.write_table(pa.table({**data.to_dict("list"), "id": numbers}), path)
+    else:
+        getattr(data, "to_" + suffix.replace("xlsx", "excel"))(path, index=False)
+    with pytest.warns(SemWarning):
+        fits = [
+            mlsem.sem("x1 ~ x2", each, cluster="id")
+            for each in (read_data(path), data.assign(id=[*np.repeat(range(30), 10), None]))
+        ]
+    assert_frame_equal(fits[0].estimates(), fits[1].estimates())
+    assert read_data(path)["id"].nunique() == 30
+
+
+def test_numbers_in_two_spellings_stay_numbers(read):
+    data = read("a,b\n3,2.5\n3.0,2.50\n1.5,2.05\n")
+    assert data.to_dict("list") == {"a": [3, 3, 1.5], "b": [2.5, 2.5, 2.05]}
+
+
+def test_labels_that_floats_have_merged_are_refused():
+    with pytest.raises(SemError, match=r"too long for a float.*as text"):
+        mlsem.sem("x1 ~ x2", HOLZINGER.assign(id=HOLZINGER["id"] + 1e17), cluster="id")
 
 
 @pytest.mark.parametrize("mark", ["NA", ".", "", " NA ", "n/a", "NaN", "#N/A", "#NULL!"])
@@ -182,8 +291,10 @@ def test_text_stays_text(read):
 
 @pytest.mark.parametrize("typed", ["PASTEUR", "Pasteur.", "Ｐａｓｔｅｕｒ"])
 def test_a_label_in_two_spellings_is_doubted(read, typed):
-    with pytest.warns(SemWarning, match=f"both '{typed}' and 'Pasteur'"):
-        read(TEXT.replace("Pasteur", typed, 1))
+    data = read(TEXT.replace("Pasteur", typed, 5))
+    for model, options in [("x1 ~ school", {}), ("x1 ~ x2", {"group": "school"})]:
+        with pytest.warns(SemWarning, match=f"both '{typed}' and 'Pasteur'"):
+            mlsem.sem(model, data, **options)
 
 
 def test_a_stray_text_is_kept_for_the_fit_to_name(read):
@@ -219,7 +330,7 @@ def test_other_encodings_are_named_and_never_guessed(read, encoding):
         ("a.csv", {"sep": "ab"}, "one character"),
         ("a.csv", {"header_line": 0}, "at least 1"),
         ("a.csv", {"encoding": "klingon"}, "klingon"),
-        ("a.csv", {"columns": ["X1"]}, "Did you mean 'x1'"),
+        ("a.csv", {"columns": ["xx1"]}, "Did you mean 'x1'"),
         ("a.xls", {}, "not supported"),
         *((f"a.{x}", {}, f"Cannot read .*a.{x}") for x in ("xlsx", "sav", "dta", "parquet")),
     ],
@@ -280,3 +391,41 @@ def test_a_sheet_of_notes_is_passed_over(tmp_path):
 def test_a_formula_error_is_not_a_missing_value(tmp_path):
     path = workbook(tmp_path / "a.xlsx", data=[["a", "b"], [1, 2], ["#DIV/0!", 3], [4, 5]])
     assert read_data(path)["a"].notna().all()
+
+
+@pytest.mark.parametrize("decimal", [",", None])
+def test_typed_cells_are_never_parsed_again(tmp_path, decimal):
+    rows = [["a", "b", "c"], [2.125, "12,5", 1.125], [3.5, "7", "2,5"]]
+    data = read_data(workbook(tmp_path / "a.xlsx", data=rows), decimal=decimal)
+    assert data.to_dict("list") == {"a": [2.125, 3.5], "b": [12.5, 7], "c": [1.125, 2.5]}
+
+
+def test_a_formula_counts_only_by_its_saved_value(tmp_path):
+    rows = [["a", "b", "c"], [1, 2, "=A2"], [2, 1, "=A3"], [4, 5, 6], [3, 3, 1]]
+    data = read_data(path := workbook(tmp_path / "a.xlsx", data=rows))
+    assert mlsem.sem("a ~ b", data).nobs == 4
+    with pytest.raises(SemError, match="cell C2 has a formula with no saved value"):
+        mlsem.sem("a ~ c", data)
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new:
+        for name in old.namelist():
+            content = re.sub(rb"<f>A2</f><v ?(/>|></v>)", b"<f>A2</f><v>1</v>", old.read(name))
+            new.writestr(name, content.replace(b'<c r="C3"', b'<c r="C3" t="str"'))
+    np.testing.assert_array_equal(read_data(tmp_path / "b.xlsx")["c"], [1, np.nan, 6, 1])
+
+
+def test_merged_cells_are_named_if_their_column_is_used(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", data=[["Tests"], CLEAN.columns, *CLEAN.to_numpy()])
+    book = openpyxl.load_workbook(path)
+    for cells in ("A1:E1", "B3:B18", "E4:E5"):
+        book["data"].merge_cells(cells)
+    book.save(path)
+    data = read_data(path)
+    assert mlsem.sem("x1 ~ x2", data).nobs == 30
+    for model, options, cells in [
+        ("x1 ~ x3", {}, "E4:E5"),
+        ("x1 ~ school", {}, "B3:B18"),
+        ("x1 ~ x2", {"group": "school"}, "B3:B18"),
+        ("x1 ~ x2", {"cluster": "school"}, "B3:B18"),
+    ]:
+        with pytest.raises(SemError, match=f"{cells} are merged"):
+            mlsem.sem(model, data, **options)

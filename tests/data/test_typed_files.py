@@ -7,7 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import mlsem
-from mlsem import SemError, read_data
+from mlsem import SemError, SemWarning, read_data
 
 DATA = mlsem.datasets.holzinger()
 WRITERS = {
@@ -75,3 +75,24 @@ def test_parquet_keeps_ordered_categories(tmp_path):
     data = pd.DataFrame({"q": pd.Categorical(["lo", "hi"], ["lo", "hi"], ordered=True)}, [7, 3])
     data.to_parquet(tmp_path / "a.parquet")
     assert_frame_equal(read_data(tmp_path / "a.parquet"), data.reset_index(drop=True))
+
+
+@pytest.mark.parametrize("write", [pyreadstat.write_sav, pyreadstat.write_dta])
+def test_labelled_codes_count_as_themselves_when_not_ordinal(tmp_path, write):
+    data = DATA[["x2"]].assign(q=DATA["x1"].round().astype(int) * 10)
+    path = tmp_path / f"a.{write.__name__[-3:]}"
+    write(data, str(path), variable_value_labels={"q": {10: "not at all", 80: "wholly"}})
+    labelled = read_data(path, value_labels=True).iloc[::2].copy()
+    slope = mlsem.sem("q ~ x2", labelled, ordered=False).estimates()["est"][0]
+    assert slope == pytest.approx(np.polyfit(data["x2"][::2], data["q"][::2], 1)[0])
+
+
+@pytest.mark.parametrize("ordered", [None, False])
+def test_a_labelled_missing_value_code_is_named(tmp_path, ordered):
+    data = DATA[["x4", "x5", "x6"]].round().clip(1, 5).astype(int)
+    data.loc[:9, "x4"] = 99
+    labels = {"x4": dict(zip([1, 2, 3, 4, 5, 99], [*"abcde", "Refused"], strict=True))}
+    pyreadstat.write_dta(data, str(tmp_path / "a.dta"), variable_value_labels=labels)
+    labelled = read_data(tmp_path / "a.dta", value_labels=True)
+    with pytest.warns(SemWarning, match="'x4' has the value 99 in 10 row"):
+        mlsem.sem("x4 ~ x5", labelled, ordered=ordered)

@@ -1,31 +1,31 @@
-"""Cells of text to columns of numbers: missing values, decimal marks and thousands."""
+"""Cells to columns: what is missing, which mark is the decimal one, and what stays text."""
 
-import csv
-import io
 import re
 import unicodedata
-from array import array
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from mlsem.data.reading.options import File, option
-from mlsem.errors import SemError
+from mlsem.data.columns import Unreadable
+from mlsem.data.reading.options import option
 
 MISSING = frozenset(
     ("", ".", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!")
 )
-_CHUNK = 1_000_000  # cells
+_TRUTH = {"true": 1, "false": 0}
 _OTHER = {".": ",", ",": "."}
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
-_TRUTH = {"true": "1", "false": "0"}
-
-
-def is_number(cell: str) -> bool:
-    """Tell whether a cell is a number, with either decimal mark."""
-    return _NUMBER.fullmatch(cell.strip()) is not None
+_EITHER = r"[-+−]?[1-9]\d{0,2}[MARK]\d{3}$"  # 1.234 and 1,234 show neither mark
+_WHOLE = r"(?:\d*|\d{1,3}(?:[OTHER '’]\d{3})+)"
+_SHOWS_MARK = rf"(?!{_EITHER})[-+−]?{_WHOLE}[MARK]\d+(?:[eE][-+]?\d+)?$"
+_NUMBER = rf"[-+−]?(?=[MARK]?\d){_WHOLE}(?:[MARK]\d*)?(?:[eE][-+]?\d+)?$"
+_MEASURED = r"-\d*[MARK]|\d*[MARK]0\d"  # no label looks like -3.1 or 2.05
+_LABEL = r"0\d|\d{16}|\d*[MARK]0*[1-9]"  # as numbers, 007 would be 7, and 1.10 would be 1.1
+_either, _shows, _number, _measured, _label = (
+    {x: re.compile(f"(?m)^(?:{form})".replace("MARK", x).replace("OTHER", _OTHER[x])) for x in ".,"}
+    for form in (_EITHER, _SHOWS_MARK, _NUMBER, _MEASURED, _LABEL)
+)
 
 
 def tidy(text: str) -> str:
@@ -33,121 +33,99 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip().strip("\ufeff\u200b")
 
 
-def parse_cells(
-    rows: Iterable[tuple[int, Iterable[str]]],
-    names: Sequence[str],
-    file: File,
-    separator: str | None,
-) -> pd.DataFrame:
-    """Give each column its type. The index holds the rows' line numbers."""
-    # Packed as bytes, the cells take a tenth of the memory of strings, and pandas can parse them.
-    lines = array("q")
-    packed = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
-    writer = csv.writer(packed, delimiter="\t", lineterminator="\n")
-    for line, cells in rows:
-        lines.append(line)
-        writer.writerow(map(str.strip, cells))
-    if not lines:
-        raise SemError(f"{file} has names, but no rows of data.")
-    text = packed.detach().getvalue()
-    mark, doubt = (file.decimal, None) if file.decimal else _decimal_mark(text, file)
-
-    def read(**options: Any) -> Any:
-        options |= {"sep": "\t", "header": None, "skip_blank_lines": False}
-        return pd.read_csv(io.BytesIO(text), keep_default_na=False, na_values=MISSING, **options)
-
-    chunks = read(decimal=mark, low_memory=False, chunksize=1 + _CHUNK // len(names))
-    data = pd.concat(map(_narrowed, chunks), ignore_index=True)
-    if others := [j for j, dtype in enumerate(data.dtypes) if dtype.kind not in "fiub"]:
-        for j, column in read(usecols=others, dtype=str).items():
-            data[j] = from_text(column, mark)
-    if doubt and (separator == ";" or (separator == "\t" and _has_gap_at_1000(data))):
-        raise _ambiguous(doubt, file)
-    data.columns, data.index = pd.Index(names), pd.Index(np.asarray(lines))
-    return data
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number, with either decimal mark."""
+    return any(pattern.fullmatch(cell.strip()) for pattern in _number.values())
 
 
-def _narrowed(chunk: pd.DataFrame) -> pd.DataFrame:
-    """Hold ratings in small types, losing nothing: in the file they take two bytes, not eight."""
-    whole = {"i": "int8", "f": "float32"}
-    for j, column in chunk.items():
-        cells = column.to_numpy()
-        if (
-            cells.dtype.kind in whole
-            and not ((np.abs(cells) > 99) | (np.floor(cells) < cells)).any()
-        ):
-            chunk[j] = cells.astype(whole[cells.dtype.kind])
-    return chunk
+def joined(cells: Iterable[Any]) -> str:
+    """Put a column's texts on a line each, to search them at once."""
+    return "\n".join([cell.strip() for cell in cells if isinstance(cell, str)])
 
 
-def widened(data: pd.DataFrame) -> pd.DataFrame:
-    """Give numbers their usual types, in which a user's arithmetic does not overflow."""
-    data = data.copy(deep=False)
-    usual = {"int8": "int64", "float32": "float64"}
-    for j, dtype in enumerate(map(str, data.dtypes)):
-        if dtype in usual:
-            data.isetitem(j, data.iloc[:, j].astype(usual[dtype]))
-    return data
+def usual_mark(columns: Iterable[str], separator: str | None) -> str | None:
+    """Return the decimal mark of most `joined` columns, or None if none shows any."""
+    votes = Counter[str]()
+    for text in columns:
+        if _shows[","].search(text):
+            votes[","] += 1
+        elif _shows["."].search(text) or (separator != ";" and _either["."].search(text)):
+            votes["."] += 1
+    return max(".," if separator == "," else ",.", key=votes.__getitem__) if votes else None
 
 
-def _find(pattern: str, mark: str, text: bytes) -> str | None:
-    """Return the first whole cell that matches, with M for the mark and T for the other one."""
-    if mark.encode() not in text:
-        return None
-    pattern = pattern.replace("M", f"[{mark}]").replace("T", f"[{_OTHER[mark]}]")
-    found = re.search(rf"(?<![^\t\n])[-+]?{pattern}(?=[\t\n])".encode(), text)
-    return found[0].decode() if found else None
-
-
-def _decimal_mark(text: bytes, file: File) -> tuple[str, str | None]:
-    """Find the mark, and a cell such as 1.234 if only the custom of the point speaks for it."""
-    either = r"[1-9]\d{0,2}M\d{3}"
-    decimal = rf"(?!{either}[\t\n])(\d*|\d{{1,3}}(T\d{{3}})+)M\d+([eE][-+]?\d+)?"
-    comma, point = (_find(decimal, mark, text) for mark in ",.")
-    if comma and point:
-        raise SemError(
-            f"{file} has both decimal commas ('{comma}') and points ('{point}'). Correct the odd "
-            f"ones, or choose with {option('decimal', '.')} or {option('decimal', ',')}."
-        )
-    mark = "," if comma else "."
-    if grouped := _find(either, _OTHER[mark], text):
-        raise _ambiguous(grouped, file)
-    return mark, None if comma or point else _find(either, ".", text)
-
-
-def _has_gap_at_1000(data: pd.DataFrame) -> bool:
-    """Tell whether a column holds the likes of both 987 and 1.012, which may be 1012."""
-    return any(
-        ((column % 1 == 0) & (column >= 100)).any() and ((column % 1 > 0) & (column < 10)).any()
-        for _, column in data.select_dtypes("float").items()
-    )
-
-
-def _ambiguous(cell: str, file: File) -> SemError:
-    mark = cell[-4]
-    return SemError(
-        f"In {file}, '{cell}' may be {cell.replace(mark, '.')} or {cell.replace(mark, '')}. Set "
+def column_mark(text: str, usual: str | None, separator: str | None) -> str | Unreadable:
+    """Return a `joined` column's decimal mark, or the reason why it cannot be known."""
+    if _shows[","].search(text):  # among points, '1,3' may be two answers, and stays text
+        return "," if usual == "," and not _shows["."].search(text) else "."
+    found = _either[","].search(text) or _either["."].search(text)
+    if not found or _shows["."].search(text):
+        return "."
+    cell, mark = found[0], found[0][-4]
+    if separator == ",":
+        is_decimal = mark == "."
+    else:  # beside 987, 1.012 may be 1012
+        is_decimal = mark == usual and not (mark == "." and re.search(r"(?m)^\d{3}$", text))
+    if is_decimal:
+        return mark
+    return Unreadable(
+        f"'{cell}' may be {cell.replace(mark, '.')} or {cell.replace(mark, '')}. Set "
         f"{option('decimal', mark)} for the first, or {option('decimal', _OTHER[mark])} for the "
         "second."
     )
 
 
-def from_text(column: pd.Series, mark: str = ".") -> pd.Series:
-    """Return numbers if every cell is one; else text, in which numbers are spelled Python's way."""
-    grouping = rf"[{_OTHER[mark]} '’]"
-    grouped = re.compile(rf"[-+]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([{mark}]\d*)?")
+def are_measures(text: str, mark: str | Unreadable) -> bool:
+    """Tell whether a `joined` column starts with numbers, whose spelling need not be kept."""
+    if isinstance(mark, Unreadable) or not _number[mark].search(text):
+        return False
+    return bool(_measured[mark].search(text)) or not _label[mark].search(text)
 
-    def spelled(cell: str) -> str | None:
-        number = unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
-        if grouped.fullmatch(number):
-            number = re.sub(grouping, "", number)
-        if is_number(number) and _OTHER[mark] not in number and number.count(mark) < 2:
-            return number.replace(mark, ".")
-        return None if tidy(cell) in MISSING else tidy(cell)
 
-    spellings = {cell: spelled(cell) for cell in column.dropna().unique()}
-    if {str(cell).lower() for cell in spellings.values() if cell} <= _TRUTH.keys():
-        spellings = {cell: new and _TRUTH[new.lower()] for cell, new in spellings.items()}
-    column = column.map(spellings)
-    numbers = pd.to_numeric(column, errors="coerce")
-    return numbers if numbers.count() == column.count() else column
+def typed_columns(
+    cells: pd.DataFrame, separator: str | None, usual: str | None, decimal: str | None
+) -> pd.DataFrame:
+    """Parse the columns that are not numbers yet. `usual` is the file's mark, if it is known."""
+    data, kinds = cells.copy(deep=False), [dtype.kind for dtype in cells.dtypes]
+    texts = {j: joined(data.iloc[:, j].unique()) for j, x in enumerate(kinds) if x not in "fiu"}
+    usual = usual or usual_mark(texts.values(), separator)
+    for j, text in texts.items():
+        data.isetitem(j, _parsed(data.iloc[:, j], decimal or column_mark(text, usual, separator)))
+    return data
+
+
+def _parsed(column: pd.Series, mark: str | Unreadable) -> pd.Series:
+    """Return numbers if all cells are numbers and no two labels would merge; else text.
+
+    Only text is parsed: a cell that is a number already keeps its value.
+    """
+    codes, uniques = pd.factorize(column)
+    cells = pd.Series([_plain(cell, mark) for cell in uniques.tolist()], dtype=object).dropna()
+    if {str(cell).lower() for cell in cells} <= _TRUTH.keys():
+        cells = cells.map(lambda cell: _TRUTH[str(cell).lower()])
+    numbers = pd.to_numeric(cells, errors="coerce")
+    if numbers.isna().any() or _are_labels(cells, numbers):
+        numbers = cells.map(lambda cell: cell if isinstance(cell, Unreadable) else str(cell))
+    return numbers.reindex(codes).set_axis(column.index)
+
+
+def _plain(cell: Any, mark: str | Unreadable) -> Any:
+    """Spell a number Python's way, tidy other text, and return None for a missing value."""
+    if not isinstance(cell, str):
+        return cell
+    number = unicodedata.normalize("NFKC", cell).strip()
+    if isinstance(mark, Unreadable):
+        if is_number(number) and re.search("[.,]", number):
+            return mark
+    elif _number[mark].fullmatch(number):
+        return re.sub(f"[{_OTHER[mark]} '’]", "", number).replace(mark, ".").replace("−", "-")
+    return None if tidy(cell) in MISSING else tidy(cell)
+
+
+def _are_labels(cells: pd.Series, numbers: pd.Series) -> bool:
+    """Tell whether numbers would lose digits, or merge 1.1 with 1.10. But 3.0 is 3."""
+    text = joined(map(str, cells))
+    if _measured["."].search(text):
+        return False
+    spellings = set(re.sub(r"(?m)^\+|\.0*$", "", text).split())
+    return len(spellings) > numbers.nunique() or bool(re.search(r"(?m)^\d{16,}$", text))

@@ -7,12 +7,13 @@ from typing import Any
 
 from mlsem.arguments import several, texts, whole_number
 from mlsem.data.columns import require_columns
+from mlsem.data.names import spelling
 from mlsem.errors import SemError
 
 
 @dataclass(frozen=True)
-class File:
-    """A file, and how it is laid out.
+class DataFile:
+    """A file with a row for each case, and how it is laid out.
 
     Parameters
     ----------
@@ -32,6 +33,14 @@ class File:
         The numbers of lines to leave out, such as a row of units or of totals.
     names : sequence of str, optional
         The columns' names, for a file that has none or to replace those on `header_line`.
+    columns : sequence of str, optional
+        The columns to read. The others take no memory.
+    na : value, sequence or dict, optional
+        Codes for missing values, such as -99, or a dict of them by column. Blanks, `NA`, `N/A`,
+        `NaN`, `NULL` and `.` are missing in any case, as are SPSS's and Stata's own codes.
+    value_labels : bool or sequence of str
+        SPSS or Stata columns to read as ordered categories, named by their value labels and in
+        the order of their codes. True takes all that have labels.
     """
 
     path: str | os.PathLike[str]
@@ -43,6 +52,9 @@ class File:
     header_line: int | None = None
     drop_lines: int | Iterable[int] = ()
     names: Sequence[str] | None = None
+    columns: Sequence[str] | None = None
+    na: float | str | Sequence[float | str] | Mapping[str, Any] | None = None
+    value_labels: bool | str | Sequence[str] = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
@@ -55,61 +67,38 @@ class File:
         sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep)
         if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
             raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
-        if self.header_line is not None:
-            vars(self)["header_line"] = whole_number("header_line", self.header_line, 1)
+        line, columns, labels = self.header_line, self.columns, self.value_labels
         vars(self).update(
             path=os.path.expanduser(self.path),
             sep=sep,
+            header_line=None if line is None else whole_number("header_line", line, 1),
             drop_lines={whole_number("drop_lines", n, 1) for n in several(self.drop_lines)},
             names=[str(name) for name in several(self.names)] or None,
+            columns=None if columns is None else list(dict.fromkeys(texts("columns", columns))),
+            na=self.na if isinstance(self.na, Mapping) else several(self.na),
+            value_labels=labels if isinstance(labels, bool) else texts("value_labels", labels),
         )
 
     def __str__(self) -> str:
         return f"'{os.fspath(self.path)}'"
 
-
-@dataclass(frozen=True, kw_only=True)
-class DataFile(File):
-    """A file with a row for each case.
-
-    Parameters
-    ----------
-    columns : sequence of str, optional
-        The columns to read. The others take no memory.
-    na : value, sequence or dict, optional
-        Codes for missing values, such as -99, or a dict of them by column. Blanks, `NA`, `N/A`,
-        `NaN`, `NULL` and `.` are missing in any case, as are SPSS's and Stata's own codes.
-    value_labels : bool or sequence of str
-        SPSS or Stata columns to read as ordered categories, named by their value labels and in
-        the order of their codes. True takes all that have labels.
-    """
-
-    columns: Sequence[str] | None = None
-    na: float | str | Sequence[float | str] | Mapping[str, Any] | None = None
-    value_labels: bool | str | Sequence[str] = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.columns is not None:
-            vars(self)["columns"] = list(dict.fromkeys(texts("columns", self.columns)))
-        if isinstance(self.na, Mapping):
-            texts("na", self.na.keys())
-        else:
-            vars(self)["na"] = several(self.na)
-        if not isinstance(self.value_labels, bool):
-            vars(self)["value_labels"] = texts("value_labels", self.value_labels)
-
     def chosen(self, available: Sequence[str], optional: Iterable[str]) -> list[int]:
         """Return the places of the columns to read, with those `optional` ones that exist."""
         if isinstance(self.na, Mapping):
-            require_columns(available, list(self.na), f"{self}, for na")
+            columns_named(texts("na", self.na.keys()), available, f"{self}, for na")
         if self.columns is None:
             return list(range(len(available)))
-        require_columns(available, self.columns, str(self))
-        wanted = {*self.columns, *optional}
+        wanted = {*columns_named(self.columns, available, str(self)), *optional}
         if wanted.isdisjoint(available):
             raise SemError(f"No column of {self} is chosen. Leave columns out to read them all.")
         return [j for j, name in enumerate(available) if name in wanted]
+
+
+def columns_named(names: Iterable[str], available: Sequence[str], where: str) -> list[str]:
+    """Return each name as the file spells it."""
+    found = [spelling(name, available) for name in names]
+    require_columns(available, found, where)
+    return found
 
 
 def option(name: str, value: object) -> str:

@@ -1,0 +1,60 @@
+"""Missing-value codes that were left among the numbers."""
+
+import numpy as np
+import pytest
+
+import mlsem
+from mlsem import SemWarning
+from mlsem.data.missing_codes import suspect_codes
+
+ITEMS = mlsem.datasets.holzinger()[["x4", "x5", "x6"]].round().clip(1, 6)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(
+    ("codes", "each"),
+    [([77, 88, 99], 10), ([-9, -8, -7, -1], 8), ([9], 1), ([-1], 1), ([-1, 8, 9, 999], 3)],
+)
+def test_the_warning_names_every_code(codes, each, ordered):
+    data = ITEMS.copy()
+    data.iloc[: len(codes) * each, 1] = codes * each
+    with pytest.warns(SemWarning) as caught:
+        mlsem.cfa("f =~ x4 + x5 + x6", data, ordered=ordered)
+    counted = ", ".join(f"{code} in {each} row(s)" for code in codes)
+    assert f"'x5' has the value {counted}, apart from its other values (1 to 6)" in str(
+        caught[0].message
+    )
+
+
+@pytest.mark.parametrize(
+    ("answers", "codes"),
+    [
+        (range(11), [-9, -8, -1]),
+        (range(11), [98, 99]),
+        (range(1, 8), [9]),
+        (range(1, 10), [99]),
+        (range(-3, 4), [-9, 9]),
+        (range(18, 80), [-1, 999]),
+        (range(2), [9]),
+    ],
+)
+def test_codes_beside_other_scales(answers, codes):
+    assert list(suspect_codes(np.array([*answers] * 30 + codes * 5, float))) == codes
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*range(1, 10)] * 30,
+        [*range(-3, 4)] * 30,
+        [-3, -2, -1] + [1, 2, 3] * 50,
+        [-3, -1, 1, 3] * 30,
+        [-2, 1, 2] * 30,
+        [0, 3, 6, 9] * 30,
+        [1, 3, 5, 7, 9] * 30,
+        [*range(100)] * 12,
+        [0] * 90 + [1] * 60 + [2] * 30 + [3] * 12 + [4] * 5 + [5, 5, 6, 9],
+    ],
+)
+def test_ordinary_values_raise_no_alarm(values):
+    assert not suspect_codes(np.array(values, float))
