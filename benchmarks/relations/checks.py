@@ -1,0 +1,98 @@
+"""The relations. Each takes a seed, and yields a line for each figure that breaks it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.relations.cases import Case, random_case
+from benchmarks.relations.results import differences, estimates, everything
+from benchmarks.relations.rewritings import REWRITINGS
+
+_ROUNDING = 1e-4
+
+
+def one_model_gives_one_answer(seed: int) -> Iterator[str]:
+    """Every rewriting gives the same fit measures, tests and standardized solution."""
+    case = random_case(seed)
+    usual = everything(case)
+    for rewriting in REWRITINGS:
+        if rewritten := rewriting(case):
+            found = differences(usual, everything(rewritten[0]), rewritten[1], _ROUNDING)
+            yield from (f"{rewriting.__name__}: {line}" for line in found)
+
+
+def _complete(case: Case) -> Case:
+    return replace(case, data=case.data.dropna()).with_options(missing=None)
+
+
+def idle_options_change_nothing(seed: int) -> Iterator[str]:
+    """FIML with no gaps, equal weights and a single group change no estimate and no χ²."""
+    case = _complete(random_case(seed)).with_options(sampling_weights=None)
+    is_ordinal, estimator = "ordered" in case.options, case.options["estimator"]
+    case = case.with_options(meanstructure=True)
+    idle = {}
+    if is_ordinal or estimator in ("ML", "MLR"):
+        idle["no gaps"] = case.with_options(missing="pairwise" if is_ordinal else "fiml")
+    if estimator in ("ML", "MLR"):
+        weighted = replace(case, data=case.data.assign(w=3.0))
+        idle["equal weights"] = weighted.with_options(sampling_weights="w")
+    if "group" not in case.options:
+        idle["one group"] = case.with_options(group="g")
+    usual = estimates(case)
+    for name, other in idle.items():
+        figures = {key.removesuffix(" a"): value for key, value in estimates(other).items()}
+        figures = figures if name == "one group" else estimates(other)
+        yield from (f"{name}: {line}" for line in differences(usual, figures, "", _ROUNDING))
+
+
+def the_first_gap_changes_little(seed: int) -> Iterator[str]:
+    """Under FIML, losing one value that the rest of its row predicts moves every figure by 1/n."""
+    case = random_case(seed, n=3000)
+    if "ordered" in case.options or case.options["estimator"] not in ("ML", "MLR"):
+        return
+    case, lost = _complete(case).with_options(missing="fiml"), case.items[0]
+    centre = case.data[case.data["g"] == "a"].mean(numeric_only=True)
+    row = case.data[case.data["g"] == "a"].head(1).assign(**centre[[*case.items, "x1", "x2", "m"]])
+    whole, gapped = (
+        everything(replace(case, data=pd.concat([case.data, x], ignore_index=True)))
+        for x in (row, row.assign(**{lost: np.nan}))
+    )
+    yield from differences(whole, gapped, "", 5e-3)
+
+
+def an_index_predicts_the_refit(seed: int) -> Iterator[str]:
+    """A modification index is near the fall of the minimised χ² when its parameter is freed."""
+    case = random_case(seed, n=5000)
+    fit = case.fit()
+    table = fit.modindices()
+    table = table[table["lhs"].isin([*case.factors, *case.items]) & (table["op"] != "~*~")]
+    table = table[table["rhs"].isin(case.items) & (table["lhs"] != table["rhs"])]
+    for _, best in table.groupby("op").head(1).iterrows():
+        groups = case.data["g"].unique() if "group" in case.options else [None]
+        values = ", ".join("NA" if g == best.get("group") else "0" for g in groups)
+        line = f"{best['lhs']} {best['op']} c({values})*{best['rhs']}"
+        wider = case.fit(line)
+        if wider.fit_measures()["df"] == fit.fit_measures()["df"] - 1:  # no default has changed
+            fall = 2 * fit.nobs * (fit.fit_measures()["fmin"] - wider.fit_measures()["fmin"])
+            if not abs(fall / best["mi"] - 1) < 0.2:
+                yield f"{line}: an index of {best['mi']:.4g}, and a fall of {fall:.4g}"
+
+
+def errors_match_a_simulation(seed: int, replications: int = 120) -> Iterator[str]:
+    """Standard errors are near the SDs of the estimates in new samples.
+
+    A ratio's own error is about `1 / sqrt(2 R)`. The limits allow five times that for any one
+    parameter, and twice that for their median.
+    """
+    n = 4000 if random_case(seed).options["estimator"] == "WLS" else 800
+    tables = [random_case(seed, n, sample).fit().estimates() for sample in range(replications)]
+    values, errors = (np.array([table[x] for table in tables]) for x in ("est", "se"))
+    free, noise = errors.min(0) > 0, (2 * replications) ** -0.5
+    logs = np.log(np.sqrt((errors[:, free] ** 2).mean(0)) / values[:, free].std(0, ddof=1))
+    for row, log in zip(tables[0][free].itertuples(), logs, strict=True):
+        if not abs(log) < 5 * noise:
+            yield f"{row.lhs} {row.op} {row.rhs}: the error is {np.exp(log):.2f} of the SD"
+    if not abs(np.median(logs)) < 2 * noise:
+        yield f"the median error is {np.exp(np.median(logs)):.2f} of the SD"

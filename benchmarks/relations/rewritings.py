@@ -1,0 +1,117 @@
+"""Other ways to write one model, and what theory lets each of them change.
+
+Each returns the rewritten case, or None where it would be another model, with a pattern for the
+names of the figures that may differ.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.relations.cases import Case
+
+Rewritten = tuple[Case, str] | None
+
+_LOCATIONS = r"^standardized .* (~1|\|) "
+_LISREL = "gfi_lisrel|pgfi"  # these weigh the residuals against the raw means
+
+
+def _is_unweighted(case: Case) -> bool:
+    """ULS weighs a continuous variable by its unit."""
+    is_ordinal = set(case.items) <= set(case.options.get("ordered", ()))
+    return case.options["estimator"].startswith("ULS") and not (is_ordinal and "x1" not in case.text)
+
+
+def another_marker(case: Case) -> Rewritten:
+    """List each factor's last item first."""
+    factors = {name: (items[-1], *items[:-1]) for name, items in case.factors.items()}
+    return replace(case, factors=factors), ""
+
+
+def unit_variances(case: Case) -> Rewritten:
+    """Scale the factors by their variances."""
+    return case.with_options(std_lv=True), ""
+
+
+def effect_coding(case: Case) -> Rewritten:
+    """Code effects, which moves the factors' origins."""
+    return case.with_options(effect_coding=True), _LOCATIONS
+
+
+def theta(case: Case) -> Rewritten:
+    """Fix the residual variances. Loadings that are equal under delta are not so under theta."""
+    equal = case.options.get("group_equal", ())
+    if "ordered" not in case.options or case.tied or (equal and "thresholds" not in equal):
+        return None
+    return case.with_options(parameterization="theta"), ""
+
+
+def linear_equation(case: Case) -> Rewritten:
+    """Write a shared label as an equation."""
+    return (replace(case, tie="2*{a} - {b} == {b}"), "") if case.tied else None
+
+
+def nonlinear_equation(case: Case) -> Rewritten:
+    """Write a shared label as a nonlinear equation."""
+    return (replace(case, tie="exp({a}) / exp({b}) == 1"), "") if case.tied else None
+
+
+def other_units(case: Case) -> Rewritten:
+    """Rescale the continuous variables; tied items alike. Likelihoods and the RMR have units."""
+    if _is_unweighted(case):
+        return None
+    rng, ordinal = np.random.default_rng(case.seed), case.options.get("ordered", ())
+    units = {x: 10 ** rng.uniform(-3, 3) for x in [*case.items, "x1", "x2", "x3", "m"]}
+    units |= dict.fromkeys(case.tied, 50.0)
+    scaled = {x: case.data[x] * unit for x, unit in units.items() if x not in ordinal}
+    return replace(case, data=case.data.assign(**scaled)), "logl|aic|bic|measure rmr"
+
+
+def other_origins(case: Case) -> Rewritten:
+    """Shift the continuous variables.
+
+    Weights that ignore how the statistics covary depend on the origins of a product's parts, and
+    on those of ordinal items' covariates. So does the SRMR of a product, as in lavaan.
+    """
+    rng, ordinal = np.random.default_rng(case.seed), case.options.get("ordered", ())
+    is_diagonal = case.options["estimator"] in ("WLSMV", "WLSM", "DWLS", "ULS", "ULSMV")
+    kept = is_diagonal and (ordinal or ":" in case.text)
+    names = [*case.items, *(() if kept else ("x1", "x2", "x3", "m"))]
+    shifted = {x: case.data[x] + rng.uniform(-50, 50) for x in names if x not in ordinal}
+    exempt = f"{_LOCATIONS}|{_LISREL}" + "|rmr|^residual.*:" * (":" in case.text)
+    return replace(case, data=case.data.assign(**shifted)), exempt
+
+
+def other_rows(case: Case) -> Rewritten:
+    """Shuffle the rows, and keep the groups' order."""
+    data = case.data.sample(frac=1, random_state=case.seed)
+    labels = list(case.data["g"].unique()) if "group" in case.options else None
+    return replace(case, data=data).with_options(group_label=labels), ""
+
+
+def other_groups(case: Case) -> Rewritten:
+    """Reverse the groups. The first is the origin of the latent means."""
+    if case.n_groups == 1:
+        return None
+    return case.with_options(group_label=list(case.data["g"].unique())[::-1]), _LOCATIONS
+
+
+def other_statements(case: Case) -> Rewritten:
+    """Reverse the factors and the further lines."""
+    return replace(case, factors=dict(reversed(case.factors.items())), lines=case.lines[::-1]), ""
+
+
+REWRITINGS: list[Callable[[Case], Rewritten]] = [
+    another_marker,
+    unit_variances,
+    effect_coding,
+    theta,
+    linear_equation,
+    nonlinear_equation,
+    other_units,
+    other_origins,
+    other_rows,
+    other_groups,
+    other_statements,
+]

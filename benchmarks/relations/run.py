@@ -1,0 +1,35 @@
+"""Check the relations on many cases, and list each that fails."""
+
+from collections.abc import Callable, Iterator
+
+import mlsem
+from benchmarks.relations import checks
+from benchmarks.relations.cases import random_case
+
+COUNTS: dict[Callable[[int], Iterator[str]], int] = {
+    checks.one_model_gives_one_answer: 1000,
+    checks.idle_options_change_nothing: 1000,
+    checks.the_first_gap_changes_little: 1000,
+    checks.an_index_predicts_the_refit: 1000,
+    checks.errors_match_a_simulation: 60,
+}
+
+
+def failures(check: Callable[[int], Iterator[str]], seeds: range) -> int:
+    """Print the first lines of each case that fails, and count those cases."""
+    count = 0
+    for seed in seeds:
+        try:
+            lines = list(check(seed))
+        except mlsem.SemError as error:
+            lines = [f"refused: {error}"]
+        if lines:
+            count += 1
+            print(random_case(seed), *lines[:3], sep="\n    ", flush=True)
+    return count
+
+
+def relations() -> None:
+    """Run every check."""
+    for check, count in COUNTS.items():
+        print(f"{check.__name__}: {failures(check, range(count))} of {count} cases fail")
