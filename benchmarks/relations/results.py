@@ -17,7 +17,7 @@ Figures = dict[str, float]
 
 def _name(row: Any) -> str:
     sides = sorted([row.lhs, row.rhs]) if row.op == "~~" else [row.lhs, row.rhs]
-    return f"{sides[0]} {row.op} {sides[1]} {getattr(row, 'group', '')}".strip()
+    return " ".join(filter(None, [sides[0], row.op, sides[1], getattr(row, "group", "")]))
 
 
 def _by_row(title: str, table: pd.DataFrame, *columns: str) -> Figures:

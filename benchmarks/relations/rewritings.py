@@ -13,7 +13,8 @@ from benchmarks.relations.cases import Case
 
 Rewritten = tuple[Case, str] | None
 
-_LOCATIONS = r"^standardized .* (~1|\|) "
+_LOCATIONS = r"^standardized .* (~1|\|)"
+_WALD = "^Wald"  # of a covariance: it depends on how the latent responses are scaled
 _LISREL = "gfi_lisrel|pgfi"  # these weigh the residuals against the raw means
 
 
@@ -21,6 +22,12 @@ def _is_unweighted(case: Case) -> bool:
     """ULS weighs a continuous variable by its unit."""
     is_ordinal = set(case.items) <= set(case.options.get("ordered", ()))
     return case.options["estimator"].startswith("ULS") and not (is_ordinal and "x1" not in case.text)
+
+
+def _factor_origins(case: Case) -> str:
+    """Name what depends on them. A path that is added alone does, if the intercepts are held."""
+    held = {"intercepts", "thresholds"} & set(case.options.get("group_equal", ()))
+    return f"{_LOCATIONS}|^modindex .* =?~ " if held else _LOCATIONS
 
 
 def another_marker(case: Case) -> Rewritten:
@@ -36,7 +43,7 @@ def unit_variances(case: Case) -> Rewritten:
 
 def effect_coding(case: Case) -> Rewritten:
     """Code effects, which moves the factors' origins."""
-    return case.with_options(effect_coding=True), _LOCATIONS
+    return case.with_options(effect_coding=True), _factor_origins(case)
 
 
 def theta(case: Case) -> Rewritten:
@@ -44,7 +51,7 @@ def theta(case: Case) -> Rewritten:
     equal = case.options.get("group_equal", ())
     if "ordered" not in case.options or case.tied or (equal and "thresholds" not in equal):
         return None
-    return case.with_options(parameterization="theta"), ""
+    return case.with_options(parameterization="theta"), _WALD
 
 
 def linear_equation(case: Case) -> Rewritten:
@@ -91,10 +98,11 @@ def other_rows(case: Case) -> Rewritten:
 
 
 def other_groups(case: Case) -> Rewritten:
-    """Reverse the groups. The first is the origin of the latent means."""
+    """Reverse the groups. The first sets the factors' origins and the latent responses' scales."""
     if case.n_groups == 1:
         return None
-    return case.with_options(group_label=list(case.data["g"].unique())[::-1]), _LOCATIONS
+    exempt = _factor_origins(case) + f"|{_WALD}" * ("ordered" in case.options)
+    return case.with_options(group_label=list(case.data["g"].unique())[::-1]), exempt
 
 
 def other_statements(case: Case) -> Rewritten:
