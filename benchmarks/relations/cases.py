@@ -108,7 +108,9 @@ def _options(rng: np.random.Generator, items: list[str]) -> dict[str, Any]:
         options["ordered"] = items if rng.random() < 0.7 else items[: len(items) // 2]
     if rng.random() < 0.35:
         options["group"] = "g"
-        steps = ["loadings", "thresholds"] if is_ordinal else ["loadings", "intercepts", "residuals"]
+        steps = (
+            ["loadings", "thresholds"] if is_ordinal else ["loadings", "intercepts", "residuals"]
+        )
         if count := rng.integers(len(steps) + 1):
             options["group_equal"] = steps[:count]
     elif not is_ordinal and rng.random() < 0.4:

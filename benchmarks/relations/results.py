@@ -1,5 +1,6 @@
 """All that a fit reports, as figures by name, and where two fits differ."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -66,5 +67,6 @@ def differences(first: Figures, second: Figures, exempt: str, tolerance: float) 
         ):
             continue
         one, other = first.get(name, np.inf), second.get(name, np.inf)
-        if not np.isclose(one, other, tolerance, tolerance, equal_nan=True):
+        is_close = math.isclose(one, other, rel_tol=tolerance, abs_tol=tolerance)
+        if not (is_close or (math.isnan(one) and math.isnan(other))):
             yield f"{name}: {one:.7g} and {other:.7g}"

@@ -21,7 +21,9 @@ _LISREL = "gfi_lisrel|pgfi"  # these weigh the residuals against the raw means
 def _is_unweighted(case: Case) -> bool:
     """ULS weighs a continuous variable by its unit."""
     is_ordinal = set(case.items) <= set(case.options.get("ordered", ()))
-    return case.options["estimator"].startswith("ULS") and not (is_ordinal and "x1" not in case.text)
+    return case.options["estimator"].startswith("ULS") and not (
+        is_ordinal and "x1" not in case.text
+    )
 
 
 def _factor_origins(case: Case) -> str:
@@ -65,14 +67,19 @@ def nonlinear_equation(case: Case) -> Rewritten:
 
 
 def other_units(case: Case) -> Rewritten:
-    """Rescale the continuous variables; tied items alike. Likelihoods and the RMR have units."""
+    """Rescale the continuous variables, tied items alike.
+
+    Likelihoods and the RMR have units. As in lavaan, the scaled and shifted difference test
+    depends on them a little.
+    """
     if _is_unweighted(case):
         return None
     rng, ordinal = np.random.default_rng(case.seed), case.options.get("ordered", ())
     units = {x: 10 ** rng.uniform(-3, 3) for x in [*case.items, "x1", "x2", "x3", "m"]}
     units |= dict.fromkeys(case.tied, 50.0)
     scaled = {x: case.data[x] * unit for x, unit in units.items() if x not in ordinal}
-    return replace(case, data=case.data.assign(**scaled)), "logl|aic|bic|measure rmr"
+    exempt = "logl|aic|bic|measure rmr" + "|lrt chisq" * case.options["estimator"].endswith("MV")
+    return replace(case, data=case.data.assign(**scaled)), exempt
 
 
 def other_origins(case: Case) -> Rewritten:
@@ -99,7 +106,7 @@ def other_rows(case: Case) -> Rewritten:
 
 def other_groups(case: Case) -> Rewritten:
     """Reverse the groups. The first sets the factors' origins and the latent responses' scales."""
-    if case.n_groups == 1:
+    if case.n_groups == 1 or (case.tied and "thresholds" in case.options.get("group_equal", ())):
         return None
     exempt = _factor_origins(case) + f"|{_WALD}" * ("ordered" in case.options)
     return case.with_options(group_label=list(case.data["g"].unique())[::-1]), exempt

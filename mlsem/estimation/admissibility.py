@@ -37,14 +37,17 @@ def is_proper(implied: Implied) -> Mask:
     return np.isfinite(inverse_and_logdet(_scaled(*covs))[1])
 
 
-def has_imaginary_factor(implied: Implied) -> Mask:
-    """Tell, for each member of a batch, whether an unrelated factor has a negative variance.
+def has_imaginary_factor(implied: Implied, is_free: Mask) -> Mask:
+    """Tell whether a factor with free loadings, and related to no other, has a negative variance.
 
-    That is one model for data that no factor can explain, and no other way of scaling the factor
-    allows it, so a search that stumbles on it has not found the optimum that the others missed.
+    That is one model for data that no factor can explain, and `std_lv` does not allow it, so a
+    search that stumbles on it has not found the optimum that the others missed. `is_free` marks
+    the rows that are estimated, and `implied` may be a batch.
     """
-    cov = implied.cov[..., implied.layout.latent, implied.layout.latent]
-    return ((diagonal(cov) < 0) & (np.count_nonzero(cov, axis=-1) == 1)).any(-1)
+    layout = implied.layout
+    factors = np.unique(layout.cells.column[layout.is_loading & is_free])
+    n_related = np.count_nonzero(implied.cov[..., factors, layout.latent], axis=-1)
+    return ((diagonal(implied.cov)[..., factors] < 0) & (n_related == 1)).any(-1)
 
 
 def improprieties(implied: Implied, label: Any) -> Iterator[str]:

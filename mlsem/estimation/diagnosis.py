@@ -89,12 +89,14 @@ def _rivals(solution: Solution) -> Iterator[str]:
     """Say what other starts have shown, if it bears on these estimates."""
     ours, lowest = 2 * solution.point.value, solution.rivals[0]
     if lowest.point.value < solution.point.value:
-        how = (
-            f"as these run away: {found}" if (found := _runaways(lowest)) else "but does not settle"
-        )
+        how = "but does not settle"
+        if lowest.converged:
+            how = "though only with a negative variance for a factor"
+        elif runaways := _runaways(lowest):
+            how = f"as these run away: {runaways}"
         yield (
             f"The estimates are only a local optimum. From another start the misfit falls from "
-            f"{ours:,.3f} to below {2 * lowest.point.value:,.3f}, {how}. The data hardly determine "
+            f"{ours:,.3f} to {2 * lowest.point.value:,.3f}, {how}. The data hardly determine "
             "this model: simplify it, or bound its variances with lower(0)*."
         )
     admissible = [rival for rival in solution.rivals if rival.converged and rival.proper]

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlsem.estimation.admissibility import has_imaginary_factor
 from mlsem.estimation.constrained import descend
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
@@ -22,7 +21,7 @@ SAME_MINIMUM = 1e-9  # a difference in the objective, per case
 _ROUND, _ROUNDS = 24, 4  # starts for up to `_SMALL` parameters, and fewer for more
 _SMALL = 100
 _UNEXPLORED = 0.004
-_ITERATIONS = 30
+_ITERATIONS, _ITERATIONS_A_ROUND = 30, 10  # restrictions are met in several rounds
 _KEPT, _KEPT_UNFINISHED = 4, 2
 _BATCH_CELLS = 2_000_000  # of the Hessians or Jacobians in one batch
 # The SDs of the random parts of a start, in natural units.
@@ -35,6 +34,7 @@ class _End:
 
     value: float
     converged: bool
+    imaginary: bool
     start: Start
 
 
@@ -70,14 +70,16 @@ def _explore(model: Model, draw: Callable[[], Start]) -> list[_End]:
     """Search in rounds, and return the lowest distinct minima and the lowest unfinished ends."""
     size = max(2, round(_ROUND * min(1, _SMALL / model.table.n_free)))
     ends: list[_End] = []
-    for count in range(size, _ROUNDS * size + 1, size):
+    for count in range(_ROUND, _ROUNDS * _ROUND + 1, _ROUND):  # a large model's starts count more
         ends = sorted(ends + _search(model, [draw() for _ in range(size)]), key=lambda x: x.value)
-        unfinished = [end for end in ends if not end.converged]
-        minima = _distinct([end for end in ends if end.converged], model)
-        kinds = len(minima) + bool(unfinished)
-        if kinds * (kinds + 1) < _UNEXPLORED * (scaled := count * _ROUND / size) * (scaled - 1):
+        real = [end for end in ends if not end.imaginary]
+        unfinished = [end for end in real if not end.converged]
+        minima = _distinct([end for end in real if end.converged], model)
+        kinds = len(minima) + (1 if unfinished else 0)
+        if kinds * (kinds + 1) < _UNEXPLORED * count * (count - 1):
             break
-    return minima[:_KEPT] + unfinished[:_KEPT_UNFINISHED] + _best_of_each_group(model, ends)
+    lower = [end for end in ends[:1] if end.imaginary]
+    return minima[:_KEPT] + unfinished[:_KEPT_UNFINISHED] + lower + _best_of_each_group(model, real)
 
 
 def _distinct(ends: list[_End], model: Model) -> list[_End]:
@@ -86,18 +88,19 @@ def _distinct(ends: list[_End], model: Model) -> list[_End]:
 
 
 def _search(model: Model, starts: list[Start]) -> list[_End]:
-    """Descend from each start, and keep the ends that are finite and have real factors."""
+    """Descend from each start, and keep the ends that are finite."""
     objective, size = Objective(model, starts[0].means), model.table.n_free
     height = max(size, model.n_moments) if model.settings.estimator.least_squares else size
+    iterations = _ITERATIONS_A_ROUND if model.table.constraints.restricted else _ITERATIONS
     step, ends = max(1, _BATCH_CELLS // (size * height)), []
     for batch in (starts[i : i + step] for i in range(0, len(starts), step)):
         free = np.array([start.free for start in batch])
-        descent = descend(objective, free, batch[0].units, _ITERATIONS)[0]
+        descent = descend(objective, free, batch[0].units, iterations)[0]
         point = objective.at(descent.position)
-        imaginary = np.any([has_imaginary_factor(term.implied) for term in point.terms], axis=0)
-        for k in np.flatnonzero(np.isfinite(point.value) & ~imaginary):
+        imaginary = point.has_imaginary_factor
+        for k in np.flatnonzero(np.isfinite(point.value)):
             start = replace(batch[k], free=descent.position[k], near=True)
-            ends.append(_End(float(point.value[k]), bool(descent.converged[k]), start))
+            ends.append(_End(point.value[k], descent.converged[k], imaginary[k], start))
     return ends
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from mlsem.estimation.admissibility import has_imaginary_factor
 from mlsem.estimation.collinear import covariance_shear
 from mlsem.estimation.model import Model
 from mlsem.estimation.turning import Turning, alone, unconstrained
-from mlsem.linalg import Array, Indices, Members, select
+from mlsem.linalg import Array, Indices, Mask, Members, select
 from mlsem.spec.elimination import Shear
 from mlsem.structure.implied import Selection
 from mlsem.structure.layout import Cells
@@ -127,6 +128,13 @@ class Point:
     def __init__(self, objective: Objective, values: Array, terms: list[Any]) -> None:
         self.objective, self.values, self.terms = objective, values, terms
         self.value: Array = sum((term.value for term in terms[1:]), terms[0].value)
+
+    @property
+    def has_imaginary_factor(self) -> Mask:
+        """Whether any group has a factor that is imaginary, in the sense of `admissibility`."""
+        index = self.objective.model.table.index
+        pairs = zip(self.terms, self.objective.blocks, strict=True)
+        return np.any([has_imaginary_factor(x.implied, index[y.span] >= 0) for x, y in pairs], 0)
 
     def gradient(self) -> Array:
         """Return the first derivatives."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlsem.estimation.admissibility import has_imaginary_factor, is_proper
+from mlsem.estimation.admissibility import is_proper
 from mlsem.estimation.identification import Inverse, invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective, Point
@@ -112,11 +112,6 @@ class Solution:
     def proper(self) -> bool:
         """Whether a population could have these variances and covariances."""
         return all(is_proper(term.implied) for term in self.point.terms)
-
-    @property
-    def has_imaginary_factor(self) -> bool:
-        """Whether a factor that is related to no other has a negative variance."""
-        return any(has_imaginary_factor(term.implied) for term in self.point.terms)
 
     @property
     def converged(self) -> bool:

@@ -27,13 +27,13 @@ def solve(model: Model) -> Solution:
     ends = _searches(model)
     if len(ends) == 1:
         return ends[0]
-    best = next((end for end in ends if end.converged), ends[0])
+    best = min(ends, key=lambda end: (not end.converged, bool(end.point.has_imaginary_factor)))
     return replace(best, rivals=tuple(end for end in ends if end is not best))
 
 
 def local_optima(model: Model) -> list[Solution]:
-    """Return the distinct minima that the search finds, lowest first."""
-    return [end for end in _searches(model) if end.converged]
+    """Return the distinct minima with real factors that the search finds, lowest first."""
+    return [x for x in _searches(model) if x.converged and not x.point.has_imaginary_factor]
 
 
 def _searches(model: Model) -> list[Solution]:
@@ -47,9 +47,10 @@ def _searches(model: Model) -> list[Solution]:
     start, first = _first_attempt(model)
     ends.insert(0, first)
     if not model.incomplete and may_be_local(first):
-        ends += [_polished(model, other) for other in promising_starts(model, start)]
-        real = [end for end in ends if not end.has_imaginary_factor]
-        ends = real if first in real or any(end.converged for end in real) else [first, *real]
+        others = [_polished(model, other) for other in promising_starts(model, start)]
+        real = [end for end in others if not end.point.has_imaginary_factor]
+        # An imaginary factor may rival a minimum, but is none where the rest find none.
+        ends += others if any(end.converged for end in (first, *real)) else real
     lowest, *others = _distinct(ends)
     if not lowest.stationary:
         longer = solve_from(model, as_start(lowest), _LAST_ITERATIONS)

@@ -81,6 +81,11 @@ class SquaresPoint:
         n = self.discrepancy.n
         return n * (added.T @ free), n * (added * added).sum(0), both.gradient()[inside.stop :]
 
-    def jacobian(self, variables: Indices) -> Array:
-        """Differentiate the statistics, ordered by these observed variables."""
-        return self.plain_jacobian[self.statistics.arrangement.order(variables)]
+    def jacobian(self, variables: Indices, units: Array) -> Array:
+        """Differentiate the statistics, ordered by these observed variables, in their `units`."""
+        arrangement = self.statistics.arrangement
+        outcome = np.where(arrangement.is_ordinal, 1, np.append(1, units))
+        other = outcome.copy()
+        other[arrangement.given] **= -1  # a slope's unit has its covariate's below the line
+        each = outcome[arrangement.row] * other[arrangement.column]
+        return (self.plain_jacobian / each[:, None])[arrangement.order(variables)]

@@ -99,8 +99,8 @@ class TermPoint:
             gradient[moving] -= own_rows.traces(own_rows.project(margin.slope()))
         return cross, own, gradient
 
-    def jacobian(self, variables: Indices) -> Array:
-        """Differentiate the means and covariances of these observed variables."""
+    def jacobian(self, variables: Indices, units: Array) -> Array:
+        """Differentiate the means and covariances of these observed variables, in their `units`."""
         rows, columns = np.tril_indices(len(variables) + 1)
-        places = np.append(0, variables + 1)
-        return self.central_directions.entries(places[rows], places[columns])
+        places, scaling = np.append(0, variables + 1), np.diag(np.append(1, 1 / units))
+        return self.central_directions.transformed(scaling).entries(places[rows], places[columns])

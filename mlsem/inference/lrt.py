@@ -138,8 +138,19 @@ def _jacobian(fit: Fitted, like: Fitted) -> Array:
     solution, parts = fit.solution, []
     for g in groups:
         block = solution.objective.blocks[g]
-        cells = solution.point.terms[g].jacobian(variables)
+        cells = solution.point.terms[g].jacobian(variables, _moderate_units(fit.model.covs[g]))
         part = np.zeros((len(cells), solution.objective.size))
         part[:, block.parameters] = block.merge(cells)
         parts.append(solution.tangent.pull(part))
     return np.concatenate(parts) * _units(fit)
+
+
+def _moderate_units(cov: Array) -> Array:
+    """Return units in which no variable swamps the others, and which are 1 for ordinary data.
+
+    One model's Jacobian is regressed on the other's with no weights, as in lavaan, so the test
+    depends a little on the units. Without a limit, a huge variance would ruin it.
+    """
+    sd = np.sqrt(cov.diagonal())
+    typical = np.median(sd)
+    return sd / (np.clip(sd / typical, 0.1, 10) * np.clip(typical, 0.01, 100))
