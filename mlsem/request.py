@@ -171,7 +171,7 @@ def _ordinal_outcomes(
     )
     if declared and (data is None or options.ranks):
         reason = "sample_cov: it needs the raw data" if data is None else "ranks=True"
-        raise SemError(f"ordered does not go with {reason}.")
+        raise SemError(f"ordered does not go with {reason}. Leave one of them out.")
     if with_thresholds and (data is None or options.ranks or options.ordered is False):
         raise SemError("Thresholds ('|') need ordinal items: raw data, no ranks, no ordered=False.")
     if data is None or options.ranks:

@@ -58,11 +58,17 @@ def misspelling(name: str, known: Iterable[str]) -> str:
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 
+def lavaan_hint(name: str) -> str:
+    """Say that an option is one of lavaan's that mlsem lacks, if it is."""
+    advice = _LAVAAN_OPTIONS.get(name.replace(".", "_"))
+    return "" if advice is None else f" It is lavaan's, and not supported here. {advice}".rstrip()
+
+
 def option_hint(name: str, known: Iterable[str]) -> str:
     """Say what an unknown option is, which was meant, or else which there are."""
     plain, known = name.lower().replace(".", "_"), list(known)
-    if plain in _LAVAAN_OPTIONS and plain not in known:
-        return f" It is lavaan's, and not supported here. {_LAVAAN_OPTIONS[plain]}".rstrip()
+    if plain not in known and (hint := lavaan_hint(plain)):
+        return hint
     if plain == "strata":
         return " Stratified designs are not supported; without strata, errors tend to be too large."
     longer = [f"'{x}'" for x in known if len(plain) > 3 and plain in x.split("_")]

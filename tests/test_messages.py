@@ -5,6 +5,7 @@ import pytest
 
 import mlsem
 from mlsem import SemError, SemWarning
+from mlsem.cli.main import main
 from tests.examples import ITEMS, M, holzinger
 
 DATA = holzinger()
@@ -80,3 +81,9 @@ def test_an_unidentified_ordinal_model_is_not_sent_to_identify():
     with pytest.warns(SemWarning, match="not identified.*no mean or variance of its own") as caught:
         mlsem.cfa(model, CUT, ordered=True)
     assert "identify()" not in str(caught[0].message)
+
+
+def test_a_command_names_an_option_of_lavaan(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", M, "data.csv", "--std-ov"])
+    assert "It is lavaan's" in capsys.readouterr().err

@@ -218,7 +218,10 @@ def contrasts(model: Model, outcome: str, a: Any, b: Any, through: Any) -> Quest
     endogenous = model.table.spec.roles.endogenous - {outcome, *first.values, *second.values}
     check_names(mediators, [x for x in settable(model) if x in endogenous], "a mediator here")
     if mediators and (across or model.layout.has_loop):
-        raise SemError("through does not go with a contrast between groups, or a feedback loop.")
+        raise SemError(
+            "through does not go with a contrast between groups, or a feedback loop. Leave it out "
+            "for the total effect."
+        )
     high, low = _Side(model, outcome, first), _Side(model, outcome, second)
     rows, width = high.rows | low.rows, high.width + low.width
     if mediators:

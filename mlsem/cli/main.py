@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from mlsem.cli import comparing, efa, fitting
 from mlsem.cli.arguments import Commands
 from mlsem.cli.flags import in_flags
 from mlsem.cli.output import REFUSED
+from mlsem.spelling import lavaan_hint
 
 WRONG_USAGE, INTERRUPTED = 2, 130
 
@@ -24,14 +26,17 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(WRONG_USAGE, f"mlsem: error: {message}. See '{self.prog} --help'.\n")
+        unknown = re.match(r"unrecognized arguments: --([\w.-]+)", message)
+        hint = lavaan_hint(unknown[1].replace("-", "_")) if unknown else ""
+        self.exit(WRONG_USAGE, f"mlsem: error: {message}.{hint} See '{self.prog} --help'.\n")
 
 
 def _joined(words: Sequence[str]) -> Iterator[str]:
-    """Attach the codes to `--na`, or argparse would take `-99,-98` for an option."""
+    """Attach a list of numbers to its option, or argparse would take `-99,-98` for another."""
     rest = iter(words)
     for word in rest:
-        yield f"--na={codes}" if word == "--na" and (codes := next(rest, None)) else word
+        numbers = next(rest, None) if word in ("--na", "--means") else None
+        yield f"{word}={numbers}" if numbers else word
 
 
 def _unavailable(commands: Commands, name: str, reason: str) -> None:

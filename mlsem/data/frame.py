@@ -23,7 +23,7 @@ from mlsem.data.labels import label_codes, require_decoded, require_names
 from mlsem.data.ordinal import Categories, as_numbers, encode
 from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Cases, Sample
-from mlsem.errors import SemError, listing, suggestion
+from mlsem.errors import SemError, kind_of, listing, suggestion
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.options import Settings
 
@@ -47,7 +47,7 @@ def as_frame(data: object) -> pd.DataFrame:
         )
     if not isinstance(data, pd.DataFrame):
         raise SemError(
-            f"The data must be a pandas DataFrame with named columns, not a {type(data).__name__}."
+            f"The data must be a pandas DataFrame with named columns, not {kind_of(data)}."
         )
     require_names(data.columns, "the data's columns")
     if not len(data):

@@ -6,7 +6,8 @@ import numpy as np
 
 from mlsem.data.matrices.cells import BLANK, Cell
 from mlsem.data.matrices.rows import Row
-from mlsem.data.matrices.source import Source, option
+from mlsem.data.matrices.source import Source
+from mlsem.data.reading.options import option
 from mlsem.errors import SemError, listing, warn
 from mlsem.linalg import Array
 

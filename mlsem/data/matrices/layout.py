@@ -7,7 +7,8 @@ import numpy as np
 from mlsem.data.matrices.cells import BLANK, Cell
 from mlsem.data.matrices.headings import CORNER, TITLE, counter, statistic
 from mlsem.data.matrices.rows import Parts, Row
-from mlsem.data.matrices.source import Source, option
+from mlsem.data.matrices.source import Source
+from mlsem.data.reading.options import option
 from mlsem.errors import SemError, listing
 
 
@@ -207,7 +208,7 @@ def _is_name(line: Row, edge: Row, rows: list[Row], above: list[str], source: So
         raise SemError(
             f"In {source}, '{line.name}' may be a title, or a variable in a triangle of "
             f"correlations that has no diagonal. Set {option('diagonal', 'variances')} for the "
-            f"first, or {option('diagonal', False)} for the second."
+            f"first, or diagonal=False (--diagonal none) for the second."
         )
     return True
 

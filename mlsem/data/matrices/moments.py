@@ -12,8 +12,9 @@ from mlsem.data.matrices.cells import Text, text_of
 from mlsem.data.matrices.diagonal import meaning
 from mlsem.data.matrices.layout import Layout, layout_of
 from mlsem.data.matrices.rows import Row, parts_of
-from mlsem.data.matrices.source import Source, option
+from mlsem.data.matrices.source import Source
 from mlsem.data.matrices.triangle import off_diagonal, placed
+from mlsem.data.reading.options import option
 from mlsem.errors import SemError, listing, warn
 from mlsem.linalg import Array
 

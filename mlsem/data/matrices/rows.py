@@ -15,7 +15,8 @@ from mlsem.data.matrices.headings import (
     is_header,
     statistic,
 )
-from mlsem.data.matrices.source import Source, option
+from mlsem.data.matrices.source import Source
+from mlsem.data.reading.options import option
 from mlsem.errors import SemError
 
 _ASIDE = re.compile(r"\([^()]*\)")

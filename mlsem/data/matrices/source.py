@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlsem.arguments import choice, flag, real_number, several, whole_number
+from mlsem.arguments import choice, flag, real_number, several
 from mlsem.data.files import reading
+from mlsem.data.reading.options import FileOptions, option
 from mlsem.errors import SemError, kind_of, listing, require
 
 DIAGONALS = ("variances", "alphas", "sds")
@@ -20,15 +21,13 @@ _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".sav", ".zsav", ".dta", ".parquet", 
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(FileOptions):
     """A published matrix, and how it is laid out.
 
     Parameters
     ----------
     path : str, path-like or sequence of float
         A text or .xlsx file, the table's text itself, or a triangle's numbers row by row.
-    names : sequence of str, optional
-        The variables' names, for a table that has none or to replace its own.
     sds : sequence or dict, optional
         Standard deviations, which turn correlations into covariances. They replace the table's.
     means : sequence or dict, optional
@@ -40,40 +39,18 @@ class Source:
         What the diagonal holds. True is "variances", ones included. "alphas" is any figure that
         stands in place of a 1, and False is a triangle of correlations with no diagonal. Found by
         default.
-    sep : str, optional
-        The character between the cells, or "tab" or "space". Found by default.
-    decimal : {".", ","}, optional
-        The decimal mark; the other mark may then group thousands. Found by default.
-    encoding : str, optional
-        The encoding of a text file, such as "cp1252"; UTF-8 by default.
-    sheet : str, optional
-        The sheet's name, in a workbook that has several.
-    header_line : int, optional
-        The line that heads the columns, counting from 1. Found by default.
-    drop_lines : int or sequence of int
-        The numbers of lines to leave out.
     """
 
     path: str | os.PathLike[str] | Sequence[float]
     _: KW_ONLY
-    names: Sequence[str] | None = None
     sds: Sequence[float] | Mapping[str, float] | None = None
     means: Sequence[float] | Mapping[str, float] | None = None
     lower: bool | None = None
     diagonal: bool | str | None = None
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    header_line: int | None = None
-    drop_lines: int | Iterable[int] = ()
 
     def __post_init__(self) -> None:
-        checked: dict[str, Any] = {
-            "names": [str(name) for name in several(self.names)] or None,
-            "drop_lines": {whole_number("drop_lines", n, 1) for n in several(self.drop_lines)},
-            "sep": {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep),
-        }
+        super().__post_init__()
+        checked: dict[str, Any] = {}
         if isinstance(self.path, list | tuple | np.ndarray | pd.Series):
             numbers = (real_number("Each element of the triangle", x) for x in several(self.path))
             checked |= {"path": " ".join(map(repr, numbers)) + "\n", "decimal": "."}
@@ -82,15 +59,6 @@ class Source:
                 "path must be a file's name, a table's text or a list of numbers, not "
                 f"{kind_of(self.path)}."
             )
-        for name in ("sep", "decimal", "encoding", "sheet"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise SemError(f"{name} must be text, not {value!r}.")
-        if self.decimal not in (None, ".", ","):
-            raise SemError(f"decimal must be '.' or ',', not {self.decimal!r}.")
-        if (sep := checked["sep"]) is not None and (len(sep) != 1 or sep in '"\r\n'):
-            raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
-        if self.header_line is not None:
-            checked["header_line"] = whole_number("header_line", self.header_line, 1)
         if self.lower is not None:
             checked["lower"] = flag("lower", self.lower)
         if isinstance(self.diagonal, str):
@@ -110,16 +78,6 @@ class Source:
 
     def __str__(self) -> str:
         return "the table" if self.file is None else f"'{self.file}'"
-
-
-def option(name: str, value: object) -> str:
-    """Spell an option for a message, as both Python and the commands take it."""
-    typed = f"--{name.replace('_', '-')} {','.join(map(str, several(value)))}"
-    if name == "lower":
-        typed = "--lower" if value else "--no-lower"
-    elif value is False:
-        typed = f"--{name} none"
-    return f"{name}={value!r} ({typed})"
 
 
 def contents(source: Source) -> str | list[list[Any]]:

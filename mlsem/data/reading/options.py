@@ -8,17 +8,15 @@ from typing import Any
 from mlsem.arguments import several, texts, whole_number
 from mlsem.data.columns import require_columns
 from mlsem.data.names import spelling
-from mlsem.errors import SemError
+from mlsem.errors import SemError, kind_of
 
 
-@dataclass(frozen=True)
-class DataFile:
-    """A file with a row for each case, and how it is laid out.
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How a file of cases or a published matrix is laid out.
 
     Parameters
     ----------
-    path : str or path-like
-        The file. Its extension names the format; any that is not known is read as text.
     sep : str, optional
         The character between the fields of a text file, or "tab" or "space". Found by default.
     decimal : {".", ","}, optional
@@ -32,7 +30,43 @@ class DataFile:
     drop_lines : int or sequence of int
         The numbers of lines to leave out, such as a row of units or of totals.
     names : sequence of str, optional
-        The columns' names, for a file that has none or to replace those on `header_line`.
+        The variables' names, where there are none or to replace those on `header_line`.
+    """
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+    drop_lines: int | Iterable[int] = ()
+    names: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("decimal", "encoding", "sheet"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise SemError(f"{name} must be text, not {value!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise SemError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep)
+        if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
+            raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
+        line = self.header_line
+        vars(self).update(
+            sep=sep,
+            header_line=None if line is None else whole_number("header_line", line, 1),
+            drop_lines={whole_number("drop_lines", n, 1) for n in several(self.drop_lines)},
+            names=[str(name) for name in several(self.names)] or None,
+        )
+
+
+@dataclass(frozen=True)
+class DataFile(FileOptions):
+    """A file with a row for each case.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file. Its extension names the format; any that is not known is read as text.
     columns : sequence of str, optional
         The columns to read. The others take no memory.
     na : value, sequence or dict, optional
@@ -45,35 +79,17 @@ class DataFile:
 
     path: str | os.PathLike[str]
     _: KW_ONLY
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    header_line: int | None = None
-    drop_lines: int | Iterable[int] = ()
-    names: Sequence[str] | None = None
     columns: Sequence[str] | None = None
     na: float | str | Sequence[float | str] | Mapping[str, Any] | None = None
     value_labels: bool | str | Sequence[str] = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
-            raise SemError(f"path must be a file's name, not a {type(self.path).__name__}.")
-        for name in ("decimal", "encoding", "sheet"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise SemError(f"{name} must be text, not {value!r}.")
-        if self.decimal not in (None, ".", ","):
-            raise SemError(f"decimal must be '.' or ',', not {self.decimal!r}.")
-        sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep)
-        if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
-            raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
-        line, columns, labels = self.header_line, self.columns, self.value_labels
+            raise SemError(f"path must be a file's name, not {kind_of(self.path)}.")
+        super().__post_init__()
+        columns, labels = self.columns, self.value_labels
         vars(self).update(
             path=os.path.expanduser(self.path),
-            sep=sep,
-            header_line=None if line is None else whole_number("header_line", line, 1),
-            drop_lines={whole_number("drop_lines", n, 1) for n in several(self.drop_lines)},
-            names=[str(name) for name in several(self.names)] or None,
             columns=None if columns is None else list(dict.fromkeys(texts("columns", columns))),
             na=self.na if isinstance(self.na, Mapping) else several(self.na),
             value_labels=labels if isinstance(labels, bool) else texts("value_labels", labels),
@@ -103,5 +119,7 @@ def columns_named(names: Iterable[str], available: Sequence[str], where: str) ->
 
 def option(name: str, value: object) -> str:
     """Spell an option for a message, as both Python and the commands take it."""
-    typed = ",".join(map(str, several(value)))
-    return f"{name}={value!r} (--{name.replace('_', '-')} {typed})"
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"{name}={value} (--{flag if value else f'no-{flag}'})"
+    return f"{name}={value!r} (--{flag} {','.join(map(str, several(value)))})"

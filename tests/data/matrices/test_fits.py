@@ -122,14 +122,22 @@ def test_a_sheet_keeps_its_numbers_beside_text_with_decimal_commas(tmp_path):
 
 def test_the_commands_take_a_table(tmp_path, capsys):
     (path := tmp_path / "table.txt").write_text("x .88\ny .50** .79")
-    words = ["fit", "y ~ x; y ~ 1", str(path), "--format", "csv", "--sds", "2,3", "--means", "4,5"]
+    words = ["fit", "y ~ x; y ~ 1", str(path), "--format", "csv", "--sds", "2,3", "--means", "-4,5"]
     assert main(words) == 1
     assert "--sds needs --sample-nobs" in capsys.readouterr().err
     assert main([*words, "--sample-nobs", "100", "--diagonal", "alphas"]) == 0
     rows = [line.split(",") for line in capsys.readouterr().out.splitlines()]
     estimates = [float(row[rows[0].index("est")]) for row in rows[1:3]]
-    assert estimates == pytest.approx([0.75, 2])
+    assert estimates == pytest.approx([0.75, 8])
 
     printed(holzinger()).to_csv(path)
     assert main(["efa", str(path), "--sample-nobs", "301", "--seed", "1"]) == 0
     assert "x4" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_the_means_follow_names_in_another_letter_case(given):
+    table = read_cov("M SD 1\n1. Stress 1.0 2.0\n2. Sleep 2.0 3.0 .50")
+    means = table if given else None
+    fit = mlsem.sem("sleep ~ stress + 1", sample_cov=table, sample_mean=means, sample_nobs=100)
+    assert fit.estimates()["est"].head(2).tolist() == pytest.approx([0.75, 1.25])
