@@ -26,12 +26,8 @@ _OPTIONS = {
     "Stata": ("encoding", "value_labels"),
     "Parquet": (),
 }
-_FORMATS = {
-    **dict.fromkeys((".xlsx", ".xlsm"), "Excel"),
-    **dict.fromkeys((".sav", ".zsav"), "SPSS"),
-    **dict.fromkeys((".parquet", ".pq"), "Parquet"),
-    ".dta": "Stata",
-}
+_FORMATS = {".xlsx": "Excel", ".xlsm": "Excel", ".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata"}
+_FORMATS |= {".parquet": "Parquet", ".pq": "Parquet"}
 _UNSUPPORTED = ".xls .xlsb .ods .numbers .rds .rdata .rda .sas7bdat .por .json .zip .gz"
 _inputs: set[Path] = set()
 

@@ -95,6 +95,7 @@ REFUSED = {
     "footnote": (lines(HEADER, *ROWS, "Source: Holzinger"), "--drop-lines 32"),
     "open quote": (lines(HEADER, *ROWS[:3], '9,A,1,2,"3', *ROWS[3:]), "Line 5 .*quotation"),
     "open quote at the end": (lines(HEADER, *ROWS, '9,"A,1,2,3'), "Line 32 .*quotation"),
+    "two in a row": (lines(HEADER, *ROWS * 9, '9,A"B,1,2,"3', '9,A,1,2,"3"'), "stray quotation"),
     "two stray quotes": (lines(HEADER, '9,"A,1,2,3', *ROWS, '9,A",1,2,3'), "Line 2 .*quotation"),
 }
 AMBIGUOUS = {
@@ -171,6 +172,10 @@ def test_lines_are_counted_past_cells_of_several_lines(read):
     assert read(text, drop_lines=[602, 603])["b"].tolist() == ["two\nlines", '5" tall'] * 200
 
 
+def test_a_last_cell_may_end_in_a_line_break(read):
+    assert read('a,b\n1,"x\n"\n2,y\n')["b"].tolist() == ["x", "y"]
+
+
 def test_row_names_from_r(read):
     assert read('"a" "b"\n"1" 5 6\n"2" 7 8\n')["a"].tolist() == [5, 7]
 
@@ -210,6 +215,13 @@ def test_closing_rows_beside_missing_value_codes(read, counted):
     means = (coded if counted else data).agg(["mean"])
     with pytest.warns(SemWarning, match="Line 303 "):
         assert_frame_equal(read(pd.concat([coded, means]).to_csv(index=False), na=-99), data)
+
+
+def test_a_total_that_is_out_of_date_is_known_too(read):
+    with pytest.warns(SemWarning, match="Line 32 .* is left out"):
+        assert_frame_equal(
+            read(lines(HEADER, *ROWS, "Razem,,150,180,66")), CLEAN, check_dtype=False
+        )
 
 
 def test_ordinary_last_cases_are_no_summaries(read):

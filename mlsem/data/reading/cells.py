@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -38,13 +38,13 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell.strip()) for pattern in _number.values())
 
 
-def joined(cells: Iterable[Any]) -> str:
+def _joined(cells: Iterable[Any]) -> str:
     """Put a column's texts on a line each, to search them at once."""
     return "\n".join([cell.strip() for cell in cells if isinstance(cell, str)])
 
 
-def usual_mark(columns: Iterable[str], separator: str | None) -> str | None:
-    """Return the decimal mark of most `joined` columns, or None if none shows any."""
+def _usual_mark(columns: Iterable[str], separator: str | None) -> str | None:
+    """Return the decimal mark of most `_joined` columns, or None if none shows any."""
     votes = Counter[str]()
     for text in columns:
         if _shows[","].search(text):
@@ -54,8 +54,8 @@ def usual_mark(columns: Iterable[str], separator: str | None) -> str | None:
     return max(".," if separator == "," else ",.", key=votes.__getitem__) if votes else None
 
 
-def column_mark(text: str, usual: str | None, separator: str | None) -> str | Unreadable:
-    """Return a `joined` column's decimal mark, or the reason why it cannot be known."""
+def _column_mark(text: str, usual: str | None, separator: str | None) -> str | Unreadable:
+    """Return a `_joined` column's decimal mark, or the reason why it cannot be known."""
     if _shows[","].search(text):  # among points, '1,3' may be two answers, and stays text
         return "," if usual == "," and not _shows["."].search(text) else "."
     found = _either[","].search(text) or _either["."].search(text)
@@ -75,11 +75,19 @@ def column_mark(text: str, usual: str | None, separator: str | None) -> str | Un
     )
 
 
-def are_measures(text: str, mark: str | Unreadable) -> bool:
-    """Tell whether a `joined` column starts with numbers, whose spelling need not be kept."""
-    if isinstance(mark, Unreadable) or not _number[mark].search(text):
-        return False
-    return bool(_measured[mark].search(text)) or not _label[mark].search(text)
+def measured_columns(
+    starts: Mapping[int, Iterable[str]], separator: str, decimal: str | None
+) -> tuple[set[int], str | None]:
+    """From columns' first cells, find those whose spelling need not be kept, and the usual mark."""
+    texts = {j: _joined(cells) for j, cells in starts.items()}
+    usual, found = decimal or _usual_mark(texts.values(), separator), set()
+    for j, text in texts.items():
+        mark = decimal or _column_mark(text, usual, separator)
+        if isinstance(mark, Unreadable) or not _number[mark].search(text):
+            continue
+        if _measured[mark].search(text) or not _label[mark].search(text):
+            found.add(j)
+    return found, usual
 
 
 def typed_columns(
@@ -87,10 +95,10 @@ def typed_columns(
 ) -> pd.DataFrame:
     """Parse the columns that are not numbers yet. `usual` is the file's mark, if it is known."""
     data, kinds = cells.copy(deep=False), [dtype.kind for dtype in cells.dtypes]
-    texts = {j: joined(data.iloc[:, j].unique()) for j, x in enumerate(kinds) if x not in "fiu"}
-    usual = usual or usual_mark(texts.values(), separator)
+    texts = {j: _joined(data.iloc[:, j].unique()) for j, x in enumerate(kinds) if x not in "fiu"}
+    usual = usual or _usual_mark(texts.values(), separator)
     for j, text in texts.items():
-        data.isetitem(j, _parsed(data.iloc[:, j], decimal or column_mark(text, usual, separator)))
+        data.isetitem(j, _parsed(data.iloc[:, j], decimal or _column_mark(text, usual, separator)))
     return data
 
 
@@ -124,7 +132,7 @@ def _plain(cell: Any, mark: str | Unreadable) -> Any:
 
 def _are_labels(cells: pd.Series, numbers: pd.Series) -> bool:
     """Tell whether numbers would lose digits, or merge 1.1 with 1.10. But 3.0 is 3."""
-    text = joined(map(str, cells))
+    text = _joined(map(str, cells))
     if _measured["."].search(text):
         return False
     spellings = set(re.sub(r"(?m)^\+|\.0*$", "", text).split())

@@ -30,6 +30,8 @@ def summary_rows(data: pd.DataFrame) -> list[int]:
         half = 0.501 / 10.0 ** np.sum([block.round(places) != block for places in range(6)], 0)
         moments = np.array([total, mean, sd, sd * np.sqrt(1 - 1 / n), variance, sd / np.sqrt(n)])
         equal = np.abs(block - moments[:, None]) <= half + 1e-9 * np.abs(block)
+        # A total may have missed the last changes to its column, but is far from any case.
+        equal[0] |= (np.abs(block / total - 1) < 0.25) & (np.abs(block - mean) > 10 * sd)
         equal = (equal & (2 * equal.sum(2) > np.isfinite(block).sum(1))[..., None]).any(0)
         # A cell's chance is the share of cases that round to it, or else that of a normal curve.
         chances = np.where(

@@ -11,20 +11,13 @@ import numpy as np
 import pandas as pd
 
 from mlsem.arguments import several
-from mlsem.data.reading.cells import (
-    MISSING,
-    are_measures,
-    column_mark,
-    is_number,
-    joined,
-    usual_mark,
-)
+from mlsem.data.reading.cells import MISSING, is_number, measured_columns
 from mlsem.data.reading.header import HEAD, Row, split_header, usual_width
 from mlsem.data.reading.options import DataFile, option
 from mlsem.errors import SemError
 
 _SEPARATORS = "\t;|, "  # the first of equally good ones is the least likely to be text
-_END = "\3"
+_END = "\3"  # ASCII's end of text, which no cell holds
 
 
 class _Ended(io.TextIOBase):
@@ -45,10 +38,8 @@ class _Ended(io.TextIOBase):
 
 def read_delimited(file: DataFile, optional: Iterable[str]) -> tuple[pd.DataFrame, str, str | None]:
     """Return the chosen columns by line, the separator, and the first rows' decimal mark."""
-    piped = file.path == "-"
-    with open(
-        0 if piped else file.path, encoding=file.encoding or "utf-8", closefd=not piped
-    ) as text:
+    piped, encoding = file.path == "-", file.encoding or "utf-8"
+    with open(0 if piped else file.path, encoding=encoding, closefd=not piped) as text:
         lines = islice(enumerate(text, 1), (file.header_line or 1) - 1, None)
         first = list(islice(lines, HEAD))
         separator = file.sep or max(_SEPARATORS, key=lambda mark: _merit(first, mark))
@@ -61,11 +52,9 @@ def read_delimited(file: DataFile, optional: Iterable[str]) -> tuple[pd.DataFram
         places = file.chosen(names, optional)
         if len(head) < HEAD and width - len(cases) in (0, 1):  # the fit must see a matrix whole
             places = list(range(width))
-        starts = {j: joined(fields[j] for _, fields in cases) for j in places}
-        usual = file.decimal or usual_mark(starts.values(), separator)
+        starts = {j: [fields[j] for _, fields in cases] for j in places}
+        measures, usual = measured_columns(starts, separator, file.decimal)
         mark = usual or ("," if separator == ";" else ".")
-        marks = {j: file.decimal or column_mark(x, usual, separator) for j, x in starts.items()}
-        measures = {j for j in places if are_measures(starts[j], marks[j])}
         source = _Ended(chain(((line, head[line]) for line, _ in cases), rows), separator)
         padded = separator == " " or any(f"{separator} " in row for row in head.values())
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -75,7 +64,9 @@ def read_delimited(file: DataFile, optional: Iterable[str]) -> tuple[pd.DataFram
                 dtype=dict.fromkeys({*places, width} - measures, object),
                 na_values=dict.fromkeys(measures, MISSING), keep_default_na=False,
             )  # fmt: skip
-    data.index = np.asarray(source.lines)[: len(data)]
+    if len(data) != len(source.lines):
+        raise SemError(f"{file} has stray quotation marks, which join some of its rows.")
+    data.index = np.asarray(source.lines)
     _refuse_slipped(data.index[data.pop(width) != _END].tolist(), width, file)
     return data.set_axis([names[j] for j in places], axis=1), separator, usual
 
@@ -101,9 +92,9 @@ def _rows(
         row = row.replace("\ufeff", "")  # files that were joined have several
         row = row.replace("\t", " ").strip() + "\n" if separator == " " else row
         if '"' in row and row.count('"') % 2:  # a cell of several lines, such as a comment
-            fields = _fields(row, separator, (text for _, text in islice(lines, HEAD)))
+            fields = _fields(row, separator, chain((x for _, x in islice(lines, HEAD)), _END))
             enclosed = [x.split(separator) for field in fields for x in field.split("\n")[1:]]
-            if fields[-1].endswith("\n") or any(
+            if fields[-1].endswith(_END) or any(
                 2 * sum(map(is_number, cells)) >= len(cells) >= len(fields) for cells in enclosed
             ):
                 raise SemError(f"Line {line} of {file} has a quotation mark that is not closed.")
