@@ -72,13 +72,13 @@ class Case:
         return f"seed {self.seed}, {self.options}: " + self.text.replace("\n", "; ")
 
 
-def random_case(seed: int, n: int = 600, sample: int = 0) -> Case:
-    """Draw a model that is true, and its `sample`-th data set of `n` rows."""
+def random_case(seed: int, n: int = 600, sample: int = 0, likelihood: bool = False) -> Case:
+    """Draw a true model, for ML if `likelihood`, and its `sample`-th `n` rows for each group."""
     rng = np.random.default_rng(seed)
     sizes = rng.integers(3, 6, rng.integers(2, 4))
     sizes[0] = 4
     factors = {f"f{k}": tuple(f"y{k}{j}" for j in range(size)) for k, size in enumerate(sizes)}
-    options = _options(rng, [x for items in factors.values() for x in items])
+    options = _options(rng, [x for items in factors.values() for x in items], likelihood)
     lines, paths = _structure(rng, factors, options)
     tied = factors["f0"][1:3] if rng.random() < 0.4 else ()
     loadings = {x: rng.uniform(0.6, 0.9) for items in factors.values() for x in items}
@@ -99,11 +99,12 @@ def random_case(seed: int, n: int = 600, sample: int = 0) -> Case:
     return Case(seed, factors, tuple(lines), options, data, tied)
 
 
-def _options(rng: np.random.Generator, items: list[str]) -> dict[str, Any]:
+def _options(rng: np.random.Generator, items: list[str], likelihood: bool) -> dict[str, Any]:
     """Draw options that go together."""
     options: dict[str, Any] = {}
-    is_ordinal = rng.random() < 0.35
-    options["estimator"] = estimator = str(rng.choice(ORDINAL if is_ordinal else CONTINUOUS))
+    is_ordinal = rng.random() < 0.35 and not likelihood
+    estimators = ORDINAL if is_ordinal else ("ML", "MLR") if likelihood else CONTINUOUS
+    options["estimator"] = estimator = str(rng.choice(estimators))
     if is_ordinal:
         options["ordered"] = items if rng.random() < 0.7 else items[: len(items) // 2]
     if rng.random() < 0.35:
@@ -140,7 +141,8 @@ def _structure(
         offered["direct"] = "y12 ~ x1"
         paths |= {"direct"} if rng.random() < 0.3 else set()
     elif len(factors) == 3 and rng.random() < 0.5:
-        paths.add("G")
+        if "intercepts" not in options.get("group_equal", ()):  # as in lavaan, not identified
+            paths.add("G")
     elif rng.random() < 0.4:
         offered["path"] = f"{' + '.join(list(factors)[1:])} ~ f0"
         paths.add("path")

@@ -42,17 +42,16 @@ def idle_options_change_nothing(seed: int) -> Iterator[str]:
         idle["one group"] = case.with_options(group="g")
     usual = estimates(case)
     for name, other in idle.items():
-        figures = {key.removesuffix(" a"): value for key, value in estimates(other).items()}
-        figures = figures if name == "one group" else estimates(other)
+        figures = estimates(other)
+        if name == "one group":
+            figures = {key.removesuffix(" a"): value for key, value in figures.items()}
         yield from (f"{name}: {line}" for line in differences(usual, figures, "", _ROUNDING))
 
 
 def the_first_gap_changes_little(seed: int) -> Iterator[str]:
     """Under FIML, losing one value that the rest of its row predicts moves every figure by 1/n."""
-    case = random_case(seed, n=3000)
-    if "ordered" in case.options or case.options["estimator"] not in ("ML", "MLR"):
-        return
-    case, lost = _complete(case).with_options(missing="fiml"), case.items[0]
+    case = _complete(random_case(seed, n=3000, likelihood=True)).with_options(missing="fiml")
+    lost = case.items[0]
     centre = case.data[case.data["g"] == "a"].mean(numeric_only=True)
     row = case.data[case.data["g"] == "a"].head(1).assign(**centre[[*case.items, "x1", "x2", "m"]])
     whole, gapped = (
@@ -63,7 +62,7 @@ def the_first_gap_changes_little(seed: int) -> Iterator[str]:
 
 
 def an_index_predicts_the_refit(seed: int) -> Iterator[str]:
-    """A modification index is near the fall of the minimised χ² when its parameter is freed."""
+    """Compare the largest modification indices with the fall of χ² in a refit."""
     case = random_case(seed, n=5000)
     fit = case.fit()
     table = fit.modindices()
@@ -81,7 +80,7 @@ def an_index_predicts_the_refit(seed: int) -> Iterator[str]:
 
 
 def errors_match_a_simulation(seed: int, replications: int = 120) -> Iterator[str]:
-    """Standard errors are near the SDs of the estimates in new samples.
+    """Compare the standard errors with the SDs of the estimates in new samples.
 
     A ratio's own error is about `1 / sqrt(2 R)`. The limits allow five times that for any one
     parameter, and twice that for their median.

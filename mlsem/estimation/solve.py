@@ -45,12 +45,15 @@ def _searches(model: Model) -> list[Solution]:
         if any(end.converged for end in ends):
             return _distinct(ends)
     start, first = _first_attempt(model)
-    ends.insert(0, first)
-    if not model.incomplete and may_be_local(first):
+    if model.incomplete or not may_be_local(first):
+        ends.insert(0, first)
+    else:
+        if first.converged and (upright(model, first.free) != first.free).any():
+            first = _polished(model, as_start(first))
         others = [_polished(model, other) for other in promising_starts(model, start)]
         real = [end for end in others if not end.point.has_imaginary_factor]
         # An imaginary factor may rival a minimum, but is none where the rest find none.
-        ends += others if any(end.converged for end in (first, *real)) else real
+        ends = [first, *(others if any(end.converged for end in (first, *real)) else real)]
     lowest, *others = _distinct(ends)
     if not lowest.stationary:
         longer = solve_from(model, as_start(lowest), _LAST_ITERATIONS)
