@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.arguments import flag, several
+from mlsem.data.columns import require_columns
 from mlsem.data.frame import as_frame, is_partitioned, sample_from_frame
 from mlsem.data.labels import doubtful_spellings, label_types
 from mlsem.data.names import respelled, respellings, spelling
@@ -76,10 +77,8 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
                 "covariances. Call .compute() on the model's columns, or on a sample of the rows."
             )
         sample = sample_from_partitions(request.data, spec.observed, settings)
-    elif spec.terms or categorical:
-        spec, sample = sample_with_terms(spec, data, settings, categorical)
     else:
-        sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+        spec, sample = _from_rows(data, spec, settings, categorical)
     if ordinal:
         counts = {name: len(categories) - 1 for name, categories in sample.categories.items()}
         settings = replace(settings, n_thresholds=counts)
@@ -88,9 +87,6 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
             f"{settings.estimator.name} is meant for ordinal items, but all variables are treated "
             "as continuous. Name the items with ordered, or confirm with ordered=False."
         )
-    for column in (settings.group, settings.cluster, *categorical):
-        if data is not None and column in labelled:
-            notes += doubtful_spellings(data[column])
     table = build_table(spec, settings, sample.labels)
     given = request.sample_cov if data is None else data
     columns = set(given.columns.tolist()) if isinstance(given, pd.DataFrame) else set()
@@ -186,6 +182,23 @@ def _ordinal_outcomes(
         if name in found and name not in categorical and data[name].nunique() > 2
     ]
     return tuple(x for x in spec.observed if x in found and x not in covariates), notes
+
+
+def _from_rows(
+    data: pd.DataFrame, spec: Spec, settings: Settings, categorical: Sequence[str]
+) -> tuple[Spec, Sample]:
+    labels = [x for x in (settings.group, settings.cluster, *categorical) if x]
+    if labels:
+        require_columns(data.columns.tolist(), labels)
+    doubts = [note for name in labels for note in doubtful_spellings(data[name])]
+    try:
+        if spec.terms or categorical:
+            spec, sample = sample_with_terms(spec, data, settings, categorical)
+        else:
+            sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+    except SemError as error:  # a slip in a label may be why a group is too small
+        raise SemError(" ".join([str(error), *doubts])) from error.__cause__
+    return spec, replace(sample, notes=(*doubts, *sample.notes)) if doubts else sample
 
 
 def _from_statistics(request: Request, spec: Spec, settings: Settings) -> Sample:

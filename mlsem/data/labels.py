@@ -70,7 +70,7 @@ def label_codes(column: pd.Series) -> tuple[Indices, list[Any]]:
 
 def doubtful_spellings(column: pd.Series) -> Iterator[str]:
     """Warn of a label that was typed in two ways, which would count as two categories."""
-    labels = column.dropna().unique()
+    labels = label_codes(column)[1] if column.dtype.kind in "OU" else []
     spellings: dict[str, str] = {}
     for text in map(str, labels if len(labels) <= limits.CATEGORIES else ()):
         plain = unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")

@@ -176,6 +176,11 @@ def test_a_last_cell_may_end_in_a_line_break(read):
     assert read('a,b\n1,"x\n"\n2,y\n')["b"].tolist() == ["x", "y"]
 
 
+def test_a_survey_whose_answers_are_words(read):
+    top = 'When,Progress,Q1\nWhen,Progress,"How\nso?"\n"{""a"":1}","{""b"":1}","{""c"":1}"\n'
+    assert read(top + "2024-01-01 10:00,100,Not at all\n" * 9)["Progress"].tolist() == [100] * 9
+
+
 def test_row_names_from_r(read):
     assert read('"a" "b"\n"1" 5 6\n"2" 7 8\n')["a"].tolist() == [5, 7]
 
@@ -229,6 +234,9 @@ def test_ordinary_last_cases_are_no_summaries(read):
     ratings = pd.DataFrame(rng.integers(1, 6, (200, 25))).add_prefix("q")
     ratings.iloc[-2], ratings.iloc[-1] = 3, 1  # as the means and the SDs round
     assert len(read(ratings.to_csv(index=False))) == 200
+    for _ in range(30):
+        answers = pd.DataFrame((rng.random((10, 3)) < 0.85).astype(int), columns=[*"abc"])
+        assert len(read(answers.to_csv(index=False))) == 10
     for size in range(6, 301, 7):
         assert len(read(HOLZINGER.iloc[:size, 1:].round(1).to_csv(index=False))) == size
 
@@ -307,6 +315,8 @@ def test_a_label_in_two_spellings_is_doubted(read, typed):
     for model, options in [("x1 ~ school", {}), ("x1 ~ x2", {"group": "school"})]:
         with pytest.warns(SemWarning, match=f"both '{typed}' and 'Pasteur'"):
             mlsem.sem(model, data, **options)
+    with pytest.raises(SemError, match=f"1 usable rows .* both '{typed}' and 'Pasteur'"):
+        mlsem.sem("x1 ~ x2", read(TEXT.replace("Pasteur", typed, 1)), group="school")
 
 
 def test_a_stray_text_is_kept_for_the_fit_to_name(read):

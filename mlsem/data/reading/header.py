@@ -69,7 +69,7 @@ def _without_questions(header: Row, rows: list[Row], file: DataFile) -> list[Row
         """Tell the likes of questions, which differ and hold spaces or quotation marks."""
         return 2 * len({x for x in words(row) if re.search(r'[\s"]', x)}) > len(words(row))
 
-    further = [row for row in textual if len(words(row)) > 1]
+    further = [row for row in textual if len(words(row)) > 1 or '"' in "".join(words(row))]
     if further and (is_prose(header) or not is_prose(further[-1])):
         lines = [line for line, _ in further]
         raise SemError(

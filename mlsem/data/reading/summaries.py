@@ -14,8 +14,8 @@ _CHANCE = 1e-4  # that cases would equal the statistics in so many cells
 def summary_rows(data: pd.DataFrame) -> list[int]:
     """Return the lines of the longest closing block that describes the rows above it.
 
-    It must hold sums, means, SDs, variances or SEs beyond chance, and start with one of those or
-    with a count, a minimum, a median or a maximum.
+    It must hold sums, means, SDs or variances beyond chance, and start with one of those or
+    with a count, a minimum or a maximum.
     """
     most = min(_MOST, len(data) - _FEWEST_CASES)
     numbers = (x if x.dtype.kind in "fi" else coerced(x) for _, x in data.items() if most > 0)
@@ -28,27 +28,38 @@ def summary_rows(data: pd.DataFrame) -> list[int]:
         sd = np.sqrt(variance)
         # Half a unit of each cell's last decimal, of six at most.
         half = 0.501 / 10.0 ** np.sum([block.round(places) != block for places in range(6)], 0)
-        moments = np.array([total, mean, sd, sd * np.sqrt(1 - 1 / n), variance, sd / np.sqrt(n)])
+        moments = np.array([total, mean, sd, sd * np.sqrt(1 - 1 / n), variance])
         equal = np.abs(block - moments[:, None]) <= half + 1e-9 * np.abs(block)
         # A total may have missed the last changes to its column, but is far from any case.
         equal[0] |= (np.abs(block / total - 1) < 0.25) & (np.abs(block - mean) > 10 * sd)
-        equal = (equal & (2 * equal.sum(2) > np.isfinite(block).sum(1))[..., None]).any(0)
-        # A cell's chance is the share of cases that round to it, or else that of a normal curve.
-        chances = np.where(
-            equal, 0.8 * half / sd * np.exp(-((block - mean) ** 2) / 2 / variance), 1
-        )
-        for i, j in np.argwhere(equal):
-            share = np.mean(np.abs(cases[j] - block[i, j]) <= half[i, j])
-            is_answer = share and block[i, j] % 1 == 0  # people do tick the middle of every scale
-            chances[i, j] = 1 if is_answer else min(1, max(share, chances[i, j]))
-        if chances.prod() < _CHANCE:
-            ranks = np.array([n, *np.array([np.nanpercentile(x, [0, 50, 100]) for x in cases]).T])
-            is_rank = (~(np.abs(block[0] - ranks) > half[0])).all(1).any()
-            if chances[0].prod() < np.sqrt(_CHANCE) or (
-                is_rank and np.isfinite(block[0]).sum() > 1
-            ):
-                return data.index[-size:].tolist()
+        equal &= (2 * equal.sum(2) > np.isfinite(block).sum(1))[..., None]
+        chances = np.ones(equal.shape[:2])  # by statistic and row
+        for k, i, j in np.argwhere(equal):
+            chances[k, i] *= _chance(block[i, j], half[i, j], cases[j], mean[j], sd[j])
+        # A statistic explains only the row that it fits best, and each other row is a doubt.
+        chances = np.where(chances == chances.min(1, keepdims=True), chances, 1).min(0)
+        doubt = 3 ** np.count_nonzero(chances == 1)
+        is_moment = doubt * chances[0] < np.sqrt(_CHANCE)
+        if doubt * chances.prod() < _CHANCE and (is_moment or _is_range(block[0], half[0], cases)):
+            return data.index[-size:].tolist()
     return []
+
+
+def _is_range(row: Array, half: Array, columns: list[Array]) -> bool:
+    """Tell whether a row holds the counts, minima or maxima, and is like no case."""
+    filled, cases = ~np.isnan(row), np.array(columns).T
+    ranges = np.array([(~np.isnan(cases)).sum(0), np.nanmin(cases, 0), np.nanmax(cases, 0)])
+    is_equal = (np.abs(row - ranges) <= half)[:, filled].all(1).any()
+    return bool(is_equal and not (cases == row)[:, filled].all(1).any())
+
+
+def _chance(cell: float, half: float, cases: Array, mean: float, sd: float) -> float:
+    """Return the share of cases that round to the cell or, if larger, that of a normal curve."""
+    share, z = np.mean(np.abs(cases - cell) <= half), abs(cell - mean) / sd
+    if not sd > 0 or (cell % 1 == 0 and (share or (sd < 5 and z < 10))):
+        return 1  # it could be an answer: people do tick the middle of every scale
+    width = max(2 * half / sd, 0.5 / len(cases))  # few cases often have a mean that is a score
+    return min(1, max(share, width * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)))
 
 
 def _powers(values: Array) -> tuple[int, float, float]:
