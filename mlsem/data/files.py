@@ -1,22 +1,20 @@
-"""Read the user's files, and remember them so that no output replaces one."""
+"""Read a file of cases, in the format that its extension names."""
 
-import os
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from mlsem.arguments import several
+from mlsem.data.inputs import option, reading
 from mlsem.data.names import spelling
 from mlsem.data.reading import typed
 from mlsem.data.reading.cells import typed_columns
-from mlsem.data.reading.options import DataFile, option
+from mlsem.data.reading.options import DataFile
 from mlsem.data.reading.sheets import read_sheet
 from mlsem.data.reading.summaries import summary_rows
 from mlsem.data.reading.text import read_delimited
-from mlsem.errors import SemError, SemWarning, listing, warn
+from mlsem.errors import SemError, listing, warn
 
 _LAYOUT = ("decimal", "header_line", "drop_lines", "names")
 _OPTIONS = {
@@ -29,38 +27,6 @@ _OPTIONS = {
 _FORMATS = {".xlsx": "Excel", ".xlsm": "Excel", ".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata"}
 _FORMATS |= {".parquet": "Parquet", ".pq": "Parquet"}
 _UNSUPPORTED = ".xls .xlsb .ods .numbers .rds .rdata .rda .sas7bdat .por .json .zip .gz"
-_inputs: set[Path] = set()
-
-
-def is_input(path: Path) -> bool:
-    """Tell whether this process has read that file, under any of its names."""
-    return path.exists() and any(known.exists() and path.samefile(known) for known in _inputs)
-
-
-@contextmanager
-def reading(path: str | os.PathLike[str], kind: str, advice: str = "") -> Iterator[None]:
-    """Turn every way in which reading can fail into one message that names the file."""
-    name = os.fspath(path)
-    try:
-        if name != "-":
-            os.stat(name)
-            _inputs.add(Path(name).absolute())
-        yield
-    except (SemError, SemWarning):
-        raise
-    except OSError as error:
-        raise SemError(f"Cannot read '{name}': {error.strerror or error}.") from None
-    except UnicodeError as error:
-        encoding = str(getattr(error, "encoding", "valid")).upper()
-        raise SemError(f"'{name}' is not {encoding} text. Save it as UTF-8{advice}.") from None
-    except Exception as error:  # each library has exceptions of its own for a damaged file
-        raise SemError(f"Cannot read '{name}' as {kind}: {error}".strip()) from error
-
-
-def read_text(path: str | Path) -> str:
-    """Read a model's file."""
-    with reading(path, "text"):
-        return unicodedata.normalize("NFC", Path(path).read_text(encoding="utf-8-sig"))
 
 
 def _format(file: DataFile) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
-from mlsem.data.files import is_input
+from mlsem.data.inputs import is_input
 from mlsem.errors import SemError, listing
 
 if TYPE_CHECKING:

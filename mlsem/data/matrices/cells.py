@@ -7,8 +7,8 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
+from mlsem.data.inputs import option
 from mlsem.data.matrices.source import Source, contents
-from mlsem.data.reading.options import option
 from mlsem.errors import SemError
 
 NOT_AVAILABLE = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "<NA>", "#N/A")

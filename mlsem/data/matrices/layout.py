@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlsem.data.inputs import option
 from mlsem.data.matrices.cells import BLANK, Cell
 from mlsem.data.matrices.headings import CORNER, TITLE, counter, statistic
 from mlsem.data.matrices.rows import Parts, Row
 from mlsem.data.matrices.source import Source
-from mlsem.data.reading.options import option
 from mlsem.errors import SemError, listing
 
 

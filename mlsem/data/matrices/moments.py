@@ -8,13 +8,13 @@ import pandas as pd
 
 from mlsem import limits
 from mlsem.arguments import real_number, several
+from mlsem.data.inputs import option
 from mlsem.data.matrices.cells import Text, text_of
 from mlsem.data.matrices.diagonal import meaning
 from mlsem.data.matrices.layout import Layout, layout_of
 from mlsem.data.matrices.rows import Row, parts_of
 from mlsem.data.matrices.source import Source
 from mlsem.data.matrices.triangle import off_diagonal, placed
-from mlsem.data.reading.options import option
 from mlsem.errors import SemError, listing, warn
 from mlsem.linalg import Array
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mlsem.data.inputs import option
 from mlsem.data.matrices.cells import BLANK, NOT_AVAILABLE, Cell, Line, Text, closed_up
 from mlsem.data.matrices.headings import (
     CORNER,
@@ -16,7 +17,6 @@ from mlsem.data.matrices.headings import (
     statistic,
 )
 from mlsem.data.matrices.source import Source
-from mlsem.data.reading.options import option
 from mlsem.errors import SemError
 
 _ASIDE = re.compile(r"\([^()]*\)")

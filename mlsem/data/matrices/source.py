@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.arguments import choice, flag, real_number, several
-from mlsem.data.files import reading
-from mlsem.data.reading.options import FileOptions, option
+from mlsem.data.inputs import FileOptions, option, reading
 from mlsem.errors import SemError, kind_of, listing, require
 
 DIAGONALS = ("variances", "alphas", "sds")

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from mlsem.data.inputs import option
 from mlsem.data.matrices.cells import BLANK, Cell
 from mlsem.data.matrices.rows import Row
 from mlsem.data.matrices.source import Source
-from mlsem.data.reading.options import option
 from mlsem.errors import SemError
 from mlsem.linalg import Array
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mlsem.data.columns import Unreadable
-from mlsem.data.reading.options import option
+from mlsem.data.inputs import option
 
 MISSING = frozenset(
     ("", ".", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!")

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from mlsem.data.inputs import option
 from mlsem.data.reading.cells import MISSING, is_number, tidy
-from mlsem.data.reading.options import DataFile, option
+from mlsem.data.reading.options import DataFile
 from mlsem.errors import SemError, listing
 
 Row: TypeAlias = tuple[int, list[str]]  # the line on which it starts, and its fields

@@ -1,62 +1,15 @@
-"""The options that settle how a file is read, declared once."""
+"""The options of a file of cases, and the columns that they choose."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from mlsem.arguments import several, texts, whole_number
+from mlsem.arguments import several, texts
 from mlsem.data.columns import require_columns
+from mlsem.data.inputs import FileOptions
 from mlsem.data.names import spelling
 from mlsem.errors import SemError, kind_of
-
-
-@dataclass(frozen=True, kw_only=True)
-class FileOptions:
-    """How a file of cases or a published matrix is laid out.
-
-    Parameters
-    ----------
-    sep : str, optional
-        The character between the fields of a text file, or "tab" or "space". Found by default.
-    decimal : {".", ","}, optional
-        The decimal mark; the other mark may then group thousands. Found by default.
-    encoding : str, optional
-        The encoding of a text, SPSS or Stata file, such as "cp1252". Text is UTF-8 by default.
-    sheet : str, optional
-        The sheet's name, in a workbook that has several.
-    header_line : int, optional
-        The line that names the columns, counting from 1. Found by default.
-    drop_lines : int or sequence of int
-        The numbers of lines to leave out, such as a row of units or of totals.
-    names : sequence of str, optional
-        The variables' names, where there are none or to replace those on `header_line`.
-    """
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    header_line: int | None = None
-    drop_lines: int | Iterable[int] = ()
-    names: Sequence[str] | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("decimal", "encoding", "sheet"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise SemError(f"{name} must be text, not {value!r}.")
-        if self.decimal not in (None, ".", ","):
-            raise SemError(f"decimal must be '.' or ',', not {self.decimal!r}.")
-        sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep)
-        if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
-            raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
-        line = self.header_line
-        vars(self).update(
-            sep=sep,
-            header_line=None if line is None else whole_number("header_line", line, 1),
-            drop_lines={whole_number("drop_lines", n, 1) for n in several(self.drop_lines)},
-            names=[str(name) for name in several(self.names)] or None,
-        )
 
 
 @dataclass(frozen=True)
@@ -115,11 +68,3 @@ def columns_named(names: Iterable[str], available: Sequence[str], where: str) ->
     found = [spelling(name, available) for name in names]
     require_columns(available, found, where)
     return found
-
-
-def option(name: str, value: object) -> str:
-    """Spell an option for a message, as both Python and the commands take it."""
-    flag = name.replace("_", "-")
-    if isinstance(value, bool):
-        return f"{name}={value} (--{flag if value else f'no-{flag}'})"
-    return f"{name}={value!r} (--{flag} {','.join(map(str, several(value)))})"

@@ -8,9 +8,10 @@ import pandas as pd
 
 from mlsem.arguments import several
 from mlsem.data.columns import Unreadable
+from mlsem.data.inputs import option
 from mlsem.data.reading.cells import is_number
 from mlsem.data.reading.header import HEAD, split_header
-from mlsem.data.reading.options import DataFile, option
+from mlsem.data.reading.options import DataFile
 from mlsem.errors import SemError, listing, require
 
 _SAVE = "Open the workbook in a spreadsheet program, and save it again."

@@ -55,9 +55,10 @@ def _is_range(row: Array, half: Array, columns: list[Array]) -> bool:
 
 def _chance(cell: float, half: float, cases: Array, mean: float, sd: float) -> float:
     """Return the share of cases that round to the cell or, if larger, that of a normal curve."""
-    share, z = np.mean(np.abs(cases - cell) <= half), abs(cell - mean) / sd
-    if not sd > 0 or (cell % 1 == 0 and (share or (sd < 5 and z < 10))):
+    z, is_whole = abs(cell - mean) / sd, cell % 1 == 0
+    if not sd > 0 or (is_whole and ((sd < 5 and z < 10) or cell in cases)):
         return 1  # it could be an answer: people do tick the middle of every scale
+    share = np.mean(np.abs(cases - cell) <= half)
     width = max(2 * half / sd, 0.5 / len(cases))  # few cases often have a mean that is a score
     return min(1, max(share, width * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)))
 

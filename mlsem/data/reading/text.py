@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from mlsem.arguments import several
+from mlsem.data.inputs import option
 from mlsem.data.reading.cells import MISSING, is_number, measured_columns
 from mlsem.data.reading.header import HEAD, Row, split_header, usual_width
-from mlsem.data.reading.options import DataFile, option
+from mlsem.data.reading.options import DataFile
 from mlsem.errors import SemError
 
 _SEPARATORS = "\t;|, "  # the first of equally good ones is the least likely to be text
