@@ -1,15 +1,16 @@
 """Correlations among ordinal and continuous variables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from mlsem.arguments import choice
+from mlsem.arguments import choice, several
 from mlsem.data.arrangement import Arrangement
 from mlsem.data.frame import as_frame, select_cases
 from mlsem.data.labels import label_types, require_decoded
+from mlsem.data.names import spelling
 from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.polychoric import latent_statistics
 from mlsem.data.reduction import Reduction, indefinite_notes
@@ -81,6 +82,8 @@ def correlations(
     if len(names) < 2 or not all(isinstance(name, str) for name in names):
         raise SemError("Correlations need at least two columns, each named by text.")
     require_decoded(names, "the columns' names")
+    if isinstance(ordered, Iterable):
+        ordered = [spelling(name, names) for name in several(ordered)]
     with quiet_numerics():
         ordinal = ordinal_columns(data, label_types(data), ordered, names)
         options = Options(missing=choice("missing", missing, ("listwise", "pairwise")))

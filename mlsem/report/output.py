@@ -58,8 +58,9 @@ def write_whole(
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
-    except OSError as error:
-        raise SemError(f"Cannot write '{path}': {error.strerror or error}.") from None
+    except (OSError, RuntimeError) as error:  # HDF5 reports a full disk as the latter
+        reason = getattr(error, "strerror", None) or error
+        raise SemError(f"Cannot write '{path}': {reason}.") from None
     finally:
         draft.unlink(missing_ok=True)
     return path

@@ -51,6 +51,12 @@ def test_matrices_partitions_and_files_find_their_columns(tmp_path):
     assert data.count().to_dict() == {"sex": 146, "x1": 301}
 
 
+def test_correlations_find_their_ordinal_items():
+    found = mlsem.correlations(UPPER[["Q", "X5"]], ordered="q").matrix
+    expected = mlsem.correlations(DATA[["q", "x5"]], ordered="q").matrix
+    assert found.loc["Q", "X5"] == expected.loc["q", "x5"]
+
+
 def test_the_same_case_wins_and_two_others_are_refused():
     data = DATA.assign(AGE=DATA["ageyr"], Age=DATA["agemo"])
     assert mlsem.sem("x1 ~ Age", data).estimates()["est"][0] == pytest.approx(
