@@ -11,9 +11,9 @@ import pandas as pd
 
 from bayes.analysis import quantities
 from bayes.analysis.causes import explain
+from bayes.analysis.influence import Influence
 from bayes.matching import matching_rows, require_same_data
 from bayes.posterior import Posterior
-from bayes.priors.signs import forward_signs
 from bayes.publishing import comparison_report, comparison_tables
 from bayes.report import plots, summary
 from mlsem import Fit, SemError, plot_estimates
@@ -50,30 +50,34 @@ class Comparison:
         self.warnings = tuple(dict.fromkeys([*fit.warnings, *posterior.warnings]))
         record = self._record = posterior.record
         require_same_data(record.model, fit.fitted.model)
-        table, order = record.problem.table, matching_rows(record.model, fit.fitted.model)
+        table, order = record.model.table, matching_rows(record.model, fit.fitted.model)
         places, solution = fit.fitted.table.index[order[table.first_rows]], fit.fitted.solution
         signs = np.empty(table.n_free)
-        signs[places] = forward_signs(record.problem.reflections, solution.free[places])
+        signs[places] = record.problem.written_signs(solution.free[places])
         self._mirrored = bool((signs < 0).any())
         if self._mirrored:  # an equally good maximum, with the posterior's signs
             fit = Fit(Fitted(_mirrored(solution, signs)), fit.warnings)
         self._aligned_fit, self._level = fit, level
-        self._values = quantities.standardized(record, "all") if standardized else record.values
-        theirs = (fit.standardized(level=level) if standardized else fit.estimates(level)).iloc[
-            order
-        ]
+        values = quantities.standardized(record, "all") if standardized else record.values
+        self._values = values[:, table.reported]
+        self._names = record.reported_names
+        theirs = fit.standardized(level=level) if standardized else fit.estimates(level)
+        theirs = frames.chosen_rows(fit.fitted.table, theirs, order[table.reported])
         names = {"mle": "est", "se": "se", "mle_lower": "ci_lower", "mle_upper": "ci_upper"}
         columns = {ours: theirs[name].to_numpy() for ours, name in names.items()}
         columns |= quantities.summarized(self._values, level)
         errors = np.where(columns["se"] > 0, columns["se"], np.nan)
         columns["diff_se"] = (columns["est"] - columns["mle"]) / errors
         columns["sd_ratio"] = columns["sd"] / errors
-        self.table = rows = frames.parameter_frame(table, columns)
-        rows["prior"] = posterior.estimates()["prior"]
+        own = posterior.estimates()
+        self.table = rows = own.loc[:, :"label"].assign(**columns, prior=own["prior"])
         improper = "the MLE is inadmissible, and the posterior keeps to proper values"
         improper = "" if fit.admissible else improper if fit.converged else "ML did not converge"
-        mle, vcov = fit.fitted.solution.free[places], fit.vcov().to_numpy()[np.ix_(places, places)]
-        rows["cause"], rows["evidence"] = explain(record, self._values, rows, mle, vcov, improper)
+        mle = record.problem.forward(
+            record.problem.form.from_written(fit.fitted.solution.free[places])
+        )
+        influence = Influence(record, self._values, mle)
+        rows["cause"], rows["evidence"] = explain(influence, rows, improper)
 
     def fit_measures(self) -> pd.Series:
         """Return the measures of both, under a first index level of "ML" or "Bayes"."""
@@ -83,7 +87,7 @@ class Comparison:
 
     def _chosen(self, parameters: str | Sequence[str] | None) -> list[int]:
         """Find the rows that vary among those asked for, by default among all."""
-        rows, names = self.table, self._record.names
+        rows, names = self.table, self._names
         found = list(range(len(rows))) if parameters is None else []
         for name in () if parameters is None else several(parameters):
             if name in names:  # which tells one group from another
@@ -99,7 +103,7 @@ class Comparison:
         record = self._record
         free = record.problem.prior_draws(_PRIOR_DRAWS, record.rng("prior"))
         if self.standardized:
-            return quantities.standardized(replace(record, free=free), "all")
+            return quantities.standardized(record, "all", free)
         return record.problem.values(free)
 
     @quiet_numerics()
@@ -112,9 +116,12 @@ class Comparison:
         at = self._chosen(parameters)
         if parameters is None and len(at) > _MOST_PANELS:
             at = sorted(self.table["diff_se"][at].abs().fillna(np.inf).nlargest(_MOST_PANELS).index)
-        names = np.array(self._record.names)[at].tolist()
+        names = np.array(self._names)[at].tolist()
         return plots.densities(
-            names, self.table.iloc[at], self._values[:, at], self._prior_values()[:, at]
+            names,
+            self.table.iloc[at],
+            self._values[:, at],
+            self._prior_values()[:, self._record.model.table.reported[at]],
         )
 
     def plot_intervals(self, parameters: str | Sequence[str] | None = None, ax: Any = None) -> Any:
@@ -148,9 +155,7 @@ class Comparison:
         headings |= {"diff_se": "Diff/SE", "sd_ratio": "SD/SE"}
         shown = summary.marking_bounds(self.table)
         lines += summary.parameters(shown, self.posterior.spec, headings, digits)
-        return text.Text(
-            "\n".join([*lines, *summary.reasons(self._record.names, self.table["evidence"])])
-        )
+        return text.Text("\n".join([*lines, *summary.reasons(self._names, self.table["evidence"])]))
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write one self-contained HTML page with both fits and the plots."""
@@ -160,7 +165,7 @@ class Comparison:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
-        reasons = summary.reasons(self._record.names, self.table["evidence"])
+        reasons = summary.reasons(self._names, self.table["evidence"])
         notes = [*self.warnings, *reasons]
         tables = [table.to_html() for table in comparison_tables(self)]
         return text.html_notes(filter(None, notes)) + "".join(tables)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes.analysis.diagnostics import Diagnostics
+from bayes.analysis.modes import Mode
 from bayes.problem import Problem
 from mlsem.engine import Array, Implied, Model
 
@@ -18,18 +19,22 @@ _CELLS = 2_000_000  # of the matrices that one batch of draws fills
 class Draws:
     """Draws, one a row, chain after chain.
 
-    `free` holds θ, and `values` every row of the parameter table and then each `:=` parameter.
+    `standard` holds θ in the standard form, and `free` as it is written. `values` are every row of
+    the parameter table and then each `:=` parameter.
     `density` is the compiled PyMC model, and `stats` are the sampler's, by chain and draw.
+    `modes` are those that the chains did not move between, and normally there are none.
     """
 
     problem: Problem
     density: Any
     seed: int
     chains: int
+    standard: Array
     free: Array
     values: Array
     stats: dict[str, Any]
     diagnostics: Diagnostics
+    modes: list[Mode]
 
     def __len__(self) -> int:
         return len(self.free)
@@ -37,16 +42,22 @@ class Draws:
     @property
     def model(self) -> Model:
         """The model and its data."""
-        return self.problem.model
+        return self.problem.written
 
     @property
     def names(self) -> list[str]:
         """The names of the columns of `values`."""
-        table = self.problem.table
+        table = self.model.table
         return [
             *map(table.row_name, range(len(table.rows))),
             *(x.name for x in table.spec.definitions),
         ]
+
+    @property
+    def reported_names(self) -> list[str]:
+        """The names of the rows that results show."""
+        names = self.names
+        return [names[i] for i in self.model.table.reported]
 
     @property
     def index(self) -> pd.MultiIndex:
@@ -66,9 +77,10 @@ class Draws:
         """Return `count` evenly spaced draws of θ, with repeats if there are fewer."""
         return self.free[np.arange(count) * len(self) // count]
 
-    def implied(self, free: Array | None = None) -> Iterator[list[Implied]]:
-        """Yield each group's matrices for one batch of draws after another."""
-        model, free = self.model, self.free if free is None else free
+    def implied(self, rows: Array | None = None) -> Iterator[list[Implied]]:
+        """Yield each group's matrices for one batch of draws after another, or of such `rows`."""
+        model = self.model
+        rows = self.values[:, : len(model.table.rows)] if rows is None else rows
         step = max(1, _CELLS // (model.layout.size**2 * len(model.table.groups)))
-        for start in range(0, len(free), step):
-            yield model.implied(model.values(free[start : start + step]))
+        for start in range(0, len(rows), step):
+            yield model.implied(rows[start : start + step])

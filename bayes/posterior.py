@@ -46,7 +46,7 @@ class Posterior(PublishingMethods, QuestionMethods):
 
     def __init__(self, record: Draws, warnings: Sequence[str]) -> None:
         self.record, self.warnings = record, tuple(warnings)
-        self._table, self._measures = record.problem.table, measures.Measures(record)
+        self._table, self._measures = record.model.table, measures.Measures(record)
 
     @property
     def spec(self) -> Spec:
@@ -55,8 +55,8 @@ class Posterior(PublishingMethods, QuestionMethods):
 
     @property
     def converged(self) -> bool:
-        """Whether every R-hat is at most 1.01 and every bulk ESS at least 1,000."""
-        return self.record.diagnostics.mixed
+        """Whether each R-hat is at most 1.01, each bulk ESS at least 1,000, and no mode missed."""
+        return self.record.diagnostics.mixed and not self.record.modes
 
     @property
     def nobs(self) -> int:
@@ -81,23 +81,22 @@ class Posterior(PublishingMethods, QuestionMethods):
         """Return a row for each draw, and a column for each row of `estimates`."""
         record = self.record
         values = quantities.standardized(record, "all") if standardized else record.values
-        return pd.DataFrame(values, record.index, record.names, copy=True)
+        return pd.DataFrame(values, record.index, record.names).take(self._table.reported, axis=1)
 
     @quiet_numerics()
     def prior_draws(self, draws: int = 1000) -> pd.DataFrame:
         """Return independent draws from the prior, with the columns of `draws`."""
         record = self.record
         free = record.problem.prior_draws(whole_number("draws", draws, 1), record.rng("prior"))
-        return pd.DataFrame(record.problem.values(free), columns=record.names)
+        frame = pd.DataFrame(record.problem.values(free), columns=record.names)
+        return frame.take(self._table.reported, axis=1)
 
     def _frame(self, values: Array, diagnostics: Diagnostics, level: float) -> pd.DataFrame:
-        texts = self.record.problem.plan.texts
-        priors = [texts[i] if i >= 0 else "" for i in self._table.index]
         columns = {
             **quantities.summarized(values, level),
             "r_hat": diagnostics.r_hat.copy(),
             "ess_bulk": diagnostics.ess_bulk.copy(),
-            "prior": priors + [""] * len(self.spec.definitions),
+            "prior": self.record.problem.texts() + [""] * len(self.spec.definitions),
         }
         return frames.parameter_frame(self._table, columns)
 
@@ -151,7 +150,7 @@ class Posterior(PublishingMethods, QuestionMethods):
         record, count = self.record, whole_number("draws", count, 1)
         rng = record.rng(f"predictive {group}")
         free = (
-            record.problem.prior_draws(count, record.rng("prior"))
+            record.problem.form.to_written(record.problem.prior_draws(count, record.rng("prior")))
             if prior
             else record.thinned(count)
         )

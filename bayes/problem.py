@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayes.priors.defaults import Scales, by_class, class_of
-from bayes.priors.plan import make_plan
-from bayes.priors.signs import find_reflections, forward_signs
-from bayes.starts import find_starts, first_guesses
+from bayes.priors.form import StandardForm
+from bayes.priors.plan import make_plan, pinned_rows
+from bayes.priors.signs import find_reflections, forward_signs, turned_to
+from bayes.starts import find_starts, first_guesses, likelihood_optima
 from mlsem import SemError
 from mlsem.engine import (
     Array,
@@ -27,14 +28,22 @@ _DECISIVE = np.log(20)  # the prior odds that overrule the usual sign of a facto
 
 
 class Problem:
-    """A posterior density over the sites `x`. `starts` are values of `x` at which it is finite."""
+    """A posterior density over the sites `x`. `starts` are values of `x` at which it is finite.
 
-    def __init__(self, model: Model, priors: object, prior_only: bool = False) -> None:
-        self.model, self.table, self.prior_only = model, model.table, prior_only
-        self.likelihood, classes = Likelihood(model), by_class(priors)
+    `model`, `table` and θ are those of the standard form; `written` is the model that is reported.
+    `optima` are the likelihood's local maxima, the highest first.
+    """
+
+    def __init__(self, written: Model, priors: object, prior_only: bool = False) -> None:
+        self.written, self.prior_only, classes = written, prior_only, by_class(priors)
+        self.form = StandardForm(written, pinned_rows(written.table, classes))
+        self.model = model = self.form.model
+        self.table, self.likelihood = model.table, Likelihood(model)
         self.means = starting_values(model).means
-        self.scales = Scales(model, self.means)
-        self.plan = plan = make_plan(model, classes, self.scales)
+        self.scales = Scales(self.form, self.means)
+        guesses, units = first_guesses(model, self.scales), self.scales.units[self.table.first_rows]
+        self.optima = likelihood_optima(model)
+        self.plan = plan = make_plan(self.form, classes, self.scales, [*self.optima, *guesses][0])
         self.sites, self.transform = plan.sites, plan.transform
         unused = classes.keys() - plan.classes if isinstance(priors, Mapping) else ()
         self.notes = [
@@ -42,9 +51,9 @@ class Problem:
         ]
         self._guard = block_diag(*(block.rows + 1 for block in plan.guarded)).astype(np.intp) - 1
         self._guarded = bool(plan.guarded or plan.bounded)
-        guesses, units = first_guesses(model, self.scales), self.scales.units[self.table.first_rows]
         self.reflections = find_reflections(model, self._pinned(), guesses[0], units)
         self._heed_priors(guesses[0])
+        self.reflections = turned_to(self.reflections, self.optima, units)
         self.starts = find_starts(self, guesses)
 
     def _pinned(self) -> Mask:
@@ -103,13 +112,45 @@ class Problem:
         """Give each factor whose sign is arbitrary its one sign."""
         return free * forward_signs(self.reflections, free)
 
+    def written_signs(self, written: Array) -> Array:
+        """Return the signs that turn the written parameters to face forward."""
+        turned = self.form.to_written(self.forward(self.form.from_written(written)))
+        return np.where(turned * written < 0, -1.0, 1.0)
+
     def parameters(self, x: Array) -> Array:
-        """Return θ as it is reported, over any batch axes."""
+        """Return θ with every factor facing forward, over any batch axes."""
         return self.forward(self.transform.at(x)[0])
 
+    def reported(self, x: Array) -> Array:
+        """Return the written model's parameters, over any batch axes."""
+        return self.form.to_written(self.parameters(x))
+
     def values(self, free: Array) -> Array:
-        """Return every row of the parameter table and then each `:=` parameter, given θ."""
-        return standardize.with_defined(self.table, self.model.values(free))
+        """Return every row of the written table and then each `:=` parameter, given θ."""
+        return standardize.with_defined(self.written.table, self.form.written_rows(free))
+
+    def oriented_rows(self, free: Array) -> Array:
+        """Return the written rows with factors that point as at the MLE, whatever their markers."""
+        return self.form.written_rows(free, like=self.parameters(self.starts[-1]))
+
+    def texts(self) -> list[str]:
+        """Describe the prior of each row of the written table."""
+        rescaled = np.zeros(len(self.table.rows), bool)
+        for unit in self.form.units:
+            rescaled |= unit.change.powers != 0
+        moved = np.zeros(len(rescaled), bool)
+        for shift in [*(x.change for x in self.form.origins), *(x for x, _ in self.form.centres)]:
+            moved[shift.own] = moved[shift.targets] = True
+        texts = []
+        for row, (written, i) in enumerate(
+            zip(self.written.table.index, self.table.index, strict=True)
+        ):
+            text = self.plan.texts[i] if i >= 0 else "by the others"
+            if text.startswith(("normal", "gamma")):
+                text += "[lv]" if rescaled[row] else ""
+                text += "[centred]" if moved[row] else ""
+            texts.append(text.replace("][", ", ") if written >= 0 else "")
+        return texts
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
         """Draw θ from the prior."""
@@ -128,7 +169,7 @@ class Problem:
 
     def variables(self) -> dict[str, Indices]:
         """Sort the free parameters into the named variables of the PyMC model and of ArviZ."""
-        table = self.table
+        table = self.written.table
         kinds = np.array([class_of(table.rows[i], table.spec.latent) for i in table.first_rows])
         return {
             kind.replace("correlation", "covariance"): np.flatnonzero(kinds == kind)

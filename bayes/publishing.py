@@ -53,8 +53,7 @@ def _sections(posterior: "Posterior") -> dict[str, list[page.Block]]:
 
 
 def _diagnostics(posterior: "Posterior") -> Table:
-    names = [posterior.record.names[i] for i in posterior.record.model.table.reported]
-    rows = posterior.estimates().assign(name=names).query("sd > 0")
+    rows = posterior.estimates().assign(name=posterior.record.reported_names).query("sd > 0")
     rows["ess_bulk"] = rows["ess_bulk"].map("{:.0f}".format)
     headings = {"name": "Parameter", "prior": "Prior", "r_hat": "R-hat", "ess_bulk": "Bulk ESS"}
     return apa.frame_table(rows[list(headings)].rename(columns=headings), "")
@@ -81,7 +80,9 @@ def comparison_report(comparison: "Comparison", path: str | os.PathLike[str]) ->
     """Write one page with the MLE beside the posterior, and the posterior's plots."""
     fit, posterior = comparison.fit, comparison.posterior
     measures, *estimates = comparison_tables(comparison)
-    reasons = "\n".join(summary.reasons(posterior.record.names, comparison.table["evidence"]))
+    reasons = "\n".join(
+        summary.reasons(posterior.record.reported_names, comparison.table["evidence"])
+    )
     sections = _sections(posterior)
     versions = sections.pop("Versions and seed")
     sections["Warnings"] = page.warning_blocks(comparison.warnings)

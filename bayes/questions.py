@@ -26,9 +26,9 @@ class QuestionMethods(Asking):
 
     record: Draws
 
-    @property
+    @cached_property
     def _rows(self) -> Array:
-        return self.record.values[:, : len(self.record.model.table.rows)]
+        return self.record.problem.oriented_rows(self.record.standard)
 
     def _typical(self) -> tuple[Model, Array]:
         return self.record.model, np.median(self._rows, axis=0)

@@ -14,7 +14,8 @@ def fit_table(*posteriors: Posterior | Mapping[str, Posterior], **named: Posteri
     """Rank models by `looic`, or by `dic` if there are no raw data.
 
     `looic_diff` is the distance from the best model, and `se_diff` its standard error.
-    `log_bayes_factor` is the marginal log-likelihood less the best model's.
+    `log_bayes_factor` is the marginal log-likelihood less the best model's. It is left out if
+    any prior is a default, since those take their scale from the data.
     """
     models: dict[str, Posterior] = {}
     for i, each in enumerate(posteriors, 1):
@@ -34,7 +35,8 @@ def fit_table(*posteriors: Posterior | Mapping[str, Posterior], **named: Posteri
         terms = np.array([models[name].pointwise_loo()["elpd"] for name in table.index])
         table["looic_diff"] = table["looic"] - table["looic"].iloc[0]
         table["se_diff"] = 2 * np.sqrt(terms.shape[1] * (terms - terms[0]).var(1))
-    table["log_bayes_factor"] = table["marginal_loglik"] - table["marginal_loglik"].iloc[0]
+    if not any(each.record.problem.plan.from_data for each in models.values()):
+        table["log_bayes_factor"] = table["marginal_loglik"] - table["marginal_loglik"].iloc[0]
     return table.astype({"npar": int})
 
 

@@ -34,6 +34,7 @@ STUDIES = {  # these print tables of their own
     "search": "search",
     "relations": "relations.run",
     "calibration": "calibration",
+    "priors": "priors",
 }
 
 

@@ -4,23 +4,87 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayes.analysis import quantities
+from bayes.analysis.influence import Influence
 from bayes.draws import Draws
 from mlsem.engine import Objective, invert, listing
+
+_MOVED = 0.5  # in posterior SDs
+_REVERSED = 0.005  # a share of the draws
+_SHOWN = 4
 
 
 def doubts(draws: Draws) -> Iterator[str]:
     """Yield a warning for each."""
-    problem, names = draws.problem, draws.names
+    names = draws.names
+    yield from _modes(draws)
     yield from draws.diagnostics.warnings(names, len(draws))
     if undefined := [names[i] for i in np.flatnonzero(~np.isfinite(draws.values).all(0))]:
         yield f"{listing(undefined)} is not defined in every draw, so it has no summary."
-    if problem.prior_only:
+    if not draws.problem.prior_only:
+        yield from _weak_markers(draws)
+        yield from _priors(draws)
+
+
+def _modes(draws: Draws) -> Iterator[str]:
+    if not draws.modes:
         return
-    information = Objective(draws.model, problem.means).at(draws.free[-1]).information()
-    flat = np.flatnonzero(invert(information, problem.table.constraints.elimination).involved())
-    if len(flat) and not problem.plan.written.keys() & set(flat.tolist()):
-        free_names = problem.table.free_names()
+    values = quantities.standardized(draws, "all", np.array([mode.free for mode in draws.modes]))
+    rows = np.flatnonzero([row.op != "~~" or row.lhs != row.rhs for row in draws.model.table.rows])
+    rows = np.sort(rows[np.argsort(-np.ptp(values[:, rows], axis=0))[:_SHOWN]])
+    described = [
+        f"about {mode.share:.0%} where "
+        + ", ".join(f"{draws.names[i]} is {x[i]:.2f}" for i in rows)
+        for mode, x in zip(draws.modes, values, strict=True)
+    ]
+    yield (
+        f"The posterior has {len(described)} modes that the chains did not move between, so the "
+        f"draws do not describe it. In standardized values, it has {'; and '.join(described)}. "
+        "Revise the model, or choose between the modes with priors."
+    )
+
+
+def _weak_markers(draws: Draws) -> Iterator[str]:
+    rows = draws.problem.oriented_rows(draws.standard)
+    for unit in draws.problem.form.units:
+        share = np.mean(rows @ unit.written.weights * unit.written.value < 0)
+        if share > _REVERSED:
+            anchors = [draws.names[i] for i in np.flatnonzero(unit.written.weights)]
+            yield (
+                f"A factor's scale is set by {' + '.join(anchors)}, which is near zero: it has "
+                f"the other sign in {share:.1%} of the draws. Unstandardized estimates that "
+                "involve the factor then have no stable mean or SD. Read standardized(), or use "
+                "another marker or std_lv=True."
+            )
+
+
+def _priors(draws: Draws) -> Iterator[str]:
+    """Name the parameters that rest on the priors alone, or that the priors move."""
+    problem, table = draws.problem, draws.problem.table
+    information = Objective(problem.model, problem.means).at(draws.standard[-1]).information()
+    flat = invert(information, table.constraints.elimination).involved()
+    names = np.array(table.free_names())
+    if flat.any() and not flat[list(problem.plan.written)].any():
         yield (
-            f"The data do not identify {listing(free_names[i] for i in flat)}: these trade off, "
+            f"The data do not identify {listing(names[flat])}: these trade off, "
             "so their posterior rests on the priors. Fix or equate some, or give them a prior()."
+        )
+    if not problem.optima or draws.modes:
+        return
+    mean, sd = draws.standard.mean(0), draws.standard.std(0)
+    mle = min(
+        problem.forward(np.array(problem.optima)), key=lambda x: np.abs((x - mean) / sd).sum()
+    )
+    influence, gaps = Influence(draws, draws.standard, mle), (mean - mle) / sd
+    pulls = influence.pulls.sum(1) / sd * np.sign(gaps)
+    moved = [
+        f"{names[i]} (most of all {influence.wall(i) or influence.puller(i, gaps[i])})"
+        for i in np.argsort(-np.abs(gaps))
+        if abs(gaps[i]) > _MOVED and not flat[i] and (pulls[i] > _MOVED or influence.wall(i))
+    ]
+    if moved:
+        yield (
+            f"The priors move these estimates by more than half a posterior SD: "
+            f"{listing(moved, _SHOWN)}. Unless that is meant, widen them. bayes.compare shows "
+            "where the data alone would put each one."
         )

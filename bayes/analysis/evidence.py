@@ -19,7 +19,7 @@ def marginal_loglik(draws: Draws) -> float:
     Half of the draws shape a normal proposal, and the other half enter the estimate.
     """
     problem, density, rng = draws.problem, draws.density, draws.rng("evidence")
-    u = density.unconstrained(problem.transform.inverse(draws.free))
+    u = density.unconstrained(problem.transform.inverse(draws.standard))
     shaping, own = u[: len(u) // 2], u[len(u) // 2 :]
     if len(shaping) < 2 * u.shape[1] or not np.isfinite(u).all():
         return np.nan

@@ -43,7 +43,7 @@ class Measures:
 
     @cached_property
     def _logliks(self) -> Array:
-        return self._likelihood.values(self._draws.free)
+        return self._likelihood.values(self._draws.standard)
 
     @cached_property
     def _chisq(self) -> Array:
@@ -91,7 +91,7 @@ class Measures:
     @cached_property
     def p_dic(self) -> float:
         """The mean deviance less the deviance at the posterior mean."""
-        at_mean = self._likelihood.values(self._draws.free.mean(0)[None])[0]
+        at_mean = self._likelihood.values(self._draws.standard.mean(0)[None])[0]
         count = float(2 * (at_mean - self._logliks.mean()))
         if not count > 0:
             warn(
@@ -117,7 +117,7 @@ class Measures:
                 "fewer draws."
             )
             return None
-        return self._likelihood.casewise(self._draws.free)
+        return self._likelihood.casewise(self._draws.standard)
 
     @cached_property
     def p_waic(self) -> float:

@@ -6,12 +6,18 @@ from bayes.draws import Draws
 from mlsem.engine import Array, choice, frames, standardize
 
 
-def standardized(draws: Draws, kind: str) -> Array:
-    """Return the draws of every row's standardized value, then each defined parameter's."""
+def standardized(draws: Draws, kind: str, standard: Array | None = None) -> Array:
+    """Return the draws of every row's standardized value, then each defined parameter's.
+
+    `standard` are other draws of θ, such as the prior's.
+    """
     kind = choice(
         "kind", str(kind).lower().removeprefix("std.").removeprefix("std_"), standardize.KINDS
     )
-    return np.concatenate([standardize.standardize(draws.model, x, kind) for x in draws.implied()])
+    rows = draws.problem.oriented_rows(draws.standard if standard is None else standard)
+    return np.concatenate(
+        [standardize.standardize(draws.model, x, kind) for x in draws.implied(rows)]
+    )
 
 
 def r_squared(draws: Draws, names: list[str]) -> Array:

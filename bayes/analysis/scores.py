@@ -49,7 +49,7 @@ def factor_scores(draws: Draws, data: object, level: float) -> pd.DataFrame:
         for rows in chunks(len(values), _DRAWS * len(factors)):
             parts = [
                 conditional_factors(x[g], values[rows], model.terms[g].centre)
-                for x in draws.implied(free)
+                for x in draws.implied(model.values(free))
             ]
             means = np.concatenate([part.mean for part in parts])
             variances = np.concatenate(

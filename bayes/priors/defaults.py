@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayes.priors.families import Prior, parse_prior
+from bayes.priors.form import StandardForm
 from mlsem import SemError
-from mlsem.engine import Array, Model, Parameter, listing, suggestion
+from mlsem.engine import Array, Mask, Model, Parameter, correlation, listing, suggestion
 
 BLAVAAN = {
     "loading": "normal(0, 10)",
@@ -19,7 +20,7 @@ BLAVAAN = {
     "latent_correlation": "lkj(1)",
 }
 CLASSES = (*BLAVAAN, "latent_covariance")
-_WIDTHS = {"loading": 2.5, "regression": 5.0, "intercept": 10.0, "latent_mean": 10.0}  # in units
+WIDTHS = {"loading": 2.5, "regression": 5.0, "intercept": 10.0, "latent_mean": 10.0}  # in units
 
 
 def class_of(row: Parameter, latent: tuple[str, ...]) -> str:
@@ -47,55 +48,102 @@ def by_class(priors: object) -> dict[str, Prior]:
     return {name: parse_prior(text, name) for name, text in (priors or {}).items()}
 
 
-class Scales:
-    """Each row's natural size in the data's units, and the default prior that follows from it."""
+def covariance_root(cov: Array) -> Array:
+    """Return an `R` with `R'R = cov`, even if gaps have left that slightly indefinite."""
+    values, vectors = np.linalg.eigh(correlation(cov))
+    return np.sqrt(np.abs(values))[:, None] * vectors.T * np.sqrt(cov.diagonal())
 
-    def __init__(self, model: Model, means: list[Array | None]) -> None:
-        self._model, cells = model, model.layout.cells
-        units, reaches, centres = [], [], []
+
+class Scales:
+    """The natural sizes in a model's standard form, and the default priors that follow from them.
+
+    `sd` is by group and variable. For each row, `units` are its size and `centres` its prior's
+    mean. An intercept `reaches` as far as its variable's SD and the means of its latent predictors.
+    """
+
+    def __init__(self, form: StandardForm, means: list[Array | None]) -> None:
+        model = self._model = form.model
+        layout, cells = model.layout, model.layout.cells
+        self.sd = np.empty((len(means), layout.size))
+        standard = _marked([unit.factors for unit in form.units], self.sd.shape)
+        centred = _marked([origin.factors for origin in form.origins], self.sd.shape)
+        parts = []
         for g, rough in enumerate(means):
-            fixed = model.fixed[model.table.span(g)]
-            mean = np.zeros(model.layout.size) if rough is None else rough.copy()
-            mean[model.layout.observed] = model.sample.groups[g].mean
-            units.append(cells.units(sd := _spreads(model, g)))
+            mean = np.zeros(layout.size) if rough is None else np.where(centred[g], 0, rough)
+            mean[layout.observed] = model.sample.groups[g].mean
+            self.sd[g] = _spreads(model, g, standard[g])
+            units, centres = _equations(model, g, self.sd[g])
             # An intercept must be able to offset whatever its predictors' means contribute.
-            slopes = np.where(np.isnan(fixed), units[-1], np.abs(fixed))
-            offsets = slopes * np.abs(mean[cells.column]) * (cells.is_path & ~cells.is_intercept)
-            reach = sd + np.bincount(cells.row, offsets, len(sd))
-            reach[model.layout.latent] += np.abs(mean[model.layout.latent])
-            mean[model.layout.latent] = 0
-            reaches.append(np.where(cells.is_intercept, reach[cells.row], units[-1]))
-            centres.append(np.where(cells.is_intercept, mean[cells.row], 0))
-        self.units: Array = np.concatenate(units)
-        self._reaches, self._centres = np.concatenate(reaches), np.concatenate(centres)
+            fixed = model.fixed[model.table.span(g)]
+            offsets = np.where(np.isnan(fixed), units, np.abs(fixed)) * np.abs(mean[cells.column])
+            from_factors = cells.is_slope & (cells.column >= layout.latent.start)
+            reach = self.sd[g] + np.bincount(cells.row, offsets * from_factors, layout.size)
+            reach[layout.latent] += np.abs(mean[layout.latent])
+            further = np.bincount(cells.row, offsets * (cells.is_slope & ~from_factors), len(reach))
+            mean[layout.latent] = 0
+            centres = np.where(cells.is_intercept, mean[cells.row], centres)
+            alone = np.where(cells.is_intercept, (reach + further)[cells.row], units)
+            parts.append([units, centres, reach[cells.row], alone])
+        self.units, self.centres, self.reaches, self._alone = np.concatenate(parts, 1)
 
     def default(self, position: int) -> Prior:
-        """Return the weakly informative prior of a row."""
+        """Return the weakly informative prior of a row, taken alone."""
         table = self._model.table
-        kind, reach = class_of(table.rows[position], table.spec.latent), self._reaches[position]
+        kind, size = class_of(table.rows[position], table.spec.latent), self._alone[position]
         if kind.endswith("correlation"):
             return Prior("lkj", (1.0,))
         if kind.endswith("variance"):
-            return Prior("gamma", (1.0, reach**-0.5), "sd")
-        return Prior("normal", (self._centres[position], _WIDTHS[kind] * reach))
+            return Prior("gamma", (1.0, size**-0.5), "sd")
+        return Prior("normal", (self.centres[position], WIDTHS[kind] * size))
 
 
-def _spreads(model: Model, group: int) -> Array:
-    """Return each variable's SD; for a factor, about the largest that its indicators allow."""
+def _marked(sets: list[Mask], shape: tuple[int, ...]) -> Mask:
+    return np.logical_or.reduce([np.zeros(shape, bool), *sets])
+
+
+def _equations(model: Model, group: int, sd: Array) -> tuple[Array, Array]:
+    """Return the unit and the centre of one group's rows, intercepts' centres aside.
+
+    An observed predictor counts with its SD given the others. A product that is itself regressed
+    on its parts has a slope and an SD that depend on their origins. So its slopes are centred at
+    least squares, and its entry in `sd` becomes the residual SD.
+    """
+    layout, cells, cov = model.layout, model.layout.cells, model.covs[group]
+    on_observed = cells.is_slope & (cells.column < layout.latent.start)
+    partial, centres = np.zeros((2, len(cells)))
+    for outcome in np.unique(cells.row[on_observed]):
+        rows = np.flatnonzero(on_observed & (cells.row == outcome))
+        x, y = cells.column[rows] - 1, outcome - 1
+        inverse = np.linalg.inv(covariance_root(cov[np.ix_(x, x)]))
+        partial[rows] = np.linalg.norm(inverse, axis=1)
+        if layout.names[outcome] in model.table.spec.roles.nuisance:
+            explained = cov[y, x] @ inverse
+            centres[rows], sd[outcome] = (
+                inverse @ explained,
+                np.sqrt(cov[y, y] - explained @ explained),
+            )
+    return np.where(on_observed, sd[cells.row] * partial, cells.units(sd)), centres
+
+
+def _spreads(model: Model, group: int, standard: Mask) -> Array:
+    """Return each variable's SD.
+
+    That of a `standard` factor is 1. Another's is about the largest that its indicators allow.
+    """
     layout = model.layout
     # The first group sets the scale of a factor whose loadings are shared.
     own, first = (model.fixed[model.table.span(g)] for g in (group, 0))
     paths, covariances = layout.matrices(np.where(np.isnan(own), first, own))
     sd = np.ones(layout.size)
     sd[layout.observed] = np.sqrt(model.covs[group].diagonal())
-    factors = range(layout.size)[layout.latent]
+    factors = [i for i in range(layout.size)[layout.latent] if not standard[i]]
     for _ in factors:  # each pass settles one more order of factors
         before = sd.copy()
         for factor in factors:
-            loadings, variance = paths[:, factor], covariances[factor, factor]
-            anchors, reached = np.abs(loadings) > 0, loadings != 0
+            loadings, variance = _own_loadings(paths, factor, factors), covariances[factor, factor]
+            anchors, reached = loadings != 0, paths[:, factor] != 0
             if anchors.any():
-                sd[factor] = np.linalg.norm(sd[anchors]) / np.linalg.norm(loadings[anchors])
+                sd[factor] = np.linalg.norm(sd[anchors]) / np.linalg.norm(loadings)
             elif variance > 0:
                 sd[factor] = np.sqrt(variance)
             elif reached.any():  # as in effect coding
@@ -103,3 +151,15 @@ def _spreads(model: Model, group: int) -> Array:
         if np.array_equal(before, sd):
             break
     return sd
+
+
+def _own_loadings(paths: Array, factor: int, factors: list[int]) -> Array:
+    """Return the part of a factor's fixed loadings that no other's can mimic, or else all of them.
+
+    For the slope of a growth curve, that does not depend on the origin of time.
+    """
+    known = np.nan_to_num(paths)
+    loadings, others = known[:, factor], known[:, [i for i in factors if i != factor]]
+    own = loadings - others @ np.linalg.lstsq(others, loadings)[0]
+    own[np.abs(own) < 1e-9 * np.abs(loadings).max()] = 0
+    return own if own.any() else loadings

@@ -5,14 +5,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from bayes.priors.blocks import Block, find_blocks
-from bayes.priors.defaults import Scales, class_of
+from bayes.priors.defaults import WIDTHS, Scales, class_of
 from bayes.priors.families import Prior, parse_prior
+from bayes.priors.form import StandardForm
+from bayes.priors.regressions import joint_regressions
 from bayes.priors.sites import Site, Sites
-from bayes.priors.transform import Bartlett, Covariances, Equalities, Step, Transform, Vine
+from bayes.priors.transform import (
+    Bartlett,
+    Covariances,
+    Equalities,
+    Explained,
+    Regressions,
+    Step,
+    Transform,
+    Vine,
+)
 from mlsem import SemError
-from mlsem.engine import Elimination, Indices, Model, ParameterTable, eliminate
+from mlsem.engine import Array, Elimination, Indices, Mask, ParameterTable, eliminate
 
 _POWERS = {"sd": 2.0, "var": 1.0, "prec": -1.0}
 _FLAT = (Prior("lkj", (1.0,)), Prior("beta", (1.0, 1.0)), Prior("beta", (1.0, 1.0), "cor"))
@@ -20,11 +32,12 @@ _FLAT = (Prior("lkj", (1.0,)), Prior("beta", (1.0, 1.0)), Prior("beta", (1.0, 1.
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The priors of a model.
+    """The priors of a model in standard form.
 
     `texts` describe them, one for each parameter. The sites alone do not keep the `guarded`
     blocks positive definite, nor the `bounded` parameters within their bounds. `written` are the
     priors of `prior()`, and `classes` those that some parameter took its prior from.
+    `from_data` tells whether any prior has its scale from the data.
     """
 
     sites: Sites
@@ -34,6 +47,12 @@ class Plan:
     bounded: list[int]
     written: dict[int, Prior]
     classes: set[str]
+    from_data: bool
+
+    @property
+    def explains(self) -> bool:
+        """Whether some sites are the standardized slopes of a factor."""
+        return any(isinstance(step, Explained) for step in self.transform.steps)
 
 
 def written_priors(table: ParameterTable) -> dict[int, Prior]:
@@ -57,13 +76,35 @@ def written_priors(table: ParameterTable) -> dict[int, Prior]:
     return written
 
 
-def make_plan(model: Model, classes: Mapping[str, Prior], scales: Scales) -> Plan:
-    """Choose the sites and the steps that lead from them to θ."""
-    return _Planner(model, classes, scales).plan()
+def pinned_rows(table: ParameterTable, classes: Mapping[str, Prior]) -> Mask:
+    """Mark the rows to which the user gives a prior that depends on a unit, an origin or a sign."""
+    written, latent, pinned = written_priors(table), table.spec.latent, []
+    for row, parameter in zip(table.rows, table.index, strict=True):
+        kind = class_of(row, latent)
+        prior = written.get(parameter, classes.get(kind))
+        if kind in ("latent_variance", "latent_correlation"):
+            prior = classes.get("latent_covariance", prior)
+        pinned.append(prior is not None and not (kind.endswith("correlation") and _is_even(prior)))
+    return np.array(pinned)
+
+
+def _is_even(prior: Prior) -> bool:
+    """Tell whether a covariance's prior is on its correlation, and prefers neither sign."""
+    first, last = prior.arguments[0], prior.arguments[-1]
+    even = {"lkj": True, "beta": first == last, "uniform": first == -last}
+    return prior.scale != "cov" and even.get(prior.family, False)
+
+
+def make_plan(
+    form: StandardForm, classes: Mapping[str, Prior], scales: Scales, guess: Array
+) -> Plan:
+    """Choose the sites and the steps that lead from them to θ. No prior depends on the `guess`."""
+    return _Planner(form, classes, scales).plan(guess)
 
 
 class _Planner:
-    def __init__(self, model: Model, classes: Mapping[str, Prior], scales: Scales) -> None:
+    def __init__(self, form: StandardForm, classes: Mapping[str, Prior], scales: Scales) -> None:
+        self.form, model = form, form.model
         self.model, self.table, self.classes, self.scales = model, model.table, classes, scales
         table, constraints = self.table, self.table.constraints
         self.written, self.names = written_priors(table), table.free_names()
@@ -88,7 +129,7 @@ class _Planner:
     def refusal(self, parameter: int, prior: Prior, reason: str) -> SemError:
         return SemError(f"The prior {prior} does not suit '{self.names[parameter]}': {reason}")
 
-    def plan(self) -> Plan:
+    def plan(self, guess: Array) -> Plan:
         elimination, blocks = self.elimination(), find_blocks(self.model)
         dependent = set(range(self.table.n_free)) - set(elimination.independent.tolist())
         for parameter in dependent & self.written.keys():
@@ -96,6 +137,9 @@ class _Planner:
             raise self.refusal(parameter, self.written[parameter], reason)
         self.bounded += [i for i in dependent if self.has_bounds[i]]
         guarded = [block for block in blocks if not self.add_block(block, dependent)]
+        predictors = self.predictors()
+        regressions = self.add_regressions({i for own in predictors for i in own})
+        self.add_explained(predictors, regressions, guess)
         for parameter in elimination.independent.tolist():
             if parameter not in self.sites:
                 self.add_scalar(parameter)
@@ -103,6 +147,7 @@ class _Planner:
             raise SemError("The model has no free parameter, so it has no posterior.")
         if dependent:
             self.steps.append(Equalities(elimination))
+        self.steps += regressions
         if self.correlations:
             rows = np.array(list(self.correlations.values())).T
             fixed = np.nan_to_num(self.model.fixed[rows], nan=1).prod(0)
@@ -112,7 +157,18 @@ class _Planner:
         for site in (sites.each[i] for i in np.flatnonzero(~(sites.masses > 1e-10))):
             raise self.refusal(site.parameter, site.prior, "it has no mass within the bounds.")
         transform = Transform(sites, self.steps, self.table.n_free)
-        return Plan(sites, transform, self.texts, guarded, self.bounded, self.written, self.used)
+        from_data = any(self.is_default(site) for site in sites.each)
+        known = self.bounded, self.written, self.used, from_data
+        return Plan(sites, transform, self.texts, guarded, *known)
+
+    def is_default(self, site: Site) -> bool:
+        """Tell whether a site's prior is a default one that has a scale."""
+        i, kind = site.parameter, self.kind(self.leaders[site.parameter])
+        if i in self.written or self.texts[i].startswith("invwishart"):
+            return False
+        if kind.endswith("correlation"):  # only an equality puts a flat one on the covariance
+            return bool(self.in_equality[i]) and self.chosen(i) in _FLAT
+        return kind not in self.classes
 
     def elimination(self) -> Elimination:
         """Solve the equalities for the parameters that can best do without a prior."""
@@ -134,6 +190,81 @@ class _Planner:
         self.sites[site.parameter], self.texts[site.parameter] = site, str(shown)
         if self.has_bounds[i := site.parameter]:
             self.texts[i] += f" in [{self.lower[i]:g}, {self.upper[i]:g}]"
+
+    def takes_default(self, marked: Mask) -> Mask:
+        """Mark the parameters that have only such cells, no constraint and no prior chosen."""
+        table = self.table
+        elsewhere = table.index[~np.tile(marked, len(table.groups))]
+        chosen = [self.kind(row) in self.classes for row in self.leaders]
+        result = ~(self.has_bounds | self.in_equality | np.array(chosen, bool))
+        result[[*self.written, *elsewhere[elsewhere >= 0]]] = False
+        return result
+
+    def predictors(self) -> list[list[int]]:
+        """List for each standard unit the slopes that lead into its first factor."""
+        table, cells = self.table, self.model.layout.cells
+        usable, found = self.takes_default(cells.is_slope), []
+        for unit in self.form.units:
+            group, own = divmod(unit.leader, len(cells))
+            rows = table.span(group).start + np.flatnonzero(cells.row == cells.row[own])
+            parameters = np.unique(table.index[rows[unit.change.powers[rows] == 1]])
+            found.append([i for i in parameters.tolist() if i >= 0 and usable[i]])
+        # In a loop, each factor's variance would wait for the other's.
+        links = [
+            [unit.change.powers[table.first_rows[own]].any() for own in found]
+            for unit in self.form.units
+        ]
+        if found and connected_components(np.array(links), connection="strong")[0] < len(found):
+            return [[] for _ in found]
+        return found
+
+    def add_regressions(self, explaining: set[int]) -> list[Regressions]:
+        """Add the intercepts and slopes that take the joint default prior; return its step."""
+        layout, cells = self.model.layout, self.model.layout.cells
+        usable = self.takes_default(cells.is_path & (cells.column < layout.latent.start))
+        members = sorted(
+            np.flatnonzero(usable).tolist(),
+            key=lambda i: (self.table.rows[self.leaders[i]].op == "~", i in explaining),
+        )
+        if not members:
+            return []
+        whole = joint_regressions(self.model, self.scales, members)
+        step, alone = whole.split()
+        spreads = np.linalg.norm(whole.root, axis=1)
+        for k, parameter in enumerate(whole.places.tolist()):
+            prior = Prior("normal", (whole.centre[k] + 0.0, spreads[k]))  # never -0
+            if alone[k]:
+                self.add(self.direct(parameter, prior, 1.0), prior)
+            else:
+                unit = 1 / WIDTHS[self.kind(self.leaders[parameter])]
+                self.add(Site(parameter, Prior("normal", (0, 1)), -math.inf, math.inf, unit), prior)
+                self.texts[parameter] += "[joint]"
+        return [step] if len(step.places) else []
+
+    def add_explained(
+        self, predictors: list[list[int]], regressions: list[Regressions], guess: Array
+    ) -> None:
+        """Make each factor's standardized slopes and disturbance SD uniform on the unit sphere."""
+        guess, units = guess.copy(), np.ones(self.table.n_free)
+        for step in regressions:
+            step.undo(guess)
+        places, powers = [], []
+        for unit, own in zip(self.form.units, predictors, strict=True):
+            for i in own:
+                known = self.sites.get(i)
+                units[i] = known.unit if known else self.scales.units[self.leaders[i]]
+            # With the largest last, only that site nears its end when the disturbance vanishes.
+            order = sorted(own, key=lambda i: abs(guess[i]) / units[i])
+            for j, parameter in enumerate(order):
+                shape = (len(order) - j) / 2
+                prior = Prior("beta", (shape, shape))
+                self.add(Site(parameter, prior, 0, 1, slope=2, shift=-1, volume=shape - 1), prior)
+                self.texts[parameter] = "spherical[std]"
+                powers.append(unit.change.powers[self.table.first_rows])
+                powers[-1][[*order[j + 1 :], *self.correlations]] = 0
+            places += order
+        if places:
+            self.steps.append(Explained(np.array(places), np.array(powers), units))
 
     def add_scalar(self, parameter: int) -> None:
         prior, position = self.chosen(parameter), self.leaders[parameter]
@@ -225,7 +356,10 @@ class _Planner:
         for i, j in zip(*np.tril_indices(len(places), -1), strict=True):
             shape = prior.arguments[0] + (len(places) - 2 - j) / 2
             partial = Prior("beta", (shape, shape))
-            self.add(Site(int(places[i, j]), partial, 0, 1, slope=2, shift=-1), prior)
+            volume = shape - prior.arguments[0]
+            self.add(
+                Site(int(places[i, j]), partial, 0, 1, slope=2, shift=-1, volume=volume), prior
+            )
         self.steps.append(Vine(places))
 
     def add_covariance(

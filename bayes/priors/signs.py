@@ -6,7 +6,7 @@ equations modulo 2. Each set of factors is held as the bits of an integer.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,23 @@ def forward_signs(reflections: list[Reflection], free: Array) -> Array:
         backward = (free * signs) @ reflection.direction < 0
         signs = np.where(backward[..., None] & reflection.negated, -signs, signs)
     return signs
+
+
+def turned_to(reflections: list[Reflection], modes: list[Array], units: Array) -> list[Reflection]:
+    """Let the `modes` vote in place of the guess, each from the side that faces forward.
+
+    A direction that is square to a mode would cut it in two, and mirror one half.
+    """
+    turned: list[Reflection] = []
+    for reflection in reflections:
+        voters = reflection.direction != 0
+        direction = 1e-6 * reflection.direction
+        for mode in modes:
+            votes = np.where(voters, mode * forward_signs(turned, mode) / units, 0.0)
+            side = np.copysign(1, votes @ (direction * units))
+            direction = direction + side * votes / np.linalg.norm(votes) / units
+        turned.append(replace(reflection, direction=direction))
+    return turned
 
 
 def find_reflections(model: Model, pinned: Mask, guess: Array, units: Array) -> list[Reflection]:

@@ -16,7 +16,8 @@ class Site:
     """A quantity `x` with its prior, cut to `lower` and `upper`.
 
     `shift + slope * x ** power` takes the place of its `parameter` in θ, and the steps of
-    `Transform` may carry that further. `unit` is the natural size of `x`.
+    `Transform` may carry that further. `unit` is the natural size of `x`. A flat prior on the
+    standardized parameters has the density `(x (1 - x)) ** volume`.
     """
 
     parameter: int
@@ -27,6 +28,7 @@ class Site:
     power: float = 1.0
     slope: float = 1.0
     shift: float = 0.0
+    volume: float = 0.0
 
     @property
     def variable(self) -> str:
@@ -81,3 +83,14 @@ class Sites:
     def log_densities(self, x: Array) -> Array:
         """Return each site's log prior density."""
         return np.where(self.inside(x), self._apply("logpdf", x) - np.log(self.masses), -np.inf)
+
+    def log_preferences(self, x: Array) -> Array:
+        """Return each site's log prior density, less that of a flat prior on θ's own scale.
+
+        For a variance that scale is the SD, and for a covariance the correlation.
+        """
+        volumes = np.array([site.volume for site in self.each])
+        is_variance = np.array([site.prior.scale in ("var", "prec") for site in self.each])
+        flat = np.where(volumes != 0, volumes * np.log(x * (1 - x)), 0)
+        flat += np.where(is_variance, (self.powers / 2 - 1) * np.log(x), 0)
+        return self.log_densities(x) - flat

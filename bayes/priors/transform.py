@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from bayes.priors.sites import Sites
-from mlsem.engine import Array, Elimination, Indices, diagonal, inverse_and_logdet
+from mlsem.engine import Array, Elimination, Indices, Mask, diagonal, inverse_and_logdet
 
 Pull = Callable[[Array], None]
 
@@ -111,6 +111,84 @@ class Bartlett:
 
 
 @dataclass(frozen=True)
+class Explained:
+    """From factors of about unit variance to factors whose disturbances have unit variance.
+
+    A factor's standardized slopes `b` lie in the unit ball, and leave its disturbance the SD
+    `σ = sqrt(1 - b'b)`. As in `Vine`, `b[j] = z[j] · Π_{k<j} sqrt(1 - z[k]²)`, for `z` in (-1, 1)
+    at these `places`. Dividing the factor by `σ` then scales every parameter that it touches. In
+    all, θ is multiplied by `units · Π_k (1 - z[k]²) ** (-powers[k] / 2)`.
+    """
+
+    places: Indices
+    powers: Array
+    units: Array
+
+    def _factors(self, z: Array) -> Array:
+        return self.units * np.exp(np.log1p(-z * z) @ self.powers / -2)
+
+    def apply(self, free: Array) -> Pull:
+        """Make the change."""
+        z = free.take(self.places, -1)
+        free *= (factors := self._factors(z))
+        scaled = free.copy()
+
+        def pull(gradient: Array) -> None:
+            slope = self.powers @ (gradient * scaled)
+            gradient *= factors
+            gradient[self.places] += slope * z / (1 - z * z)
+
+        return pull
+
+    def undo(self, free: Array) -> None:
+        """Reverse the change."""
+        z = np.zeros((*free.shape[:-1], len(self.places)))
+        for _ in self.places:  # each pass settles at least one more
+            odds = (free / self._factors(z))[..., self.places] / np.sqrt(1 - z * z)
+            z = odds / np.sqrt(1 + odds * odds)
+        free /= self._factors(z)
+
+
+@dataclass(frozen=True)
+class Regressions:
+    """Standard normal `z` at these `places` to `root @ z + slopes @ θ[others] + centre`."""
+
+    places: Indices
+    root: Array
+    others: Indices
+    slopes: Array
+    centre: Array
+
+    def _mean(self, free: Array) -> Array:
+        return free.take(self.others, -1) @ self.slopes.T + self.centre
+
+    def apply(self, free: Array) -> Pull:
+        """Make the change."""
+        free.T[self.places] = (free.take(self.places, -1) @ self.root.T + self._mean(free)).T
+
+        def pull(gradient: Array) -> None:
+            slope = gradient[self.places]
+            gradient[self.places] = slope @ self.root
+            gradient[self.others] += slope @ self.slopes
+
+        return pull
+
+    def undo(self, free: Array) -> None:
+        """Reverse the change."""
+        free[..., self.places] = (free[..., self.places] - self._mean(free)) @ np.linalg.inv(
+            self.root
+        ).T
+
+    def split(self) -> tuple["Regressions", Mask]:
+        """Return the step for the parameters that depend on each other, and mark the rest."""
+        linked = self.root != 0
+        alone = (linked.sum(0) == 1) & (linked.sum(1) == 1) & ~self.slopes.any(1)
+        rest = ~alone
+        root, slopes = self.root[np.ix_(rest, rest)], self.slopes[rest]
+        return Regressions(self.places[rest], root, self.others, slopes, self.centre[rest]), alone
+
+
+@dataclass(frozen=True)
 class Equalities:
     """Fill in the parameters that linear equalities determine."""
 
@@ -169,7 +247,7 @@ class Transform:
     """The map from the sites `x` to the `size` parameters θ."""
 
     def __init__(self, sites: Sites, steps: Sequence[Step], size: int) -> None:
-        self._sites, self._steps, self._size = sites, steps, size
+        self._sites, self.steps, self._size = sites, steps, size
         self._exponents, self._factors = sites.powers - 1, sites.slopes * sites.powers
 
     def at(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
@@ -177,7 +255,7 @@ class Transform:
         sites, free = self._sites, np.zeros((*x.shape[:-1], self._size))
         lowered = x**self._exponents
         free.T[sites.parameters] = (sites.shifts + sites.slopes * lowered * x).T
-        pulls = [step.apply(free) for step in self._steps]
+        pulls = [step.apply(free) for step in self.steps]
 
         def pull(gradient: Array) -> Array:
             for each in reversed(pulls):
@@ -189,6 +267,6 @@ class Transform:
     def inverse(self, free: Array) -> Array:
         """Return the `x` that gives θ; NaN where none does."""
         sites, free = self._sites, free.copy()
-        for step in reversed(self._steps):
+        for step in reversed(self.steps):
             step.undo(free)
         return ((free[..., sites.parameters] - sites.shifts) / sites.slopes) ** (1 / sites.powers)

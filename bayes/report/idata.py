@@ -12,7 +12,7 @@ from mlsem.engine import Array
 
 def to_idata(draws: Draws, casewise: Array | None) -> Any:
     """Label the parameters by class and name, and the cases by their position in the data."""
-    table, sample = draws.problem.table, draws.model.sample
+    table, sample = draws.model.table, draws.model.sample
     columns = {name: table.first_rows[at] for name, at in draws.problem.variables().items()}
     columns = {name: at[~np.isin(at, table.nuisance_rows)] for name, at in columns.items()}
     if table.defined:

@@ -17,7 +17,8 @@ from bayes.sampling.graph import build_model
 from mlsem.engine import Array
 
 # The likelihood is Python, which PyTensor's virtual machine calls at less cost than Numba does.
-_COMPILED = Mode(VMLinker(allow_gc=False, use_cloop=True), "fast_run")
+# The excluded rewrite, of sparse products, warns where there is no BLAS to link to.
+_COMPILED = Mode(VMLinker(allow_gc=False, use_cloop=True), "fast_run").excluding("local_usmm")
 _INTERPRETED = Mode("py", None)
 
 

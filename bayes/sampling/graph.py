@@ -21,6 +21,8 @@ from bayes.problem import Problem
 from bayes.sampling.compat import Differentiable
 from bayes.sampling.scales import choose_scales
 
+_STEP = 1e-4
+
 
 class _OfSites(Differentiable):
     """A function of the sites that `Problem` computes."""
@@ -57,7 +59,7 @@ class Parameters(_OfSites):
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
         """Compute."""
         with np.errstate(all="ignore"):
-            outputs[0][0] = self.problem.parameters(inputs[0])
+            outputs[0][0] = self.problem.reported(inputs[0])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> Any:
         """Differentiate."""
@@ -70,8 +72,12 @@ class _PulledBack(_OfSites):
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
         with np.errstate(all="ignore"):
-            free, pull = self.problem.transform.at(inputs[0])
-            outputs[0][0] = pull(inputs[1] * forward_signs(self.problem.reflections, free))
+            problem, (free, pull) = self.problem, self.problem.transform.at(inputs[0])
+            signs = forward_signs(problem.reflections, free)
+            # Central differences, in one batch. Only a user's extension of the model calls this.
+            steps = _STEP * (np.abs(free) + _STEP * problem.scales.units[problem.table.first_rows])
+            up, down = (problem.form.to_written(free * signs + np.diag(x)) for x in (steps, -steps))
+            outputs[0][0] = pull(signs * ((up - down) @ inputs[1]) / (2 * steps))
 
 
 def _add_prior(problem: Problem, name: str, scale: Any) -> Any:
@@ -94,10 +100,11 @@ def _add_prior(problem: Problem, name: str, scale: Any) -> Any:
 
 def build_model(problem: Problem) -> Any:
     """Return the `pm.Model`, with a deterministic variable for each class of parameters."""
-    names, sites = np.array(problem.table.free_names()), problem.sites
-    variables, scales = problem.variables(), choose_scales(problem)
-    labelled = {name: sites.parameters[span] for name, span in sites.variables.items()} | variables
-    coords = {f"{name}_of": names[places].tolist() for name, places in labelled.items()}
+    sites, variables, scales = problem.sites, problem.variables(), choose_scales(problem)
+    standard, written = (np.array(x.table.free_names()) for x in (problem.model, problem.written))
+    labels = {name: standard[sites.parameters[span]] for name, span in sites.variables.items()}
+    labels |= {name: written[places] for name, places in variables.items()}
+    coords = {f"{name}_of": each.tolist() for name, each in labels.items()}
     with pm.Model(coords=coords, check_bounds=False, model=None) as model:
         x = pt.concatenate(
             [_add_prior(problem, name, scales.get(name)) for name in sites.variables]

@@ -1,29 +1,54 @@
-"""The normal approximation at the mode, which shapes the sampler and starts its chains."""
+"""The normal approximation at each mode. The highest shapes the sampler and starts its chains."""
 
 from typing import Any
 
 import numpy as np
 from scipy import optimize
+from scipy.special import logsumexp, softmax
 
+from bayes.analysis.modes import Mode
 from bayes.frame import Frame
 from bayes.sampling.density import Density
 from mlsem.engine import Array
 
 _PASSES, _STEP = 4, 1e-3
+_APART = 2  # in SDs
+_MASS_DRAWS = 500
 
 
-def laplace(density: Density) -> Frame:
-    """Return the normal approximation at the highest mode that the problem's starts lead to."""
+def find_modes(density: Density) -> list[Mode]:
+    """Return the distinct modes that the problem's starts lead to, the highest first."""
+    problem, frames = density.problem, []
+    for x in problem.starts:
+        frames.append(_climb(density, _first_frame(density, x)))
+        free = problem.transform.at(density.constrained(frames[-1].centre[None])[0])[0]
+        if (problem.forward(free) != free).any():  # a mirror image is no further mode
+            x = problem.nearest_sites(problem.forward(free))
+            frames[-1] = _climb(density, _first_frame(density, x))
+    distinct: list[Frame] = []
+    for frame in sorted(frames, key=lambda frame: -float(density(frame.centre)[0])):
+        if all(np.linalg.norm(known.locate(frame.centre)) > _APART for known in distinct):
+            distinct.append(frame)
+    masses = [_log_mass(density, x) for x in distinct] if len(distinct) > 1 else [0.0]
+    free = problem.parameters(density.constrained(np.array([x.centre for x in distinct])))
+    return list(map(Mode, free, distinct, softmax(masses)))
+
+
+def _log_mass(density: Density, frame: Frame) -> float:
+    """Estimate the mass about a mode, up to a constant, by importance sampling."""
+    u = frame.place(np.random.default_rng(0).normal(size=(_MASS_DRAWS, len(frame.centre))))
+    logs = np.array([float(density(point)[0]) for point in u]) - frame.log_normal(u)
+    return float(logsumexp(logs[np.isfinite(logs)]))
+
+
+def _first_frame(density: Density, x: Array) -> Frame:
     problem, sites = density.problem, density.problem.sites
     spread = sites.spreads
     if not problem.prior_only:
         spread = np.minimum(spread, sites.units / np.sqrt(problem.model.n))
-    frames = []
-    for x in problem.starts:
-        room = np.minimum(x - sites.lower, sites.upper - x)
-        here, near = density.unconstrained(np.array([x, x + np.minimum(spread, room / 2)]))
-        frames.append(_climb(density, Frame(here, np.diag(np.abs(near - here)))))
-    return max(frames, key=lambda frame: float(density(frame.centre)[0]))
+    room = np.minimum(x - sites.lower, sites.upper - x)
+    here, near = density.unconstrained(np.array([x, x + np.minimum(spread, room / 2)]))
+    return Frame(here, np.diag(np.abs(near - here)))
 
 
 def _climb(density: Density, frame: Frame) -> Frame:

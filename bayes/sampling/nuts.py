@@ -65,7 +65,11 @@ def run_chain(
         return_raw_trace=True,  # ArviZ's containers are slow to build, and import Dask if they can
         blocking=False,  # when blocking, nutpie takes Ctrl-C to mean that these draws will do
     )
-    (positions,), (stats,) = sampler.wait().get_arrow_trace()
+    try:
+        (positions,), (stats,) = sampler.wait().get_arrow_trace()
+    except KeyboardInterrupt:  # a notebook keeps the traceback, and with it the running sampler
+        sampler.cancel()
+        raise
     chain = {ours: np.array(stats[theirs].to_pylist()[tune:]) for ours, theirs in _STATS.items()}
     return chain | {"u": frame.place(np.array(positions["z"].to_pylist()[tune:]))}
 

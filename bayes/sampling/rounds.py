@@ -8,13 +8,14 @@ from functools import partial
 import numpy as np
 
 from bayes.analysis.diagnostics import LEAST_ESS, Diagnostics
+from bayes.analysis.modes import Mode, separate_modes
 from bayes.collection import collection_paused
 from bayes.draws import Draws
 from bayes.frame import Frame
 from bayes.problem import Problem
 from bayes.request import PosteriorRequest
 from bayes.sampling.density import Density
-from bayes.sampling.mode import laplace, near_centre
+from bayes.sampling.mode import find_modes, near_centre
 from bayes.sampling.nuts import Care, Chain, run_chain
 from bayes.starts import named_start
 from mlsem.engine import Array
@@ -28,7 +29,8 @@ def sample(problem: Problem, request: PosteriorRequest, seed: int) -> Draws:
     """Start again with more care at a divergence, and extend chains that have not yet mixed."""
     with collection_paused():
         density, rng = Density(problem), np.random.default_rng([seed, 0])
-    frame = laplace(density)
+    modes = find_modes(density)
+    frame = modes[0].frame
     starts, cares = _starts(density, frame, request, rng), _cares(request)
     progress = sys.stderr.isatty() if request.progress is None else bool(request.progress)
     length, extensions = int(request.draws or _FIRST_DRAWS), 0
@@ -45,9 +47,9 @@ def sample(problem: Problem, request: PosteriorRequest, seed: int) -> Draws:
             continue
         new = {name: np.array([chain[name] for chain in chains]) for name in chains[0]}
         kept = {name: np.concatenate([kept[name], new[name]], 1) for name in kept} or new
-        draws = _record(density, seed, kept)
+        draws = _record(density, seed, kept, modes)
         exhausted = length == _MOST_DRAWS or extensions == _MOST_EXTENSIONS
-        if draws.diagnostics.mixed or request.draws or exhausted:
+        if draws.diagnostics.mixed or draws.modes or request.draws or exhausted:
             return draws
         u, ess = kept["u"], draws.diagnostics.least_ess
         starts, length, extensions = u[:, -1], _longer(length, ess), extensions + 1
@@ -76,16 +78,19 @@ def _starts(
     starts = np.array([near_centre(density, frame, rng) for _ in range(int(request.chains))])
     if request.initvals is None:
         return starts
-    bases = density.problem.parameters(density.constrained(starts))
+    bases = density.problem.reported(density.constrained(starts))
     named = map(partial(named_start, density.problem), bases, request.initvals)
     return density.unconstrained(np.array(list(named)))
 
 
-def _record(density: Density, seed: int, chains: Chain) -> Draws:
+def _record(density: Density, seed: int, chains: Chain, modes: list[Mode]) -> Draws:
     """Turn chains, stacked on a first axis, into parameters and their diagnostics."""
     problem, stats = density.problem, dict(chains)
     u = stats.pop("u")
     free = problem.parameters(density.constrained(np.concatenate(u)))
     values = problem.values(free)
     diagnostics = Diagnostics.of(values.reshape(*u.shape[:2], -1), stats["diverging"])
-    return Draws(problem, density, seed, len(u), free, values, stats, diagnostics)
+    forward = density.unconstrained(problem.transform.inverse(free))
+    modes = separate_modes(modes, forward.reshape(u.shape))
+    written = values[:, problem.written.table.first_rows]
+    return Draws(problem, density, seed, len(u), free, written, values, stats, diagnostics, modes)

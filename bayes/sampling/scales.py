@@ -17,7 +17,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayes.problem import Problem
-from mlsem.engine import Array, Mask, Objective, diagonal, invert
+from mlsem.engine import Array, Elimination, Mask, Objective, diagonal, invert
 
 _SLOPE_KNEE, _VARIANCE_KNEE = 3.0, 2.8  # in standard errors
 _NEVER = 1e4  # a knee, in units, that no draw comes near
@@ -82,12 +82,38 @@ class ShiftedLog(Transform):
         return log_x + pt.log(rise * (1 + 1 / ratio) * (self.knee / self.power))
 
 
+class ShiftedLogit(Transform):
+    """An `x` within 0 and 1 whose `odds` of the nearer end are on a `ShiftedLog`.
+
+    A standardized slope or a correlation nears its end as a variance nears zero. `sides` are 1
+    where that end is 0, and -1 where it is 1.
+    """
+
+    name, ndim_supp = "shiftedlogit", 0
+
+    def __init__(self, odds: ShiftedLog, sides: Array) -> None:
+        self.odds, self.sides = odds, sides
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        """Map to the sampler's scale."""
+        return self.odds.forward((value / (1 - value)) ** self.sides)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        """Map from the sampler's scale."""
+        return 1 / (1 + self.odds.backward(value) ** -self.sides)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        """Return the log of the slope of `backward`."""
+        return self.odds.log_jac_det(value) - 2 * pt.log1p(self.odds.backward(value))
+
+
 def choose_scales(problem: Problem) -> dict[str, Transform]:
-    """Return the scales of the variables that are unbounded or positive; the rest keep PyMC's."""
+    """Return the scales of the variables that gain from one; the rest keep PyMC's."""
     sites, x, products = problem.sites, problem.starts[-1], _in_products(problem)
     alone, jointly = _standard_errors(problem, products)
     knees = np.where(products, _SLOPE_KNEE * alone, _NEVER * (sites.units + np.abs(x)))
-    positive = _positive_shapes(problem, jointly)
+    n = problem.model.n / len(problem.table.groups)
+    positive = _positive_shapes(problem, jointly, n)
     scales: dict[str, Transform] = {}
     for name, span in sites.variables.items():
         site = sites.each[span.start]
@@ -95,6 +121,8 @@ def choose_scales(problem: Problem) -> dict[str, Transform]:
             scales[name] = Sinh(knees[span])
         elif (site.lower, site.upper) == site.prior.support == (0, np.inf):
             scales[name] = ShiftedLog(*positive[:, span])
+        elif name == "beta" and problem.plan.explains and not problem.prior_only:
+            scales[name] = _odds_scale(x[span], jointly[span], n)
     return scales
 
 
@@ -112,27 +140,37 @@ def _in_products(problem: Problem) -> Mask:
     return np.concatenate(marks)[problem.table.first_rows[problem.sites.parameters]]
 
 
-def _positive_shapes(problem: Problem, errors: Array) -> Array:
+def _positive_shapes(problem: Problem, errors: Array, n: float) -> Array:
     """Return the rows `shift`, `knee` and `power` that would suit each site if it were positive."""
-    sites, model, table, x = problem.sites, problem.model, problem.table, problem.starts[-1]
-    v, n = x**sites.powers, model.n / len(table.groups)
-    # A variance has the standard error `(shift + v) · sqrt(2 / n)`.
-    shifts = np.maximum(errors * np.sqrt(n / 2) - v, errors)
-    knees = _VARIANCE_KNEE * errors / (shifts + v)
+    sites, x = problem.sites, problem.starts[-1]
+    shifts, knees = _shifts_and_knees(x**sites.powers, errors, n)
     # A precision or a Wishart matrix's root is no term of a sum, and takes nearly a logarithm.
     is_term = (sites.powers >= 1) & (not problem.prior_only)
     return np.where(is_term, [shifts, knees, sites.powers], np.broadcast_arrays(x / 100, 1, 1))
 
 
+def _odds_scale(x: Array, errors: Array, n: float) -> ShiftedLogit:
+    """Return the scale of sites within 0 and 1 that have these standard errors."""
+    nearer = np.minimum(x, 1 - x)
+    shifts, knees = _shifts_and_knees(nearer / (1 - nearer), errors / (1 - nearer) ** 2, n)
+    return ShiftedLogit(ShiftedLog(shifts, knees, np.ones(len(x))), np.where(x < 0.5, 1.0, -1.0))
+
+
+def _shifts_and_knees(v: Array, errors: Array, n: float) -> tuple[Array, Array]:
+    # A variance has the standard error `(shift + v) · sqrt(2 / n)`.
+    shifts = np.maximum(errors * np.sqrt(n / 2) - v, errors)
+    return shifts, _VARIANCE_KNEE * errors / (shifts + v)
+
+
 def _standard_errors(problem: Problem, is_slope: Mask) -> tuple[Array, Array]:
-    """Guess the posterior SD of each site's parameter, with the others known and with them free."""
-    sites, table = problem.sites, problem.table
-    free = problem.transform.at(problem.starts[-1])[0]
-    information = Objective(problem.model, problem.means).at(free).information()
+    """Guess the posterior SD of each site's power, with the others known and with them free."""
+    sites, x = problem.sites, problem.starts[-1]
+    free, pull = problem.transform.at(x)
+    rises = sites.powers * x ** (sites.powers - 1)
+    jacobian = np.array([pull(row) for row in np.eye(len(free))]) / rises
+    information = jacobian.T @ Objective(problem.model, None).at(free).information() @ jacobian
     # The priors make up for what the data do not identify.
-    widths = problem.scales.units[table.first_rows]
-    slopes = sites.parameters[is_slope]
-    widths[slopes] = np.minimum(widths[slopes], sites.spreads[is_slope])
+    widths = np.where(is_slope, np.minimum(sites.units, sites.spreads), sites.units**sites.powers)
     information = np.nan_to_num(information) + np.diag(widths**-2)
-    inverse = invert(information, table.constraints.elimination)
-    return inverse.sd[sites.parameters], np.sqrt(inverse.matrix.diagonal())[sites.parameters]
+    inverse = invert(information, Elimination.none(len(x)))
+    return inverse.sd, np.sqrt(np.abs(inverse.matrix.diagonal()))

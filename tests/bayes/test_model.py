@@ -25,6 +25,16 @@ CASES = {
     "effect coding": (TWO, DATA, {"effect_coding": True, "meanstructure": True}),
     "loop": ("x4 ~ x1 + x5; x1 ~ x4 + x3; x4 ~~ x1", DATA, {"meanstructure": True}),
     "groups": (THREE, DATA, {"group": "school", "group_equal": ["loadings", "lv.covariances"]}),
+    "second order": (
+        f"{THREE}; G =~ f + g + h; h ~ ageyr + sex + ageyr:sex; G ~ ageyr",
+        DATA,
+        {"meanstructure": True},
+    ),
+    "structural": (
+        f"{THREE}; g ~ f; h ~ f + g + ageyr",
+        DATA,
+        {"group": "school", "group_equal": ["loadings", "intercepts"]},
+    ),
     "missing": (f"{TWO}; f ~ ageyr", GAPS, {"missing": "fiml"}),
 }
 
@@ -44,11 +54,12 @@ def test_pymc_likelihood_equals_mlsem(name):
     model, data, options = CASES[name]
     fit = mlsem.sem(model, data, **{k: v for k, v in options.items() if k != "priors"})
     problem, built = problem_of(model, data, **options), bayes.build(model, data, **options)
-    x = problem.transform.inverse(fit.fitted.solution.free)
+    free = problem.form.from_written(fit.fitted.solution.free)
+    x = problem.transform.inverse(free)
     point = {built[name]: x[span] for name, span in problem.sites.variables.items()}
     logl = fit.fit_measures()["logl"]
     assert built["likelihood"].eval(point, mode="FAST_COMPILE") == pytest.approx(logl, abs=1e-6)
-    casewise = problem.likelihood.casewise(fit.fitted.solution.free[None])
+    casewise = problem.likelihood.casewise(free[None])
     assert casewise.sum() == pytest.approx(logl, abs=1e-6)
 
 
@@ -86,7 +97,8 @@ def test_inverse_wishart_matches_scipy():
 @pytest.mark.parametrize(
     ("model", "options", "count"),
     [
-        (THREE, {}, 0),
+        (THREE, {}, 3),
+        (THREE, {"priors": "blavaan"}, 0),
         (THREE, {"std_lv": True}, 3),
         (f"{THREE}; G =~ f + g + h", {"std_lv": True}, 4),
         ("f =~ x1 + a*x2 + x3; g =~ x4 + a*x5 + x6", {"std_lv": True}, 1),

@@ -1,0 +1,32 @@
+"""Modes of a posterior that the chains did not move between."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from bayes.frame import Frame
+from mlsem.engine import Array
+
+_LEAST_SHARE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A mode: θ, the normal approximation there, and its `share` of the mass."""
+
+    free: Array
+    frame: Frame
+    share: float
+
+
+def separate_modes(modes: list[Mode], u: Array) -> list[Mode]:
+    """Return the modes that matter, if some chain never came to one of them; or else none.
+
+    `u` is by chain and draw. A draw is at the mode that most probably gave rise to it.
+    """
+    modes = [mode for mode in modes if mode.share > _LEAST_SHARE]
+    if len(modes) < 2:
+        return []
+    logs = np.array([[mode.frame.log_normal(chain) for chain in u] for mode in modes])
+    return [] if (softmax(logs, 0).max(-1) > 0.5 / len(modes)).all() else modes

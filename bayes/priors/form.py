@@ -1,0 +1,270 @@
+"""The standard form of a model, on which the default priors are stated and the sampler moves.
+
+Markers, `std_lv` and effect coding are anchors: each settles a factor's unit or origin, and
+restricts nothing else. The standard form drops them. Its factors have an intercept of 0 and a
+disturbance of variance 1, and its observed variables are centred. So all ways of writing one model
+have one standard form, and one posterior, from whose draws the written parameters are computed.
+
+A unit or an origin stays as written where it is more than a convention: where a second fixed
+value, a label, a bound or a prior of the user's refers to it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from bayes.priors.changes import Anchor, Shift, Stretch
+from mlsem.engine import (
+    Array,
+    Constraints,
+    Indices,
+    Mask,
+    Model,
+    ParameterTable,
+    eliminate,
+    starting_values,
+)
+
+_ROUNDING = 1e-9
+Change = TypeVar("Change", Shift, Stretch)
+
+
+@dataclass(frozen=True, eq=False)
+class Convention(Generic[Change]):
+    """An origin or a unit that some factors share, with its anchor in either form.
+
+    `factors` are marked by group and position. The standard anchor is on the `leader`'s row.
+    """
+
+    change: Change
+    factors: Mask
+    leader: int
+    standard: Anchor
+    written: Anchor
+
+
+class StandardForm:
+    """A `written` model, the equivalent `model` in standard form, and the maps between their θ.
+
+    `pinned` marks the rows whose values the user's priors refer to.
+    """
+
+    def __init__(self, written: Model, pinned: Mask) -> None:
+        self.written, restrictions = written, _Restrictions(written, pinned)
+        self.origins: list[Convention[Shift]] = []
+        self.centres: list[tuple[Shift, float]] = []
+        means = np.array([group.mean for group in written.sample.groups])
+        if written.settings.meanstructure:
+            self.origins = restrictions.release(Shift)
+            for shift, variables, centre in restrictions.centres(means.copy()):
+                self.centres.append((shift, centre))
+                means[variables[:, written.layout.observed]] -= centre
+        self.units: list[Convention[Stretch]] = restrictions.release(Stretch)
+        starts = np.full(len(pinned), np.nan)
+        if any(given := [row.start is not None for row in written.table.rows]):
+            starts[given] = self._standardized(starting_values(written).free)[given]
+        table = restrictions.table([*self.origins, *self.units], starts)
+        groups = zip(written.sample.groups, means, strict=True)
+        sample = replace(written.sample, groups=tuple(replace(g, mean=m) for g, m in groups))
+        self.model = replace(written, table=table, sample=sample)
+
+    def _standardized(self, free: Array) -> Array:
+        values = self.written.values(free)
+        for shift, centre in self.centres:
+            shift.apply(values, -centre)
+        # A shift moves the intercepts after it, so each pass settles one more order of factors.
+        for origin in self.origins * len(self.written.table.spec.latent):
+            origin.change.apply(values, origin.change.amount(values, origin.standard))
+        for unit in self.units:
+            unit.change.apply(values, unit.change.amount(values, unit.standard))
+        return values
+
+    def from_written(self, free: Array) -> Array:
+        """Return the standard θ; NaN where a factor's variance is negative."""
+        return self._standardized(free)[..., self.model.table.first_rows]
+
+    def to_written(self, free: Array) -> Array:
+        """Return the written θ, over any batch axes."""
+        return self.written_rows(free)[..., self.written.table.first_rows]
+
+    def written_rows(self, free: Array, like: Array | None = None) -> Array:
+        """Return the values of the written rows.
+
+        A marker whose standard loading changes sign reverses its factor. With `like`, the factors
+        point as they do at that θ, and it is the marker that is reversed.
+        """
+        values = self.model.values(free)
+        guide = None if like is None else self.model.values(like)
+        for unit in reversed(self.units):
+            amount = unit.change.amount(values, unit.written)
+            if guide is not None:
+                unit.change.apply(guide, usual := unit.change.amount(guide, unit.written))
+                amount = np.copysign(amount, usual)
+            unit.change.apply(values, amount)
+        for shift, centre in self.centres:
+            shift.apply(values, centre)
+        for origin in reversed(self.origins):
+            origin.change.apply(values, origin.change.amount(values, origin.written))
+        fixed = self.written.fixed  # these are met, but for rounding
+        return np.where(np.isnan(fixed), values, np.where(values * fixed < 0, -fixed, fixed))
+
+
+class _Restrictions:
+    """The fixed values, labels and equalities of a model, as its anchors are released.
+
+    Rows with the same `label` are equal, and a row without one has -1. Whether a change keeps to
+    the restrictions is judged at random `values` that meet them.
+    """
+
+    def __init__(self, model: Model, pinned: Mask) -> None:
+        self.model, table, constraints = model, model.table, model.table.constraints
+        self.labels = table.index.copy()
+        self.fixed = np.array([row.value is not None for row in table.rows])
+        self.equalities = np.zeros((len(constraints.constants), len(table.rows)))
+        self.equalities[:, table.first_rows] = constraints.coefficients
+        self.kept = np.ones(len(self.equalities), bool)
+        self.lower = table.fill(np.full(len(pinned), -np.inf), constraints.lower)
+        self.upper = table.fill(np.full(len(pinned), np.inf), constraints.upper)
+        is_variance = np.tile(model.layout.cells.is_variance, len(table.groups))
+        least = np.where(is_variance, 0, -np.inf)  # a variance is positive in any unit
+        self.pinned = pinned | (self.lower > least) | (self.upper < np.inf)
+        elimination = constraints.elimination
+        independent = np.random.default_rng(0).uniform(1, 2, len(elimination.independent))
+        self.values = model.values(elimination.expand(independent))
+
+    def _candidates(self, places: slice) -> Iterator[Mask]:
+        """Yield sets of these variables: each alone, those with equal loadings, each throughout."""
+        table, layout = self.model.table, self.model.layout
+        shape = len(table.groups), layout.size
+        numbers = np.arange(np.prod(shape)).reshape(shape)
+        sources = numbers[:, layout.cells.column].ravel()
+        shared = np.flatnonzero(np.tile(layout.is_loading, shape[0]) & (table.index >= 0))
+        links = sources[shared], sources[table.first_rows[table.index[shared]]]
+        graph = coo_array((np.ones(len(shared)), links), (numbers.size, numbers.size))
+        together = connected_components(graph, directed=False)[1].reshape(shape)
+        for kinds in (numbers, together, numbers % layout.size):
+            yield from (kinds == kind for kind in np.unique(kinds[:, places]))
+
+    def _broken(self, direction: Array) -> tuple[Indices, Indices] | None:
+        """Find the fixed rows and the equalities that a change breaks; None if it breaks more."""
+        free, moved = self.labels >= 0, np.abs(direction) > _ROUNDING
+        shared = np.zeros(self.labels.max() + 1)
+        shared[self.labels[free]] = direction[free]
+        if (moved & self.pinned).any() or not np.allclose(
+            shared[self.labels[free]], direction[free], _ROUNDING, _ROUNDING
+        ):
+            return None
+        unmet = np.abs(self.equalities @ direction) > _ROUNDING
+        return np.flatnonzero(moved & self.fixed), np.flatnonzero(unmet & self.kept)
+
+    def centres(self, means: Array) -> Iterator[tuple[Shift, Mask, float]]:
+        """Yield each set of observed variables whose origin is arbitrary, and their mean."""
+        model, observed = self.model, self.model.layout.observed
+        sizes = np.array([[group.n] for group in model.sample.groups])
+        done = np.zeros((len(sizes), model.layout.size), bool)
+        for variables in self._candidates(observed):
+            if (variables & done).any():
+                continue
+            shift = Shift.of(model, variables)
+            broken = self._broken(shift.direction(self.values))
+            if broken and not any(map(len, broken)):
+                done |= variables
+                weights = variables[:, observed] * sizes
+                yield shift, variables, float((weights / weights.sum() * means).sum())
+
+    def release(self, kind: type[Change]) -> list[Convention[Change]]:
+        """Release the anchors of factors' origins or units. One may make way for another."""
+        found: list[Convention[Change]] = []
+        waiting, count = list(self._candidates(self.model.layout.latent)), -1
+        while count < len(found):
+            count = len(found)
+            for factors in waiting:
+                if not any((factors & each.factors).any() for each in found):
+                    change = kind.of(self.model, factors)
+                    if written := self._release(change):
+                        found.append(Convention(change, factors, *self._lead(change), written))
+        return found
+
+    def _release(self, change: Shift | Stretch) -> Anchor | None:
+        """Release the one anchor that stands in a change's way, if that is all that does."""
+        direction = change.direction(self.values)
+        if (broken := self._broken(direction)) is None:
+            return None
+        rows, equalities = broken
+        if len(rows) + len(equalities) == 0 or (
+            len(equalities) and len(rows) + len(equalities) > 1
+        ):
+            return None
+        if len(equalities):
+            weights = self.equalities[equalities[0]]
+        else:
+            weights = np.eye(1, len(direction), rows[0])[0]
+            if np.ptp(self.values[rows]) or np.ptp(direction[rows]):
+                return None
+        if isinstance(change, Stretch) and not self._scalable(change, weights, rows):
+            return None
+        self.kept[equalities], self.fixed[rows] = False, False
+        self.labels[rows] = self.labels.max() + 1
+        return Anchor(weights, float(self.values @ weights))
+
+    def _scalable(self, stretch: Stretch, weights: Array, rows: Indices) -> bool:
+        """Tell whether the anchor is on loadings or a variance, and a variance can take over."""
+        model, powers = self.model, stretch.powers
+        is_loading = np.tile(model.layout.is_loading, len(model.table.groups))
+        leaving, anchored = is_loading & (powers == -1), weights != 0
+        variances = np.tile(model.layout.cells.is_variance, len(model.table.groups)) & (powers == 2)
+        if (self.values[variances & self.fixed] <= 0).any():
+            return False
+        # Several loadings that are all fixed, as in a growth model, are no marker.
+        if len(rows) > variances.sum() and self.fixed[leaving].all():
+            return False
+        return bool(leaving[anchored].all() or (variances[anchored].all() and len(rows)))
+
+    def _lead(self, change: Shift | Stretch) -> tuple[int, Anchor]:
+        """Choose the row to fix: in the first group, of the factor with fewest predictors."""
+        cells, count = self.model.layout.cells, len(self.model.table.groups)
+        if isinstance(change, Shift):
+            rows, value = change.own, 0.0
+        else:
+            rows = np.flatnonzero(np.tile(cells.is_variance, count) & (change.powers == 2))
+            value = 1.0
+        groups, factors = rows // len(cells), cells.row[rows % len(cells)]
+        predictors = np.bincount(cells.row[cells.is_slope], minlength=self.model.layout.size)
+        leader = int(rows[np.lexsort((factors, predictors[factors], groups))[0]])
+        return leader, Anchor(np.eye(1, len(self.values), leader)[0], value)
+
+    def table(self, conventions: Sequence[Convention[Any]], starts: Array) -> ParameterTable:
+        """Return the parameter table with the standard anchors in place of those released."""
+        table, labels = self.model.table, self.labels.copy()
+        values = np.where(self.fixed, self.values, np.nan)
+        for each in conventions:
+            equal = self.labels == self.labels[each.leader]
+            values[equal], labels[equal] = each.standard.value, -1
+        numbers: dict[int, int] = {}
+        index = np.array([numbers.setdefault(x, len(numbers)) if x >= 0 else -1 for x in labels])
+        holds = index[:, None] == np.arange(len(numbers))
+        coefficients = self.equalities[self.kept] @ holds
+        constants = table.constraints.constants[self.kept]
+        constants = constants + self.equalities[self.kept] @ np.nan_to_num(values)
+        first = holds.argmax(0)
+        constraints = replace(
+            Constraints.none(len(numbers)),
+            coefficients=coefficients,
+            constants=constants,
+            elimination=eliminate(coefficients, constants)[0],
+            lower=self.lower[first],
+            upper=self.upper[first],
+        )
+        rows = tuple(
+            replace(row, value=_number(value), start=_number(start))
+            for row, value, start in zip(table.rows, values, starts, strict=True)
+        )
+        return replace(table, rows=rows, index=index, constraints=constraints)
+
+
+def _number(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
