@@ -24,10 +24,13 @@ from mlsem.engine import (
     heat_maps,
     listing,
     quiet_numerics,
+    residual_names,
     several,
+    submatrix,
     suggestion,
     text,
     whole_number,
+    written_columns,
 )
 
 _REPLICATES = 1000
@@ -179,19 +182,20 @@ class Posterior(PublishingMethods, QuestionMethods):
         record, is_raw = self.record, choice("kind", kind, ("raw", "cor")) == "raw"
         free, rng = record.thinned(_REPLICATES), record.rng(f"residuals {group}")
         seen, copies = predictive.covariance_checks(record.model, group, free, rng)
-        return seen - copies if is_raw else correlation(seen) - correlation(copies)
+        residuals = seen - copies if is_raw else correlation(seen) - correlation(copies)
+        return submatrix(residuals, written_columns(record.model))
 
     @quiet_numerics()
     def residuals(self, kind: str = "raw") -> pd.DataFrame:
         """Return observed less replicated covariances ("raw") or correlations ("cor")."""
-        labels, names = self._table.groups, self.spec.observed
+        labels, names = self._table.groups, residual_names(self.record.model)
         parts = [frames.square(self._residuals(g, kind).mean(0), names) for g in range(len(labels))]
         return frames.by_group(labels, parts)
 
     @quiet_numerics()
     def residual_checks(self, kind: str = "cor", level: float = 0.95) -> pd.DataFrame:
         """Return those residuals pair by pair, with intervals and predictive p-values."""
-        names, parts = np.array(self.spec.observed), []
+        names, parts = np.array(residual_names(self.record.model)), []
         i, j = np.triu_indices(len(names), int(choice("kind", kind, ("raw", "cor")) == "cor"))
         for g in range(len(self._table.groups)):
             values = self._residuals(g, kind)[:, i, j]
@@ -225,7 +229,7 @@ class Posterior(PublishingMethods, QuestionMethods):
     def plot_residuals(self, group: object = None, ax: Any = None) -> Any:
         """Plot the predictive residual correlations as a heat map. Return the figure."""
         residuals = self._residuals(self._group(group), "cor").mean(0)
-        matrices = {None: frames.square(residuals, self.spec.observed)}
+        matrices = {None: frames.square(residuals, residual_names(self.record.model))}
         return heat_maps(matrices, "Observed less predicted correlations", 0.1, ax)
 
     def plot_scores(

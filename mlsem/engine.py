@@ -4,6 +4,7 @@ from mlsem.analysis import standardize
 from mlsem.analysis.intercepts import draw_intercepts, with_intercepts
 from mlsem.analysis.new_rows import new_rows
 from mlsem.analysis.predictions import predictions
+from mlsem.analysis.residuals import residual_names
 from mlsem.analysis.routes import Question
 from mlsem.analysis.scores import conditional_factors
 from mlsem.arguments import choice, several, takes, whole_number
@@ -20,7 +21,8 @@ from mlsem.estimation.starts import starting_values
 from mlsem.inference.baseline import baseline_df, baseline_solution
 from mlsem.inference.comparable import outcome_columns
 from mlsem.inference.fitted import Fitted
-from mlsem.inference.likelihood import Likelihood
+from mlsem.inference.likelihood import Densities, Likelihood
+from mlsem.inference.nuisance import written_columns
 from mlsem.linalg import (
     Array,
     Indices,
@@ -31,6 +33,7 @@ from mlsem.linalg import (
     diagonal,
     inverse_and_logdet,
     quiet_numerics,
+    submatrix,
 )
 from mlsem.report import frames, page, style, text
 from mlsem.report.parameters import aligned
@@ -52,6 +55,7 @@ __all__ = [
     "Array",
     "Asking",
     "Constraints",
+    "Densities",
     "Elimination",
     "Fitted",
     "Group",
@@ -98,6 +102,7 @@ __all__ = [
     "prepare",
     "quiet_numerics",
     "require",
+    "residual_names",
     "saturated_moments",
     "settled_seed",
     "several",
@@ -106,10 +111,12 @@ __all__ = [
     "starting_values",
     "stated_options",
     "style",
+    "submatrix",
     "suggestion",
     "takes",
     "text",
     "warn",
     "whole_number",
     "with_intercepts",
+    "written_columns",
 ]

@@ -38,7 +38,23 @@ def marginal_loglik(draws: Draws) -> float:
     level = brentq(
         lambda c: expit(theirs - c).sum() - expit(c - ours).sum(), middle - 1e4, middle + 1e4
     )
-    return float(level - _log_prior_mass(problem, rng))
+    return float(level - _log_prior_mass(problem, rng) - _nuisance_evidence(draws))
+
+
+def _nuisance_evidence(draws: Draws) -> float:
+    """Return the log of the nuisance regressions' factor of the marginal likelihood.
+
+    It is the posterior mean of `log(likelihood · prior / posterior)`, all three for their
+    parameters alone, whose posterior is taken as normal.
+    """
+    problem, table, free = draws.problem, draws.problem.table, draws.standard
+    own = np.isin(problem.sites.parameters, table.index[table.nuisance_rows])
+    if not own.any():
+        return 0.0
+    x, likelihood = problem.transform.inverse(free), problem.likelihood
+    logliks = [likelihood.with_gradient(each)[0] for each in free] - likelihood.values(free)
+    priors = problem.sites.log_densities(x)[:, own].sum(1)
+    return float(np.mean(logliks + priors - Frame.of_draws(x[:, own]).log_normal(x[:, own])))
 
 
 def _log_prior_mass(problem: Problem, rng: np.random.Generator) -> float:

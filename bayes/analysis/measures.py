@@ -15,11 +15,11 @@ from bayes.analysis.predictive import replicates
 from bayes.draws import Draws
 from mlsem.engine import (
     Array,
+    Densities,
     Patterns,
     augmented,
     baseline_df,
     baseline_solution,
-    inverse_and_logdet,
     saturated_moments,
     warn,
 )
@@ -39,7 +39,9 @@ class Measures:
         self._draws, self._model = draws, draws.model
         self._likelihood = draws.problem.likelihood
         self._testable = all(group.saturated for group in self._model.sample.groups)
-        self.npar = len(draws.problem.sites)
+        n_nuisance = len(self._model.table.nuisance_rows)
+        self.npar = len(draws.problem.sites) - n_nuisance
+        self._n_moments = self._model.n_moments - n_nuisance
 
     @cached_property
     def _logliks(self) -> Array:
@@ -66,10 +68,11 @@ class Measures:
     def _complete_statistics(self, n: int, rng: np.random.Generator) -> Array:
         """Draw the statistic by Bartlett's decomposition: it depends on neither θ nor the rows."""
         model, count = self._model, len(self._draws)
-        given = len(model.given)
-        size = model.layout.n_observed - given
-        squares = rng.chisquare(n - 1 - given - np.arange(size), (count, size))
-        others = size * (size - 1) // 2 + size * (given + model.settings.meanstructure)
+        # Each variable is regressed on those before it, and nuisance regressions do not count.
+        nuisance = [len(names) for names in model.table.spec.roles.nuisance.values()]
+        slopes = np.setdiff1d(np.arange(len(model.given), model.layout.n_observed), nuisance)
+        squares = rng.chisquare(n - 1 - slopes, (count, len(slopes)))
+        others = slopes.sum() + len(slopes) * model.settings.meanstructure
         return (squares - n * np.log(squares / n) - n).sum(1) + rng.gamma(others / 2, 2, count)
 
     def _incomplete_statistics(self, group: int, rng: np.random.Generator) -> Array:
@@ -79,13 +82,10 @@ class Measures:
         for each, rows in zip(free, replicates(model, group, free, rng), strict=True):
             implied = model.implied(model.values(each))[group]
             rows += own.mean - implied.observed_mean
-            patterns = Patterns.compressed(np.where(np.isnan(own.cases.values), np.nan, rows))
-            pair = np.array([augmented(implied.observed_cov), saturated_moments(patterns)[0]])
-            deviances = [
-                patterns.given(precision).deviance(precision, logdet)
-                for precision, logdet in zip(*inverse_and_logdet(pair), strict=True)
-            ]
-            statistics.append(deviances[0] - deviances[1])
+            rows[np.isnan(own.cases.values)] = np.nan
+            densities = Densities(model, rows)
+            best = densities.at(saturated_moments(Patterns.compressed(rows))[0])
+            statistics.append(2 * (best - densities.at(augmented(implied.observed_cov))).sum())
         return np.array(statistics)[np.isfinite(statistics)]
 
     @cached_property
@@ -179,7 +179,7 @@ class Measures:
     @cached_property
     def _misfit(self) -> tuple[Array, float]:
         """Each draw's noncentrality, and the degrees of freedom: NaN if there are hardly any."""
-        moments = self._model.n_moments
+        moments = self._n_moments
         df = moments - self.p_dic
         saturated = df < 0.5 or (self.npar == moments and not self._draws.problem.plan.written)
         return self._chisq - moments, np.nan if saturated else df

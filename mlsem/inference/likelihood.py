@@ -7,30 +7,37 @@ from mlsem.discrepancy.normal import LOG_2PI
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
 from mlsem.inference.influence import cases_of
+from mlsem.inference.nuisance import nuisance_loglik, nuisance_margins
 from mlsem.inference.saturated import Saturated
-from mlsem.linalg import Array, augmented, inverse_and_logdet, submatrix
+from mlsem.linalg import Array, augmented, chunks, inverse_and_logdet, submatrix
 from mlsem.structure.implied import Implied
 
 
 class Likelihood:
     """A model's normal log-likelihood, given the covariates if those are fixed.
 
-    It is NaN wherever the implied covariances are not positive definite.
+    It is NaN wherever the implied covariances are not positive definite. Nuisance regressions
+    count only in `with_gradient`, from which their parameters are estimated.
     """
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.saturated = float(sum(Saturated(model).logliks))
+        self._joint = float(sum(Saturated(model).logliks))
+        self.saturated = self._joint - nuisance_loglik(model)
         self._objective = Objective(model, None)
 
     def with_gradient(self, free: Array) -> tuple[float, Array]:
         """Return the value and its gradient at one θ."""
         point = self._objective.at(free)
-        return self.saturated - float(point.value), -point.gradient()
+        return self._joint - float(point.value), -point.gradient()
 
     def values(self, draws: Array) -> Array:
         """Return the value at each row of `draws`."""
-        return self.saturated - np.array([self._objective.at(free).value for free in draws])
+        model = self.model
+        if not model.table.spec.roles.nuisance:
+            return self.saturated - np.array([self._objective.at(free).value for free in draws])
+        runs = chunks(len(draws), model.sample.n)
+        return np.concatenate([self.casewise(draws[run]).sum(1) for run in runs])
 
     def casewise(self, draws: Array) -> Array:
         """Return each case's share at each row of `draws`, the groups one after another."""
@@ -38,15 +45,33 @@ class Likelihood:
         result = np.empty((len(draws), model.sample.n))
         for g, (group, term) in enumerate(zip(model.sample.groups, model.terms, strict=True)):
             values, span = cases_of(group).values, model.table.span(g)
-            patterns, part = Patterns.of_cases(values), result[:, start : start + group.n]
+            densities, part = Densities(model, values), result[:, start : start + group.n]
             for i, free in enumerate(draws):
                 implied = Implied(model.layout, model.values(free)[span], term.centre)
-                part[i] = _log_densities(patterns, implied.moments)
+                part[i] = densities.at(implied.moments)
             if len(given := model.given - 1):
                 moments = augmented(submatrix(model.covs[g], given))
                 part -= _log_densities(Patterns.of_cases(values[:, given]), moments)
             start += group.n
         return result
+
+
+class Densities:
+    """The log densities of centred rows, less those of the model's nuisance regressions."""
+
+    def __init__(self, model: Model, values: Array) -> None:
+        self._patterns = Patterns.of_cases(values)
+        self._margins = [
+            (sign, np.append(0, columns + 1), Patterns.of_cases(values[:, columns]))
+            for sign, columns in nuisance_margins(model)
+        ]
+
+    def at(self, moments: Array) -> Array:
+        """Evaluate at the second moments of `(1, x)`."""
+        densities = _log_densities(self._patterns, moments)
+        for sign, places, patterns in self._margins:
+            densities -= sign * _log_densities(patterns, submatrix(moments, places))
+        return densities
 
 
 def _log_densities(patterns: Patterns, moments: Array) -> Array:
