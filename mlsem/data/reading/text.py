@@ -41,6 +41,7 @@ def read_delimited(file: DataFile, optional: Iterable[str]) -> tuple[pd.DataFram
     """Return the chosen columns by line, the separator, and the first rows' decimal mark."""
     piped, encoding = file.path == "-", file.encoding or "utf-8"
     with open(0 if piped else file.path, encoding=encoding, closefd=not piped) as text:
+        text._CHUNK_SIZE = 2**16  # type: ignore[attr-defined]  # 8 KB at a time is slow
         lines = islice(enumerate(text, 1), (file.header_line or 1) - 1, None)
         first = list(islice(lines, HEAD))
         separator = file.sep or max(_SEPARATORS, key=lambda mark: _merit(first, mark))
