@@ -256,7 +256,7 @@ class Posterior(PublishingMethods, QuestionMethods):
         frame = self.estimates()
         headings = {"est": "Estimate", "sd": "Post.SD", "ci_lower": "2.5%", "ci_upper": "97.5%"}
         if standardized:
-            frame["std_all"] = quantities.standardized(self.record, "all").mean(0)
+            frame["std_all"] = self.draws(standardized=True).to_numpy().mean(0)
             headings["std_all"] = "Std.all"
         headings |= {"r_hat": "Rhat", "ess_bulk": "ESS", "prior": "Prior"}
         lines += summary.parameters(frame, self.spec, headings, digits)

@@ -92,10 +92,11 @@ def test_nox_leaves_covariates_as_they_are():
             {"group": "school"},
         ),
         ("x6 ~ a*x1 + a*x9 + x1:x9 + x1:x2; twice := 2*a", {"fixed_x": False}),
-        ("x4 ~ x7; x6 ~ x4 + x9 + x4:x9; x4:x9 ~~ x4 + x9", {}),
+        ("x4 ~ x7; x6 ~ x4 + x9 + x4:x9; x4:x9 ~~ x4 + x9 + x7; x7 ~~ x9", {}),
         ("g =~ x4 + l*x5 + l*x6; g ~ x7 + x9 + x7:x9; d := l", {"ordered": ["x4", "x5", "x6"]}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The estimates and χ² depend on the origin")
 @quiet_numerics()
 def test_the_delta_method_has_the_numerical_derivatives(model, options, kind):
     fitted = mlsem.sem(model, mixed() if "ordered" in options else H, **options).fitted

@@ -23,6 +23,7 @@ def test_a_product_of_an_outcome_is_shown_and_counted_as_in_ml():
     assert posterior.draws().shape[1] == len(fit.estimates())
     assert posterior.residuals().columns.tolist() == fit.residuals().columns.tolist()
     assert posterior.rsquare().index.tolist() == ["x4", "x6"]
+    assert posterior.summary().count("x4:x9") == 1
     ours, theirs = posterior.fit_measures(), fit.fit_measures()
     assert ours["npar"] == theirs["npar"] == 9
     assert_allclose(ours[["dic", "looic"]], theirs["aic"], atol=4)

@@ -116,7 +116,7 @@ def test_no_table_shows_the_regression():
 
 
 def test_the_regression_makes_no_indicator_a_predictor():
-    fit = mlsem.sem("f =~ x1 + x2 + x3; x4 ~ f; x6 ~ x4 + x9 + x4:x9", H)
+    fit = mlsem.sem("f =~ x1 + x2 + x3; x4 ~ f; x6 ~ x4 + x9 + x4:x9; f ~~ x9", H)
     paths = fit.modindices().query("op == '~'")
     effects = fit.effects("f", at={"x9": 5})
     assert not {"x1", "x2", "x3"} & {*paths.lhs, *paths.rhs, *effects.outcome}
