@@ -16,6 +16,25 @@ import pandas as pd
 import mlsem
 
 EXPLAINED = ("gfi", "rfi", "scaling_factor_h0")  # in docs/differences.md
+# The measures of lavaan's that mlsem does not offer, and for which fits. See docs/differences.md.
+NOT_OFFERED = {
+    "rmsea_ci_level": "any",
+    "rmsea_close_h0": "any",
+    "rmsea_notclose_h0": "any",
+    "gfi_ci_level": "any",
+    "gfi_robust": "any",
+    "gfi_ci_lower_robust": "any",
+    "gfi_ci_upper_robust": "any",
+    "srmr_bentler": "any",
+    "srmr_mplus": "any",
+    "srmr_mplus_nomean": "any",
+    "wrmr": "any",
+    "rmr": "ordinal",
+    "crmr": "ordinal",
+    "gfi_lisrel": "least squares",
+    "agfi_lisrel": "least squares",
+    "pgfi": "least squares",
+}
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -120,17 +139,31 @@ def _tables(name: str, ours: pd.DataFrame, theirs: list[dict[str, Any]]) -> Iter
                 )
 
 
+def _measures(fit: mlsem.Fit, theirs: Mapping[str, float | None]) -> Iterator[str]:
+    """Compare fit measures. One that we lack is a disagreement, unless it is in `NOT_OFFERED`."""
+    ours = fit.fit_measures()
+    excused = {
+        "any": True,
+        "ordinal": (fit.estimates()["op"] == "|").any(),
+        "least squares": "logl" not in ours,
+    }
+    for name, value in theirs.items():
+        if value is None:
+            continue
+        if (name := name.replace(".", "_")) in ours:
+            exact = "scal" not in name and "robust" not in name and "cn_" not in name
+            tolerance = 1e-4 + 2e-5 * abs(value) if exact else 1e-3 + 1e-3 * abs(value)
+            yield from _differs(name, ours[name], value, tolerance)
+        elif name not in NOT_OFFERED or not excused[NOT_OFFERED[name]]:
+            yield f"no measure {name}, but lavaan has {value:.7g}"
+
+
 def disagreements(job: Job, fit: mlsem.Fit, answer: Mapping[str, Any]) -> Iterator[str]:
     """Yield a line for each figure in lavaan's answer that ours does not match."""
     for name in ("estimates", "standardized", "modindices"):
         if answer.get(name):
             yield from _tables(name, getattr(fit, name)(), answer[name])
-    measures = fit.fit_measures()
-    for name, value in (answer.get("fit_measures") or answer.get("printed_measures") or {}).items():
-        if (name := name.replace(".", "_")) in measures and value is not None:
-            exact = "scal" not in name and "robust" not in name and "cn_" not in name
-            tolerance = 1e-4 + 2e-5 * abs(value) if exact else 1e-3 + 1e-3 * abs(value)
-            yield from _differs(name, measures[name], value, tolerance)
+    yield from _measures(fit, answer.get("fit_measures") or answer.get("printed_measures") or {})
     groups = fit.group_chisq().index
     for group, values in zip(groups, answer.get("rsquare") or (), strict=False):
         ours = fit.rsquare() if group is None else fit.rsquare().loc[group]
