@@ -34,7 +34,9 @@ RELATIVE, ABSOLUTE = 1e-7, 1e-10  # the second is for rounding error about a tru
 SEPARATORS = {"IIS.dat": " ", "Howell1.csv": ";"}
 RESAMPLED = ("hs_path_mediation", "democracy", "hs_school_metric", "hs_fiml", "clustered")
 
-ESTIMATORS = (None, *"ML MLM MLMV MLR GLS WLS DWLS WLSM WLSMV ULS ULSM ULSMV".split())
+LIKELIHOODS = ("ML", "MLM", "MLMV", "MLR")
+LEAST_SQUARES = ("GLS", "WLS", "DWLS", "WLSM", "WLSMV", "ULS", "ULSM", "ULSMV")
+ESTIMATORS = (None, *LIKELIHOODS, *LEAST_SQUARES)
 ERRORS = (None, "standard", "robust", "robust.sem", "robust.huber.white", "bootstrap", "none")
 MISSING = ("listwise", "fiml", "ml.x", "pairwise")
 DESIGNS: dict[str, dict[str, Any]] = {
