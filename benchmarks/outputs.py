@@ -209,7 +209,7 @@ def _plain(value: Any) -> Any:
     """Reduce a value to pandas or text, so that the record names none of mlsem's classes."""
     if isinstance(value, pd.DataFrame | pd.Series):
         return pd.DataFrame(value).copy()
-    return str(value) if isinstance(value, str) else repr(value)
+    return str(value if isinstance(value, str) else repr(value))
 
 
 def _observe(name: str, call: Call, into: dict[str, Any]) -> Any:
