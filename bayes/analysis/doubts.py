@@ -78,13 +78,14 @@ def _priors(draws: Draws) -> Iterator[str]:
     influence, gaps = Influence(draws, draws.standard, mle), (mean - mle) / sd
     pulls = influence.pulls.sum(1) / sd * np.sign(gaps)
     moved = [
-        f"{names[i]} (most of all {influence.wall(i) or influence.puller(i, gaps[i])})"
+        i
         for i in np.argsort(-np.abs(gaps))
         if abs(gaps[i]) > _MOVED and not flat[i] and (pulls[i] > _MOVED or influence.wall(i))
     ]
     if moved:
+        culprits = dict.fromkeys(influence.wall(i) or influence.puller(i, gaps[i]) for i in moved)
         yield (
-            f"The priors move these estimates by more than half a posterior SD: "
-            f"{listing(moved, _SHOWN)}. Unless that is meant, widen them. bayes.compare shows "
-            "where the data alone would put each one."
+            f"The priors move {listing(names[moved], 8)} by more than half a posterior SD, most of "
+            f"all {listing(culprits, 2)}. Unless that is meant, widen them. bayes.compare shows "
+            "where the data alone would put each estimate."
         )

@@ -204,14 +204,12 @@ def test_misfit_is_named_where_it_widens_the_posterior():
 
 
 def test_bayes_factors_are_only_for_priors_that_do_not_come_from_the_data():
-    def table(**options):
-        return bayes.fit_table(
-            *(short(x, DATA, draws=100, **options) for x in ("x4 ~ x1", "x4 ~ x2"))
-        )
-
-    assert "log_bayes_factor" not in table()
-    assert "log_bayes_factor" not in table(priors={"regression": "normal(0, 1)"})
-    assert "log_bayes_factor" in table(priors="blavaan")
+    default, given = (short("x4 ~ x1", DATA, draws=100, priors=x) for x in (None, "blavaan"))
+    assert "log_bayes_factor" not in bayes.fit_table(default, given)
+    assert "log_bayes_factor" in bayes.fit_table(given, given)
+    assert problem_of("x4 ~ x1", priors={"regression": "normal(0, 1)"}).plan.from_data
+    written = 'x4 + x5 ~ prior("normal(0, 1)")*x1'
+    assert not problem_of(written, priors={"residual_variance": "gamma(1, 1)[sd]"}).plan.from_data
 
 
 def test_an_interrupt_stops_the_chain():
