@@ -97,13 +97,13 @@ def log_prior_at_mle(arguments):
         return problem.sites.log_densities(x).sum() - volume
 
 
-def density_gap(seed):
+def density_gap(seed: int) -> float:
     """Return the range of the log prior density over the ways of writing one model."""
     case = random_case(rng := np.random.default_rng(seed), 600)
     return np.ptp([log_prior_at_mle(case.written(scaling, rng)) for scaling in SCALINGS])
 
 
-def distance_from_mle(seed):
+def distance_from_mle(seed: int) -> tuple[float, float]:
     """Return the largest gap in SEs, and the ratio of SD to SE that is furthest from 1."""
     case = random_case(rng := np.random.default_rng(seed), 20_000)
     arguments = case.written(SCALINGS[seed % 3], rng)
