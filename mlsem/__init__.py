@@ -1,20 +1,22 @@
 """Structural equation models in lavaan's syntax, fitted by maximum likelihood."""
 
 from mlsem import datasets
-from mlsem.analysis.predictions import grid
-from mlsem.api.comparing import fit_table, lrt
-from mlsem.api.correlating import correlations
-from mlsem.api.exploring import bartlett_test, efa, efa_table, kmo, parallel_analysis
-from mlsem.api.fitting import cfa, growth, sem
-from mlsem.api.identifying import identify
-from mlsem.api.matrices import read_cov
-from mlsem.api.monte_carlo import monte_carlo
-from mlsem.api.power import power_rmsea, power_satorra_saris
-from mlsem.api.publishing import lrt_table, read_data
-from mlsem.api.simulating import simulate
-from mlsem.api.studies import invariance
-from mlsem.data.matrices.moments import Moments
+from mlsem.descriptives.correlations import correlations
+from mlsem.effects.predictions import grid
 from mlsem.errors import SemError, SemWarning
+from mlsem.exploratory.api import bartlett_test, efa, efa_table, kmo, parallel_analysis
+from mlsem.exploratory.parallel import ParallelAnalysis
+from mlsem.exploratory.result import Efa
+from mlsem.fit.api import cfa, growth, sem
+from mlsem.fit.comparison import fit_table, lrt
+from mlsem.fit.result import Fit
+from mlsem.identification.api import identify
+from mlsem.identification.result import Identification
+from mlsem.io.api import lrt_table, read_data
+from mlsem.io.matrices.api import read_cov
+from mlsem.io.matrices.moments import Moments
+from mlsem.measurement_invariance.api import invariance
+from mlsem.measurement_invariance.result import Invariance
 from mlsem.report.publishable import (
     diagram,
     estimates_table,
@@ -23,13 +25,11 @@ from mlsem.report.publishable import (
     to_dot,
 )
 from mlsem.report.tables.table import Table
-from mlsem.result.bootstrap import Bootstrap
-from mlsem.result.efa import Efa
-from mlsem.result.fit import Fit
-from mlsem.result.identification import Identification
-from mlsem.result.invariance import Invariance
-from mlsem.result.monte_carlo import MonteCarlo
-from mlsem.result.parallel import ParallelAnalysis
+from mlsem.resampling.result import Bootstrap
+from mlsem.simulation.monte_carlo import monte_carlo
+from mlsem.simulation.power import power_rmsea, power_satorra_saris
+from mlsem.simulation.result import MonteCarlo
+from mlsem.simulation.simulate import simulate
 from mlsem.spec.spec import Spec
 
 __version__ = "0.2.0"

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from mlsem.errors import SemError, kind_of, listing
-from mlsem.spelling import choice_hint, option_hint
+from mlsem.hints import choice_hint, option_hint
 
 
 def choice(option: str, value: object, choices: Iterable[str]) -> str:

@@ -1,28 +1,28 @@
 """What a package that builds on mlsem, such as `bayes`, may use."""
 
-from mlsem.analysis import standardize
-from mlsem.analysis.intercepts import draw_intercepts, with_intercepts
-from mlsem.analysis.new_rows import new_rows
-from mlsem.analysis.predictions import predictions
-from mlsem.analysis.residuals import residual_names
-from mlsem.analysis.routes import Question
-from mlsem.analysis.scores import conditional_factors
 from mlsem.arguments import choice, several, takes, whole_number
 from mlsem.data.frame import as_frame, choose_groups
 from mlsem.data.patterns import Patterns
 from mlsem.data.sample import Group
 from mlsem.data.saturated import saturated_moments
+from mlsem.effects.intercepts import draw_intercepts, with_intercepts
+from mlsem.effects.methods import Asking
+from mlsem.effects.paths import Question
+from mlsem.effects.predictions import predictions
 from mlsem.errors import in_group, listing, require, suggestion, warn
 from mlsem.estimation.identification import invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
 from mlsem.estimation.solve import local_optima, solve
 from mlsem.estimation.starts import starting_values
+from mlsem.fit.report import modification_blocks, stated_options
+from mlsem.inference import standardize
 from mlsem.inference.baseline import baseline_df, baseline_solution
 from mlsem.inference.comparable import outcome_columns
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.likelihood import Densities, Likelihood
 from mlsem.inference.nuisance import written_columns
+from mlsem.inference.residuals import residual_names
 from mlsem.linalg import (
     Array,
     Indices,
@@ -35,21 +35,21 @@ from mlsem.linalg import (
     quiet_numerics,
     submatrix,
 )
+from mlsem.prepare import Request, prepare
 from mlsem.report import frames, page, style, text
 from mlsem.report.parameters import aligned
 from mlsem.report.plots import heat_maps
 from mlsem.report.publishable import Publishable, diagram_blocks
 from mlsem.report.results import incomparable
 from mlsem.report.tables import apa
-from mlsem.request import Request, prepare
-from mlsem.result.asking import Asking
-from mlsem.result.publishing import modification_blocks, stated_options
+from mlsem.resampling.runner import settled_seed
+from mlsem.scales.conditional import conditional_factors
+from mlsem.scales.new_rows import new_rows
 from mlsem.spec.constraints import Constraints
 from mlsem.spec.elimination import Elimination, eliminate
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
-from mlsem.studies.runner import settled_seed
 
 __all__ = [
     "Array",

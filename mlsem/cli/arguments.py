@@ -12,12 +12,12 @@ import pandas as pd
 
 from mlsem.cli.flags import FILE_FLAGS, FIT_FLAGS, MATRIX_FLAGS, count, names, names_or_all
 from mlsem.cli.output import NOT_CONVERGED, Output, add_output_options, check_outputs, emit
-from mlsem.data.files import read_table
-from mlsem.data.inputs import read_text
-from mlsem.data.matrices.moments import read_matrix
-from mlsem.data.matrices.source import Source
-from mlsem.data.reading.options import DataFile
 from mlsem.errors import SemError
+from mlsem.io.files import read_table
+from mlsem.io.formats.options import DataFile
+from mlsem.io.inputs import read_text
+from mlsem.io.matrices.moments import read_matrix
+from mlsem.io.matrices.source import Source
 from mlsem.report.output import save_figure, write_whole
 from mlsem.spec.spec import Spec
 

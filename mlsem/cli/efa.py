@@ -25,9 +25,9 @@ from mlsem.data.ordinal import is_ordered
 from mlsem.errors import SemError, listing, warn
 from mlsem.exploratory.choices import ROTATIONS
 from mlsem.exploratory.extraction import most_factors
-from mlsem.exploratory.factoring import SALIENT
+from mlsem.exploratory.solution import SALIENT
+from mlsem.exploratory.summary import table_lines
 from mlsem.report import page
-from mlsem.report.efa import table_lines
 from mlsem.report.output import as_csv, save_figure, write_whole
 from mlsem.report.style import figure_of
 

@@ -6,13 +6,13 @@ from functools import partial
 import pandas as pd
 
 from mlsem.cli.output import Output
+from mlsem.exploratory.result import Efa
+from mlsem.exploratory.summary import by_factor
 from mlsem.report import page
-from mlsem.report.efa import by_factor
 from mlsem.report.plots import heat_maps
 from mlsem.report.results import defect
 from mlsem.report.tables.apa import frame_table, measures_table
 from mlsem.report.tables.table import Table
-from mlsem.result.efa import Efa
 
 FRAMES = ("loadings", "fit_measures", "phi", "structure", "estimates")
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import mlsem
-from mlsem.cli import comparing, efa, fitting
+from mlsem.cli import comparison, efa, fit
 from mlsem.cli.arguments import Commands
 from mlsem.cli.flags import in_flags
 from mlsem.cli.output import REFUSED
-from mlsem.spelling import lavaan_hint
+from mlsem.hints import lavaan_hint
 
 WRONG_USAGE, INTERRUPTED = 2, 130
 
@@ -57,8 +57,8 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"mlsem {mlsem.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    fitting.register(commands)
-    comparing.register(commands)
+    fit.register(commands)
+    comparison.register(commands)
     efa.register(commands)
     if not (words and words[0] in commands.choices):  # only then is the search worth its time
         from importlib.metadata import entry_points

@@ -8,8 +8,8 @@ import numpy as np
 from mlsem.data.sample import Sample, cluster_codes
 from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.admissibility import improprieties, unstable_loops
+from mlsem.estimation.free_scales import marker_rows
 from mlsem.estimation.generic import generic_point
-from mlsem.estimation.rescaling import marker_rows
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve

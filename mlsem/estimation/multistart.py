@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlsem.estimation.constrained import descend
+from mlsem.estimation.free_scales import FreeScales
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
-from mlsem.estimation.rescaling import FreeScales
 from mlsem.estimation.starts import Start, starting_values, with_means
 
 SAME_MINIMUM = 1e-9  # a difference in the objective, per case

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from mlsem.estimation.admissibility import has_imaginary_factor
+from mlsem.estimation.centred_paths import Turning, alone, unconstrained
 from mlsem.estimation.collinear import covariance_shear
 from mlsem.estimation.model import Model
-from mlsem.estimation.turning import Turning, alone, unconstrained
 from mlsem.linalg import Array, Indices, Mask, Members, select
 from mlsem.spec.elimination import Shear
 from mlsem.structure.implied import Selection

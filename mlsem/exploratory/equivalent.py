@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import qr
 
-from mlsem.analysis.standardize import standardize, standardized_jacobian
 from mlsem.estimation.model import Model
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
@@ -19,6 +18,7 @@ from mlsem.estimation.starts import with_means
 from mlsem.exploratory.extraction import Extraction
 from mlsem.exploratory.rotation import Rotated
 from mlsem.inference.fitted import Fitted
+from mlsem.inference.standardize import standardize, standardized_jacobian
 from mlsem.linalg import Array
 from mlsem.spec.roles import find_roles
 from mlsem.spec.spec import Spec

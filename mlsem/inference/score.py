@@ -13,7 +13,7 @@ from mlsem.estimation.terms import TermPoint
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import assembled
-from mlsem.inference.releases import Release
+from mlsem.inference.restrictions import Release
 from mlsem.inference.uncertainty import score_products
 from mlsem.inference.wald import quadratic_test
 from mlsem.linalg import Array, Indices, chunks, submatrix

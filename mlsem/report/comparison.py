@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from mlsem.analysis.indices import information_criteria, rmsea
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.clustered import cluster_pvalue
 from mlsem.inference.fitted import Fitted
+from mlsem.inference.indices import information_criteria, rmsea
 from mlsem.inference.lrt import Comparison
 from mlsem.report.text import html_notes, number
 

@@ -9,9 +9,9 @@ from scipy import special
 
 from mlsem.arguments import texts
 from mlsem.errors import SemError
+from mlsem.hints import misspelling
 from mlsem.linalg import Array
 from mlsem.spec.table import ParameterTable
-from mlsem.spelling import misspelling
 
 Labelled = TypeVar("Labelled", pd.Series, pd.DataFrame)
 

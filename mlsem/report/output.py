@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
-from mlsem.data.inputs import is_input
 from mlsem.errors import SemError, listing
+from mlsem.io.inputs import is_input
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -62,7 +62,7 @@ class _Drawing(_Export):
 def diagram(request: _Drawing) -> "Figure":
     """Draw a path diagram, and return its figure. Fixed parameters are dashed."""
     require("matplotlib", "plot", "Plotting")
-    from mlsem.report.diagram.drawing import draw
+    from mlsem.report.diagram.figure import draw
 
     return draw(graphs(request.model, request), request.ax)
 

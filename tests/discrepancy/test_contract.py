@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import mlsem
-from mlsem.analysis.standardize import standardize, standardized_jacobian
+from mlsem.inference.standardize import standardize, standardized_jacobian
 from tests.examples import ITEMS, M, holzinger, incomplete, mixed
 
 STATEMENTS = [

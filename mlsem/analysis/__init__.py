@@ -1,1 +1,0 @@
-"""What is read from a fitted model: standardized values, fit measures, residuals and more."""

@@ -1,1 +1,0 @@
-"""The public functions. They only check arguments and call the layers below."""

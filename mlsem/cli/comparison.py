@@ -1,0 +1,145 @@
+"""`mlsem lrt` and `mlsem invariance`."""
+
+import argparse
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import pandas as pd
+
+import mlsem
+from mlsem.cli.arguments import (
+    DATA_HELP,
+    MODEL_HELP,
+    Commands,
+    add_command,
+    add_file_options,
+    add_fit_options,
+    add_model_and_data,
+    read_input,
+    read_model,
+)
+from mlsem.cli.fit import fitted
+from mlsem.cli.output import Output, add_output_options, emit
+from mlsem.fit.report import stated_options
+from mlsem.report import page
+from mlsem.report.tables.apa import frame_table
+
+
+def register(commands: Commands) -> None:
+    """Add the subcommands."""
+    parser = add_command(
+        commands,
+        "lrt",
+        "test nested models against each other",
+        "MODEL [MODEL ...] DATA",
+        "full.lav reduced.lav data.csv",
+        "full.lav reduced.lav survey.xlsx --estimator MLM --tables models.xlsx",
+    )
+    parser.add_argument("models", metavar="MODEL", nargs="+", help=MODEL_HELP)
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("--no-check-nesting", action="store_true", help="skip the check of nesting")
+    add_fit_options(parser)
+    add_file_options(parser)
+    add_output_options(parser, ("tests", "fit_measures", "estimates"))
+    parser.set_defaults(run=_lrt)
+
+    parser = add_command(
+        commands,
+        "invariance",
+        "test measurement invariance across groups, from configural to strict",
+        "MODEL DATA --group COLUMN",
+        "model.lav data.csv --group school",
+        "model.lav survey.sav --group sex --group-partial 'x3~1' --report invariance.html",
+    )
+    add_model_and_data(parser)
+    add_fit_options(parser, without=("growth", "group_equal", "bootstrap", "n_jobs"))
+    add_file_options(parser, matrix=False)
+    add_output_options(parser, ("tests", "equalities", "fit_measures", "estimates"))
+    parser.set_defaults(run=_invariance)
+
+
+def _lrt(arguments: argparse.Namespace) -> int:
+    specs = [read_model(model) for model in arguments.models]
+    keywords, fits = read_input(arguments, *specs), {}
+    for i, (name, spec) in enumerate(zip(arguments.models, specs, strict=True), 1):
+        is_file = name != spec.text and arguments.models.count(name) == 1
+        fits[name if is_file else f"Model {i}"] = fitted(spec, arguments, keywords)
+    tests = mlsem.lrt(fits, check_nesting=not arguments.no_check_nesting)
+    warnings = [f"{name}: {warning}" for name, fit in fits.items() for warning in fit.warnings]
+
+    def tables() -> list[mlsem.Table]:
+        return [mlsem.lrt_table(tests), mlsem.measures_table(fits), mlsem.estimates_table(fits)]
+
+    output = Output(
+        text=lambda: repr(tests),
+        frames=_frames(tests, fits),
+        tables=tables,
+        report=lambda path: _report(path, "Comparison of models", fits, warnings, tables()),
+        warnings=warnings,
+        converged=True,  # or `lrt` would have refused
+        facts={"notes": tests.attrs["notes"]},
+    )
+    return emit(arguments, output)
+
+
+def _invariance(arguments: argparse.Namespace) -> int:
+    if arguments.group is None:
+        raise mlsem.SemError("Name the column of groups with --group.")
+    spec = read_model(arguments.model)
+    steps = mlsem.invariance(spec, **read_input(arguments, spec))
+
+    def tables() -> list[mlsem.Table]:
+        headings = ["Step", "Parameter", "χ²", "df", "p", "Adjusted p"]
+        note = "Each row tests letting one parameter differ. The adjustment is Holm's, by step."
+        equalities = steps.equalities.set_axis(headings, axis=1)
+        return [mlsem.lrt_table(steps.table), frame_table(equalities, "Tests of Equalities", note)]
+
+    title = "Measurement invariance"
+    output = Output(
+        text=steps.summary,
+        frames=_frames(steps.table, steps.fits) | {"equalities": lambda: steps.equalities},
+        tables=tables,
+        report=lambda path: _report(path, title, steps.fits, steps.warnings, tables()),
+        warnings=steps.warnings,
+        converged=all(fit.converged for fit in steps.fits.values()),
+        facts={"notes": steps.table.attrs["notes"]},
+    )
+    return emit(arguments, output)
+
+
+def _frames(
+    tests: pd.DataFrame, fits: Mapping[str, mlsem.Fit]
+) -> dict[str, Callable[[], pd.DataFrame]]:
+    def estimates() -> pd.DataFrame:
+        stacked = pd.concat({name: fit.estimates() for name, fit in fits.items()}, names=["model"])
+        return stacked.reset_index("model")
+
+    def measures() -> pd.DataFrame:
+        return by_model(pd.DataFrame({name: fit.fit_measures() for name, fit in fits.items()}).T)
+
+    def by_model(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.rename_axis("model").reset_index()
+
+    return {"tests": lambda: by_model(tests), "fit_measures": measures, "estimates": estimates}
+
+
+def _report(
+    path: str,
+    title: str,
+    fits: Mapping[str, mlsem.Fit],
+    warnings: Sequence[str],
+    tables: Sequence[mlsem.Table],
+) -> None:
+    models: list[page.Block] = []
+    for name, fit in fits.items():
+        about = f"{name}. {stated_options(fit.fitted.model, estimated=True)}"
+        models += [about, page.Code(inspect.cleandoc(fit.spec.text))]
+    sections: dict[str, list[page.Block]] = {
+        "Models": models,
+        "Warnings": page.warning_blocks(warnings),
+        "Tables": list(tables),
+        "Intervals": page.plotted("Intervals", partial(mlsem.plot_estimates, fits)),
+        "Versions and seed": page.provenance(fit.fitted.model.settings.seed),
+    }
+    page.write_page(path, title, sections)

@@ -1,1 +1,0 @@
-"""The formats of data files. `mlsem.data.files` chooses among them."""

@@ -1,0 +1,1 @@
+"""Statistics of the data that need no model."""

@@ -1,0 +1,1 @@
+"""Effects, predictions and contrasts, for a fit and for a posterior alike."""

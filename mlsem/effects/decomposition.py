@@ -1,0 +1,221 @@
+"""Direct, indirect and total effects, and those along specific paths.
+
+With the paths `A`, the total effects are `A + A² + ... = (I - A)^-1 - I` (Bollen 1987).
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlsem import limits
+from mlsem.arguments import several
+from mlsem.data.codings import Piece, Pieces
+from mlsem.effects.paths import (
+    CONSTANT,
+    Edges,
+    Question,
+    Routes,
+    check_names,
+    coefficient,
+    design_of,
+    path_rows,
+    reverse,
+)
+from mlsem.errors import SemError, listing, warn
+from mlsem.estimation.model import Model
+from mlsem.inference.standardize import checked_kind, unit_powers
+from mlsem.linalg import Array, diagonal
+from mlsem.spec.expansion import reachable
+
+
+class _Effect(NamedTuple):
+    cause: str
+    outcome: str
+    kind: str
+    via: tuple[str, ...] = ()
+
+
+def _slopes(model: Model, at: Any) -> tuple[Edges, dict[tuple[str, str], set[str]]]:
+    """Return the slopes where the moderators are `at`, and what any others still depend on."""
+    design = design_of(model)
+    if not isinstance(at, Mapping) or any(np.ndim(x) or pd.isna(x) for x in at.values()):
+        raise SemError("at must give one value for each moderator, as in at={'w': 1}.")
+    moderators = [x.variable for xs in design.columns.values() if len(xs) > 1 for x in xs]
+    check_names(at, dict.fromkeys(moderators), "a moderator, being part of a product")
+    known = Pieces({x: design.read(pd.Series([value], name=x)) for x, value in at.items()})
+    edges: Edges = {}
+    varying: dict[tuple[str, str], set[str]] = {}
+    for target, origin, row in path_rows(model):
+        pieces = design.columns.get(origin, (Piece(origin, origin),))
+        for i, piece in enumerate(pieces if origin != CONSTANT else ()):
+            name = piece.variable if piece.spline else piece.name
+            others = pieces[:i] + pieces[i + 1 :]
+            weights = edges.setdefault(target, {}).setdefault(name, [])
+            unknown = {x.variable for x in others} - at.keys()
+            if unknown or piece.spline:
+                varying.setdefault((target, name), set()).update(unknown or {name})
+            else:
+                weights.append((row, float(np.sum(known.product(others)))))
+    return edges, varying
+
+
+def _variables(model: Model) -> dict[str, list[str]]:
+    """Map each name that may be asked about to its variables: a categorical has several."""
+    design = design_of(model)
+    known = {name: [name] for name in model.layout.names[1:] if name not in design.columns}
+    for piece in design.pieces:
+        if piece.dummy:
+            known.setdefault(piece.variable, []).append(piece.name)
+        name = piece.name if piece.dummy else piece.variable
+        known[name] = [name]
+    return known
+
+
+def _simple_paths(
+    route: tuple[str, ...],
+    outcome: str,
+    children: Mapping[str, Sequence[str]],
+    between: Collection[str],
+) -> Iterator[tuple[str, ...]]:
+    pending = [route]
+    while pending:
+        route = pending.pop()
+        steps = [x for x in children.get(route[-1], ()) if x in between]
+        if outcome in steps and len(route) > 1:
+            yield route[1:]
+        pending += [(*route, x) for x in reversed(steps) if x != outcome and x not in route]
+
+
+def _listed(
+    model: Model,
+    edges: Edges,
+    varying: Mapping[tuple[str, str], set[str]],
+    cause: Any,
+    outcome: Any,
+    through: Sequence[str],
+    paths: bool,
+) -> list[_Effect]:
+    """List the effects that were asked for."""
+    known, children = _variables(model), reverse(edges)
+    check_names([*several(cause), *several(outcome), *through], known, "part of an effect")
+    causes, outcomes = ([y for x in several(names) for y in known[x]] for names in (cause, outcome))
+    named = bool(causes and outcomes)
+    roles = model.table.spec.roles
+    regressed = {x for r in model.table.spec.relations if r.op == "~" for x in (r.lhs, r.rhs)}
+    items = {x for names in roles.indicators.values() for x in names} - regressed - {*roles.latent}
+    everything = list(dict.fromkeys(y for names in known.values() for y in names))
+    structural = [name for name in everything if name not in items or not regressed]
+    before = {x: reachable([x], edges) for x in outcomes or structural}
+    effects: list[_Effect] = []
+    skipped, needed, room = [], set(), limits.PATHS
+    for start in causes or structural:
+        after = reachable(children.get(start, ()), children)
+        for end in (x for x in before if x in after or (named and x != start)):
+            between = (after | {start}) & before[end]
+            if moderators := {x for k, xs in varying.items() if {*k} <= between for x in xs}:
+                skipped.append(f"{start} on {end}")
+                needed |= moderators
+                continue
+            if through:
+                if named or (between - {start, end}) & {*through}:
+                    effects.append(_Effect(start, end, "through", tuple(through)))
+            else:
+                effects += [_Effect(start, end, kind) for kind in ("direct", "indirect", "total")]
+            if paths:
+                found = list(islice(_simple_paths((start,), end, children, between), room + 1))
+                if (room := room - len(found)) < 0:
+                    raise SemError(
+                        f"There are more than {limits.PATHS:,} paths, the limit. Name a cause "
+                        "and an outcome, or use through to sum the paths over a mediator."
+                    )
+                wanted = [via for via in found if not through or {*via} & {*through}]
+                effects += [_Effect(start, end, "path", via) for via in wanted]
+    if skipped:
+        message = (
+            f"The effect of {listing(skipped, 6)} is no single number: it depends on "
+            f"{listing(sorted(needed))}. Give each moderator of a product a value, as in "
+            "at={'w': 1}, or compare two settings with contrast()."
+        )
+        if named or not effects:
+            raise SemError(message)
+        warn(f"Some effects are left out. {message}")
+    if not effects:
+        raise SemError("No path joins these variables. Name both a cause and a different outcome.")
+    if any(x.kind == "through" and {x.cause, x.outcome} & {*x.via} for x in effects):
+        raise SemError("through must name mediators, and not the cause or the outcome.")
+    return effects
+
+
+def _powers(model: Model, standardized: Any, effects: Sequence[_Effect]) -> Array:
+    """Return the power of each variable's variance that is its unit."""
+    layout, kind = model.layout, checked_kind("all" if standardized is True else standardized)
+    for name in {effect.cause for effect in effects} - layout.position.keys():
+        raise SemError(f"'{name}' is only part of a term, so its effect cannot be standardized.")
+    return unit_powers(layout, kind)
+
+
+def effects(
+    model: Model, cause: Any, outcome: Any, through: Any, paths: bool, standardized: Any, at: Any
+) -> Question:
+    """Ask for effects; `Fit.effects` describes the arguments."""
+    edges, varying = _slopes(model, {} if at is None else at)
+    through, table = several(through), model.table
+    listed = _listed(model, edges, varying, cause, outcome, through, paths)
+    targets = list(dict.fromkeys(effect.outcome for effect in listed))
+    place = {name: i for i, name in enumerate(targets)}
+    routes, bypass = Routes(edges, targets), Routes(edges, targets, through)
+
+    def of_group(values: Array) -> Iterator[Any]:
+        totals, zero = routes.totals(values), np.zeros((len(targets), len(values)))
+        bypassing = bypass.totals(values) if through else {}
+        for start, end, kind, via in listed:
+            total = totals.get(start, zero)[place[end]]
+            if kind in ("direct", "path"):
+                steps = (edges.get(y, {}).get(x, []) for x, y in pairwise((start, *via, end)))
+                yield zero[0] + math.prod(coefficient(step, values) for step in steps)
+            elif kind == "through":
+                yield total - bypassing.get(start, zero)[place[end]]
+            elif kind == "total":
+                yield total - (start == end)
+            else:
+                yield (
+                    total - (start == end) - coefficient(edges.get(end, {}).get(start, []), values)
+                )
+
+    powers = None if standardized is False else _powers(model, standardized, listed)
+
+    def function(values: Array) -> Array:
+        parts = [
+            np.array([*of_group(values[:, table.span(g)])]).T for g in range(len(table.groups))
+        ]
+        if powers is not None:
+            starts = model.layout.positions(x.cause for x in listed)
+            ends = model.layout.positions(x.outcome for x in listed)
+            for part, implied in zip(parts, model.implied(values), strict=True):
+                units = diagonal(implied.cov) ** powers
+                part *= units[:, starts] / units[:, ends]
+        return np.concatenate(parts, 1)
+
+    own = [i for xs in routes.edges.values() for weights in xs.values() for i, _ in weights]
+    rows = [i + table.span(g).start for g in range(len(table.groups)) for i in own]
+    width = (
+        len(listed) + (len(targets) if powers is None else model.layout.size) * model.layout.size
+    )
+    return Question(
+        _labels(listed, table.groups),
+        function,
+        rows if powers is None else range(len(table.rows)),
+        width // 4,
+    )
+
+
+def _labels(listed: Sequence[_Effect], groups: Sequence[Any]) -> pd.DataFrame:
+    rows = [(*x[:3], (" -> " if x.kind == "path" else ", ").join(x.via)) for x in listed]
+    labels = pd.DataFrame(rows * len(groups), columns=["cause", "outcome", "effect", "via"])
+    if groups[0] is not None:
+        labels["group"] = pd.Series([label for label in groups for _ in rows], dtype=object)
+    return labels

@@ -1,0 +1,102 @@
+"""The parts of an exploratory summary, and the syntax of the model that it suggests."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem.errors import SemError, listing, warn
+from mlsem.exploratory.rotation import Rotated
+from mlsem.exploratory.solution import Factoring
+from mlsem.linalg import Indices
+from mlsem.report.text import line, number
+from mlsem.syntax.tokens import quoted
+
+_MEASURES = {
+    "chisq": "Test statistic",
+    "df": "Degrees of freedom",
+    "pvalue": "P-value (Chi-square)",
+    "cfi": "Comparative Fit Index (CFI)",
+    "tli": "Tucker-Lewis Index (TLI)",
+    "rmsea": "RMSEA",
+    "rmsea_ci_lower": "90 Percent confidence interval - lower",
+    "rmsea_ci_upper": "90 Percent confidence interval - upper",
+    "srmr": "SRMR",
+    "aic": "Akaike (AIC)",
+    "bic": "Bayesian (BIC)",
+}
+
+
+def table_lines(frame: pd.DataFrame, digits: int = 3, hidden: Any = False) -> Iterator[str]:
+    """Write a table with its numbers aligned, and blanks for the `hidden` cells."""
+    cells = np.array([[number(x, digits) for x in row] for row in frame.to_dict("split")["data"]])
+    rows = [list(map(str, frame.columns)), *np.where(hidden, "", cells).tolist()]
+    widths = [max(digits + 3, *map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    labels = ["", *map(str, frame.index)]
+    left = max(map(len, labels))
+    for label, row in zip(labels, rows, strict=True):
+        yield f"  {label.ljust(left)}{''.join(map(str.rjust, row, widths))}".rstrip()
+
+
+def heading(factoring: Factoring, rotated: Rotated) -> Iterator[str]:
+    """Write what was extracted from what, and how it was rotated."""
+    items, rotation = factoring.items, rotated.rotation
+    yield from (f"Exploratory factor analysis with {factoring.n_factors} factor(s)", "")
+    yield line("Extraction", factoring.method)
+    if items.settings.ordered:
+        yield line("Correlations", "Polychoric")
+    if items.settings.missing != "listwise":
+        yield line("Missing values", "Pairwise" if items.settings.ordered else "FIML")
+    if rotation.name == "none" or factoring.n_factors == 1:
+        yield line("Rotation", "None")
+    else:
+        kind = "oblique" if rotation.oblique else "orthogonal"
+        yield line("Rotation", f"{rotation.name.capitalize()}, {kind}")
+        for name in ("epsilon", "gamma", "power"):
+            if (value := getattr(rotation, name)) is not None:
+                yield line(f"  {name}", f"{value:g}")
+        yield line("  Kaiser normalization", "Yes" if rotation.normalize else "No")
+        yield line(
+            "  starts that reached this optimum", f"{rotated.agreeing} of {rotation.starts + 1}"
+        )
+    yield line("Number of observations", items.sample.n)
+    if items.sample.index is not None and len(items.sample.index) > items.sample.n:
+        yield line("  rows dropped", len(items.sample.index) - items.sample.n)
+
+
+def fit_lines(measures: Mapping[str, float]) -> Iterator[str]:
+    """Write the test and the main indices, with their scaled versions if there are any."""
+    suffixes = ("", "_scaled") if "chisq_scaled" in measures else ("",)
+    yield from ("", "Fit:", line("", "Standard", "Scaled") if len(suffixes) > 1 else "")
+    for name, label in _MEASURES.items():
+        if name in measures:
+            values = [measures[name + s] for s in suffixes if name + s in measures]
+            yield line(label, *([int(values[0])] * len(values) if name == "df" else values))
+
+
+def by_factor(loadings: pd.DataFrame) -> Indices:
+    """Order the items by the factor of their largest loading, and then by its size."""
+    sizes = loadings.abs().to_numpy()
+    return np.lexsort((-sizes.max(1), sizes.argmax(1)))
+
+
+def syntax(loadings: pd.DataFrame, cutoff: float, cross_loadings: bool) -> str:
+    """Write each factor's salient items, with the one that marks it best in first place."""
+    sizes = loadings.abs().to_numpy()
+    is_main = sizes.argmax(1)[:, None] == np.arange(sizes.shape[1])
+    kept = (sizes >= cutoff) & (is_main | cross_loadings)
+    if not kept.any():
+        raise SemError(f"No loading reaches {cutoff:g}. Lower the cutoff.")
+    if len(unused := loadings.index[~kept.any(1)]):
+        warn(f"The syntax leaves out {listing(unused)}, with no loading of {cutoff:g} or more.")
+    if len(thin := loadings.columns[kept.sum(0) < 2]):
+        warn(f"The syntax has fewer than two items for {listing(thin)}. Lower the cutoff.")
+    lines = []
+    for j in np.flatnonzero(kept.any(0)):
+        order = [i for i in np.argsort(-sizes[:, j], kind="stable") if kept[i, j]]
+        # A marker that loads positively, and here alone, keeps the factor's meaning and sign.
+        marker = max(order, key=lambda i: (loadings.iat[i, j] > 0, kept[i].sum() == 1))
+        names = [quoted(loadings.index[i]) for i in (marker, *(i for i in order if i != marker))]
+        lines.append(f"{quoted(loadings.columns[j])} =~ {' + '.join(names)}")
+    return "\n".join(lines)

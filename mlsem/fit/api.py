@@ -1,0 +1,61 @@
+"""Fit a model."""
+
+from collections.abc import Sequence
+
+from mlsem.arguments import takes
+from mlsem.errors import warn
+from mlsem.estimation.diagnosis import diagnose
+from mlsem.estimation.model import Model
+from mlsem.estimation.solve import solve
+from mlsem.fit.result import Fit
+from mlsem.inference.fitted import Fitted
+from mlsem.linalg import quiet_numerics
+from mlsem.prepare import Request, prepare
+from mlsem.resampling.bootstrap import Resamples
+from mlsem.resampling.refits import Refitter
+from mlsem.resampling.runner import Runner, settled_seed
+
+
+def fit_model(model: Model, notes: Sequence[str], n_jobs: int | None = None) -> Fit:
+    """Estimate a prepared model. Its warnings are recorded, not yet issued."""
+    solution, settings = solve(model), model.settings
+    notes = [*notes, *diagnose(solution)]
+    if settings.estimator.se != "bootstrap" or not solution.converged:
+        return Fit(Fitted(solution), notes)
+    refitter, seed = Refitter.of(solution), settled_seed(settings.seed)
+    resamples = Resamples.draw(refitter, settings.bootstrap, seed, Runner(n_jobs))
+    return Fit(Fitted(solution, resamples.values), [*notes, *resamples.notes()], resamples)
+
+
+def _fit(request: Request, growth: bool) -> Fit:
+    with quiet_numerics():
+        fit = fit_model(*prepare(request, growth), request.n_jobs)
+    for note in fit.warnings:
+        warn(note)
+    return fit
+
+
+@takes(Request)
+def cfa(request: Request) -> Fit:
+    """Fit a confirmatory factor model, with lavaan's defaults.
+
+    Examples
+    --------
+    >>> from mlsem import datasets
+    >>> fit = cfa("visual =~ x1 + x2 + x3; textual =~ x4 + x5 + x6", datasets.holzinger())
+    >>> fit
+    <Fit: ML, 301 rows, 13 parameters, chisq(8) = 24.361; see .summary()>
+    """
+    return _fit(request, growth=False)
+
+
+@takes(Request)
+def sem(request: Request) -> Fit:
+    """Fit a structural equation model. As in lavaan, the defaults are those of `cfa`."""
+    return _fit(request, growth=False)
+
+
+@takes(Request)
+def growth(request: Request) -> Fit:
+    """Fit a latent growth model: observed intercepts are zero and the factors' means are free."""
+    return _fit(request, growth=True)

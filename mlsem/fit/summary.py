@@ -1,0 +1,152 @@
+"""The summary of a fit, laid out like lavaan's."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from mlsem.data.patterns import pattern_codes
+from mlsem.data.sample import cluster_codes
+from mlsem.inference.fitted import Fitted
+from mlsem.report.text import line
+from mlsem.resampling.bootstrap import Resamples
+
+_CORRECTIONS = {
+    "browne.residual.nt": "Browne's residual-based (NT) test",
+    "satorra.bentler": "Satorra-Bentler correction",
+    "scaled.shifted": "simple second-order correction",
+    "yuan.bentler.mplus": "Yuan-Bentler correction (Mplus variant)",
+}
+_ERRORS = {
+    "robust.sem": "Robust.sem",
+    "robust.sem.nt": "Robust.sem.nt",
+    "robust.huber.white": "Sandwich",
+}
+_RMSEA = {
+    "rmsea": "{}RMSEA",
+    "rmsea_ci_lower": "90 Percent confidence interval - lower",
+    "rmsea_ci_upper": "90 Percent confidence interval - upper",
+    "rmsea_pvalue": "P-value H_0: {}RMSEA <= 0.050",
+    "rmsea_notclose_pvalue": "P-value H_0: {}RMSEA >= 0.080",
+}
+_SECTIONS = {
+    "User Model versus Baseline Model": {
+        "cfi": "{}Comparative Fit Index (CFI)",
+        "tli": "{}Tucker-Lewis Index (TLI)",
+    },
+    "Loglikelihood and Information Criteria": {
+        "logl": "Loglikelihood user model (H0)",
+        "unrestricted_logl": "Loglikelihood unrestricted model (H1)",
+        "aic": "Akaike (AIC)",
+        "bic": "Bayesian (BIC)",
+        "bic2": "Sample-size adjusted Bayesian (SABIC)",
+    },
+    "Root Mean Square Error of Approximation": _RMSEA,
+    "Standardized Root Mean Square Residual": {"srmr": "SRMR"},
+    "Goodness of Fit Index": {
+        "gfi": "{}Goodness of Fit Index (GFI)",
+        "gfi_ci_lower": "90 Percent confidence interval - lower",
+        "gfi_ci_upper": "90 Percent confidence interval - upper",
+    },
+}
+
+
+def heading(fitted: Fitted) -> Iterator[str]:
+    """Write how the estimation ended, and what it used."""
+    solution = fitted.solution
+    settings = fitted.model.settings
+    sample = fitted.model.sample
+    ending = "ended normally" if solution.converged else "did NOT converge"
+    yield from (f"mlsem {ending} after {solution.iterations} iterations", "")
+    yield line("Estimator", settings.estimator.name + (" (Wishart)" if settings.wishart else ""))
+    n_rows = len(fitted.table.free_rows) - len(fitted.table.nuisance_rows)
+    yield line("Number of model parameters", n_rows)
+    if n_rows > fitted.n_parameters:
+        yield line("Number of equality constraints", n_rows - fitted.n_parameters)
+    yield ""
+    counts: dict[str, list[int]] = {"observations": [group.n for group in sample.groups]}
+    cases = [group.cases for group in sample.groups if group.cases is not None]
+    if settings.missing != "listwise":
+        counts["missing patterns"] = [len(pattern_codes(np.isnan(c.values))[0]) for c in cases]
+    clusters = f"clusters [{settings.cluster}]"
+    if settings.cluster:
+        counts[clusters] = [len(cluster_codes([group])) for group in sample.groups]
+    for what, each in counts.items():
+        if sample.labels == (None,):
+            yield line(f"Number of {what}", each[0])
+        else:
+            yield f"  Number of {what} per group:"
+            yield from (line(f"  {label}", n) for label, n in zip(sample.labels, each, strict=True))
+    if len(sample.subsamples) < len(sample.groups):
+        yield line(f"Distinct {clusters}, shared by groups", len(cluster_codes(sample.groups)))
+    if sample.index is not None and len(sample.index) > sample.n:
+        yield line("Rows in the data", len(sample.index))
+        yield line("  used", sample.n)
+        yield line("  dropped", len(sample.index) - sample.n)
+    if settings.sampling_weights:
+        yield line("Sampling weights variable", settings.sampling_weights)
+
+
+def _test(measures: Mapping[str, float], prefix: str, pvalue: str) -> Iterator[str]:
+    suffixes = ("", "_scaled") if "chisq_scaled" in measures else ("",)
+    yield line("Test statistic", *(measures[f"{prefix}chisq{s}"] for s in suffixes))
+    yield line("Degrees of freedom", *(int(measures[f"{prefix}df{s}"]) for s in suffixes))
+    if measures[f"{prefix}df"]:
+        yield line(pvalue, *(measures[f"{prefix}pvalue{s}"] for s in suffixes))
+    if len(suffixes) > 1:
+        yield line("Scaling correction factor", None, measures[f"{prefix}chisq_scaling_factor"])
+
+
+def model_test(fitted: Fitted, measures: Mapping[str, float]) -> Iterator[str]:
+    """Write the test against the saturated model."""
+    test = fitted.test
+    yield from ("", "Model Test User Model:")
+    if "pvalue_cluster" in measures and test.df:
+        yield from ("", line("P-value for clustered data (pEBA4)", measures["pvalue_cluster"]))
+        yield from ("    Report this one: the scaled test rejects too often with few clusters.", "")
+    yield "" if test.scaling is None else line("", "Standard", "Scaled")
+    yield from _test(measures, "", "P-value (Chi-square)")
+    if test.shift:
+        yield line("Shift parameter", None, test.shift)
+    if correction := _CORRECTIONS.get(fitted.model.settings.estimator.test):
+        yield f"    {correction}"
+    if len(labels := fitted.model.sample.labels) > 1:
+        yield "  Test statistic for each group:"
+        for label, *shares in zip(labels, *fitted.group_tests().values(), strict=True):
+            yield line(f"  {label}", *shares)
+
+
+def fit_indices(measures: Mapping[str, float]) -> Iterator[str]:
+    """Write the baseline test and the indices, with scaled and robust versions if there are any."""
+    yield from ("", "Model Test Baseline Model:", "")
+    yield from _test(measures, "baseline_", "P-value")
+    for title, labels in _SECTIONS.items():
+        if labels.keys() <= measures.keys():
+            yield from ("", f"{title}:", "")
+            for name, label in labels.items():
+                yield line(label.format(""), measures[name], measures.get(f"{name}_scaled"))
+        if robust := [name for name in labels if f"{name}_robust" in measures]:
+            indent = [None] if "chisq_scaled" in measures else []
+            yield ""
+            for name in robust:
+                yield line(labels[name].format("Robust "), *indent, measures[f"{name}_robust"])
+
+
+def errors_heading(fitted: Fitted) -> Iterator[str]:
+    """Write where the standard errors come from."""
+    settings = fitted.model.settings
+    rule = settings.estimator.se
+    kind = "Robust.cluster" if settings.cluster and rule in _ERRORS else _ERRORS.get(rule)
+    yield from ("", "Parameter Estimates:", "")
+    yield line("Standard errors", kind or rule.capitalize())
+    if settings.ordered:
+        yield line("Parameterization", "Theta" if settings.theta else "Delta")
+    if rule not in ("none", "bootstrap"):
+        yield line("Information", settings.estimator.information.capitalize())
+
+
+def bootstrap_counts(resamples: Resamples) -> Iterator[str]:
+    """Write how many resamples were drawn, and what became of them."""
+    yield line("Number of requested bootstrap draws", len(resamples.refits.chisq))
+    yield line("Number of successful bootstrap draws", len(resamples.values))
+    yield line("  of which inadmissible", resamples.n_inadmissible)
+    yield line("Seed", resamples.seed)

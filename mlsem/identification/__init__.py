@@ -1,0 +1,1 @@
+"""`mlsem.identify`: whether a model is identified, before there are data."""

@@ -1,0 +1,88 @@
+"""Judge a model before there are data."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+
+import numpy as np
+
+from mlsem import limits
+from mlsem.arguments import flag, several, takes, whole_number
+from mlsem.data.sample import Group, Sample
+from mlsem.errors import SemError
+from mlsem.estimation.generic import generic_point
+from mlsem.estimation.model import Model
+from mlsem.identification.result import Identification
+from mlsem.linalg import correlation, quiet_numerics
+from mlsem.options import Options, resolve
+from mlsem.spec.spec import Spec
+from mlsem.spec.table import build_table
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A model, and the options that complete it.
+
+    Parameters
+    ----------
+    model : Spec or str
+        The model, in lavaan's syntax.
+    growth : bool
+        Use the defaults of `growth`, not those of `cfa` and `sem`.
+    n_groups : int
+        The number of groups.
+    meanstructure, std_lv, orthogonal, effect_coding, fixed_x, group_equal, group_partial
+        As in `cfa`.
+    """
+
+    model: Spec | str
+    _: KW_ONLY
+    growth: bool = False
+    n_groups: int = 1
+    meanstructure: bool | None = None
+    std_lv: bool = False
+    orthogonal: bool = False
+    effect_coding: bool | str | Sequence[str] = False
+    fixed_x: bool | None = None
+    group_equal: str | Sequence[str] = ()
+    group_partial: str | Sequence[str] = ()
+
+
+def _any_sample(names: tuple[str, ...], n_groups: int) -> Sample:
+    """Make up moments. They give the covariates theirs, and every parameter a unit."""
+    rng, p, groups = np.random.default_rng(0), len(names), []
+    for g in range(n_groups):
+        loadings = rng.uniform(0.2, 0.9, (p, 2))
+        cov = correlation(loadings @ loadings.T + np.eye(p)) * rng.uniform(0.8, 1.2)
+        groups.append(Group(g + 1 if n_groups > 1 else None, 100, rng.normal(size=p), cov))
+    return Sample(names, tuple(groups))
+
+
+@takes(_Plan)
+def identify(plan: _Plan) -> Identification:
+    """Tell, with no data, whether a model of continuous variables is identified, and if not why.
+
+    Examples
+    --------
+    >>> identify("f =~ x1 + x2 + x3").identified
+    True
+    >>> identify("f =~ x1 + x2 + x3; g =~ x4 + x5", orthogonal=True).unidentified
+    ('g =~ x5', 'x4 ~~ x4', 'x5 ~~ x5', 'g ~~ g')
+    """
+    spec = plan.model if isinstance(plan.model, Spec) else Spec(plan.model)
+    for term in spec.terms:
+        raise SemError(f"The columns of {term} depend on the data. Write plain variables for them.")
+    n_groups = whole_number("n_groups", plan.n_groups, 1)
+    limits.check_limit(n_groups, limits.GROUPS, "groups")
+    if several(plan.group_equal) and n_groups == 1:
+        raise SemError("group_equal needs groups: give their number as n_groups.")
+    shared = {field.name for field in fields(Options)} & vars(plan).keys()
+    options = Options(**{name: getattr(plan, name) for name in shared})
+    has_means = any(relation.op == "~1" for relation in spec.relations)
+    growth = flag("growth", plan.growth)
+    settings = resolve(options, growth=growth, has_means=has_means, grouped=n_groups > 1)
+    if has_means and not settings.meanstructure:
+        raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
+    with quiet_numerics():
+        sample = _any_sample(spec.observed, n_groups)
+        model = Model.of(build_table(spec, settings, sample.labels), sample, settings)
+        return Identification(generic_point(model))

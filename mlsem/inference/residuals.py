@@ -1,0 +1,91 @@
+"""Sample less implied moments: raw, as correlations, as z values, and summed up as SRMR."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlsem.estimation.model import Model
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.indices import Measures
+from mlsem.inference.nuisance import written_columns
+from mlsem.inference.residual_errors import residual_variances
+from mlsem.linalg import Array, correlation, diagonal, outer, submatrix
+from mlsem.structure.implied import Implied
+from mlsem.structure.statistics import ImpliedStatistics
+
+KINDS = ("raw", "cor", "normalized", "standardized")
+
+
+def compared(model: Model, group: int, implied: Implied) -> tuple[Array, Array, Array]:
+    """Return the residual means, and the sample and implied covariances.
+
+    With ordinal variables they are those of the latent responses, given the covariates. A pair
+    that is never observed together has no sample covariance.
+    """
+    sample = model.sample.groups[group]
+    if statistics := sample.statistics:
+        arrangement, at = statistics.arrangement, statistics.arrangement.outcomes
+        values = statistics.values, ImpliedStatistics(implied, arrangement).values
+        observed, fitted = (arrangement.matrix(x, diagonal=1.0) for x in values)
+        return (observed - fitted)[at, 0], submatrix(observed, at), submatrix(fitted, at)
+    cov = model.covs[group]
+    if sample.coverage is not None:
+        cov = np.where(sample.coverage > 0, cov, np.nan)
+    gaps = (sample.mean - implied.observed_mean) * model.settings.meanstructure
+    if not model.table.spec.roles.nuisance:
+        return gaps, cov, implied.observed_cov
+    at = written_columns(model)
+    return gaps[..., at], submatrix(cov, at), submatrix(implied.observed_cov, at)
+
+
+def residual_names(model: Model) -> tuple[str, ...]:
+    """Name the variables that have residuals."""
+    roles = model.table.spec.roles
+    left_out = roles.covariates if model.settings.ordered else roles.nuisance
+    return tuple(name for name in model.sample.names if name not in left_out)
+
+
+def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
+    """Return RMR, SRMR and CRMR, averaged over the groups by size, over any batch axes."""
+    totals = np.zeros(())
+    for g, (group, implied) in enumerate(zip(model.sample.groups, groups, strict=True)):
+        mean, sample, fitted = compared(model, g, implied)
+        sd, cov, p = np.sqrt(diagonal(sample)), sample - fitted, mean.shape[-1]
+        matrices = np.array([cov, cov / outer(sd), correlation(sample) - correlation(fitted)])
+        squares, count = matrices**2, p * (p + 1) // 2
+        if group.coverage is not None:
+            unseen = submatrix(group.coverage, written_columns(model)) == 0
+            squares = np.where(unseen, 0, squares)
+            count -= int(np.count_nonzero(unseen)) // 2
+        raw, bentler, bollen = (squares.sum((-2, -1)) + diagonal(squares).sum(-1)) / 2
+        raw_mean, scaled_mean = (np.array([mean, mean / sd]) ** 2).sum(-1)
+        everything = count + p * model.settings.meanstructure
+        ratios = [
+            (raw + raw_mean) / everything,
+            raw / count,
+            (bentler + scaled_mean) / everything,
+            bentler / count,
+            (bollen + scaled_mean) / (everything - p),
+            bollen / (count - p),
+        ]
+        totals = totals + np.sqrt(ratios) * (group.n / model.sample.n)
+    names = ("rmr", "rmr_nomean", "srmr", "srmr_bentler_nomean", "crmr", "crmr_nomean")
+    measures = dict(zip(names, totals, strict=True))
+    if model.settings.ordered:  # as in lavaan, thresholds and means do not count
+        measures = {name: value for name, value in measures.items() if name.endswith("nomean")}
+        measures["srmr"] = measures["srmr_bentler_nomean"]
+    return measures
+
+
+def residuals(fitted: Fitted, group: int, kind: str) -> tuple[Array, Array]:
+    """Return one group's residual means and covariances of this kind."""
+    model = fitted.model
+    mean, sample, implied = compared(model, group, fitted.implied[group])
+    if kind == "raw":
+        return mean, sample - implied
+    if kind == "cor":
+        return mean / np.sqrt(sample.diagonal()), correlation(sample) - correlation(implied)
+    at = np.append(0, model.layout.positions(residual_names(model)))
+    variances = submatrix(residual_variances(fitted, group, kind == "standardized"), at)
+    errors = np.sqrt(np.where(variances > 0, variances, np.inf))
+    return mean / errors[1:, 0], (sample - implied) / errors[1:, 1:]

@@ -1,0 +1,199 @@
+"""Parameters in standard deviations, R², and their derivatives.
+
+A covariance is divided by the SDs of the two disturbances, so that it is their correlation.
+A product is that of its standardized parts: see `products.py`.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mlsem.arguments import choice
+from mlsem.estimation.model import Model
+from mlsem.estimation.objective import Block, Objective
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.products import Products
+from mlsem.inference.uncertainty import Uncertainty
+from mlsem.linalg import Array, Indices, Mask, diagonal
+from mlsem.spec.table import ParameterTable
+from mlsem.structure.implied import Implied, Selection
+from mlsem.structure.layout import SCALE, Cells, Layout
+
+KINDS = ("all", "lv", "nox")
+
+
+def checked_kind(kind: str) -> str:
+    """Accept a kind of solution under its own name or lavaan's, such as "std.all"."""
+    return choice("kind", re.sub(r"(?i)^std[._]", "", str(kind)), KINDS)
+
+
+def unit_powers(layout: Layout, kind: str) -> Array:
+    """Return the power of each variable's variance that is its unit in this kind of solution."""
+    powers = np.zeros(layout.size)
+    powers[layout.latent if kind == "lv" else slice(1, None)] = 0.5
+    if kind == "nox":
+        powers[layout.covariates] = 0
+    return powers
+
+
+def products_of(model: Model, group: int, kind: str) -> Products:
+    """Return one group's products, with the parts that this kind of solution standardizes."""
+    return Products.of(model, group, unit_powers(model.layout, kind), 0.5 if kind == "all" else 0)
+
+
+def cell_units(implied: Implied, cells: Cells, products: Products, kind: str) -> Array:
+    """Return the unit of each of these cells, over any batch axes."""
+    powers = unit_powers(implied.layout, kind)
+    total = diagonal(implied.cov) ** powers
+    own = np.abs(diagonal(implied.disturbances)) ** powers
+    for product in products.each:
+        total[..., product.place] = total[..., product.parts].prod(-1) * product.outer_unit
+        if product.exogenous:
+            own[..., product.place] = total[..., product.place]
+    return np.where(_by_total(cells, products), cells.units(total), cells.units(own))
+
+
+def _by_total(cells: Cells, products: Products) -> Mask:
+    """Mark the cells whose unit comes from total SDs, and not from the disturbances'."""
+    marked = cells.is_path | cells.is_variance
+    for product in products.each:
+        marked &= cells.is_path | (cells.row != product.place)
+    return marked
+
+
+def _values_and_units(model: Model, groups: Sequence[Implied], kind: str) -> tuple[Array, Array]:
+    """Return every row's value, with any products centred, and its unit."""
+    cells, values, units = model.layout.cells, [], []
+    for group, implied in enumerate(groups):
+        products = products_of(model, group, kind)
+        unit = cell_units(implied, cells, products, kind)
+        if kind != "lv" and len(model.layout.ordinal):  # a standardized response needs no scaling
+            unit = np.where(cells.outside == SCALE, implied.values, unit)
+        values.append(products.centred(implied.values))
+        units.append(unit)
+    return np.concatenate(values, -1), np.concatenate(units, -1)
+
+
+def _ratio(values: Array, units: Array) -> Array:
+    return np.where(values == 0, 0, values / np.where(units == 0, np.nan, units))
+
+
+def _shared_labels(model: Model) -> Iterator[tuple[int, Indices, Array]]:
+    """Yield the labels that `:=` uses and several rows bear: the row read, all, their weights."""
+    table = model.table
+    for label, first in table.defined.rows:
+        rows = np.flatnonzero([row.label == label for row in table.rows])
+        if len(rows) > 1:
+            sizes = np.array([model.sample.groups[table.rows[i].group].n for i in rows])
+            yield first, rows, sizes / sizes.sum()
+
+
+def _pooled(model: Model, values: Array, units: Array) -> tuple[Array, Array]:
+    """Give each shared label its rows' mean value, and the geometric mean of their units.
+
+    The geometric mean lets a mediator's SD cancel from a product of paths, as it does in one group.
+    """
+    values, units = values.copy(), units.copy()
+    for first, rows, weights in _shared_labels(model):
+        values[..., first] = values[..., rows] @ weights
+        units[..., first] = (units[..., rows] ** weights).prod(-1)
+    return values, units
+
+
+def standardize(model: Model, groups: Sequence[Implied], kind: str = "all") -> Array:
+    """Return every row's standardized value, then each defined parameter's, over any batch axes."""
+    values, units = _values_and_units(model, groups, kind)
+    rows, defined = _ratio(values, units), model.table.defined
+    if not defined:
+        return rows
+    return np.concatenate([rows, defined.values(_ratio(*_pooled(model, values, units)))], -1)
+
+
+def with_defined(table: ParameterTable, values: Array) -> Array:
+    """Append the defined parameters to the rows' values."""
+    return np.concatenate([values, table.defined.values(values)], -1) if table.defined else values
+
+
+def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind: str) -> Array:
+    """Differentiate `standardize` in θ: `d(v / u) = (dv - v d log u) / u`."""
+    model, table, count = objective.model, objective.model.table, len(objective.model.table.rows)
+    changes, logs = np.zeros((2, count, table.n_free))
+    for group, (block, implied) in enumerate(zip(objective.blocks, groups, strict=True)):
+        in_cells = _derivatives(implied, block, products_of(model, group, kind), kind)
+        changes[block.span, block.parameters], logs[block.span, block.parameters] = map(
+            block.merge, in_cells
+        )
+
+    def quotient(values: Array, units: Array) -> Array:
+        rescaling = values[:, None] * logs
+        part = changes - rescaling
+        part[np.abs(part) < 1e-13 * np.abs(rescaling)] = 0  # constants
+        return part / units[:, None]
+
+    values, units = _values_and_units(model, groups, kind)
+    jacobian = quotient(values, units)
+    if not table.defined:
+        return jacobian
+    for first, rows, weights in _shared_labels(model):
+        changes[first], logs[first] = weights @ changes[rows], weights @ logs[rows]
+    values, units = _pooled(model, values, units)
+    outer = table.defined.linearized(_ratio(values, units), np.arange(count), count)[1]
+    return np.concatenate([jacobian, outer @ quotient(values, units)])
+
+
+def _derivatives(
+    implied: Implied, block: Block, products: Products, kind: str
+) -> tuple[Array, Array]:
+    """Differentiate one group's values, and the logarithms of their units, in the free cells."""
+    layout, cells, powers = implied.layout, implied.layout.cells, unit_powers(implied.layout, kind)
+    changes = np.zeros((len(cells), len(block.cells)))
+    changes[block.rows, np.arange(len(block.rows))] = 1
+    selection = Selection.of(block.cells, layout.size)  # in θ, not in working coordinates
+    if layout.derives_variances:
+        changes[layout.variance_rows] = implied.derived_jacobian(selection)
+    # Derivatives of the logarithms of the total and the disturbance SDs.
+    total = implied.variance_jacobian(selection)
+    total *= np.where(powers, powers / diagonal(implied.cov), 0)[:, None]
+    own = np.zeros(total.shape)
+    own[cells.row[cells.is_variance]] = changes[cells.is_variance]
+    own = np.where(own, own * (powers / diagonal(implied.disturbances))[:, None], 0)
+    for product in products.each:
+        total[product.place] = total[product.parts].sum(0)
+        if product.exogenous:
+            own[product.place] = total[product.place]
+    by_total = _by_total(cells, products)[:, None]
+    signs = np.where(cells.is_path, -1, 1)[:, None]
+    logs = np.where(by_total, total[cells.row], own[cells.row])
+    logs += signs * np.where(by_total, total[cells.column], own[cells.column])
+    if kind != "lv":
+        changes[cells.outside == SCALE] = logs[cells.outside == SCALE] = 0
+    return products.centred(changes.T).T, logs
+
+
+def usual_columns(fitted: Fitted) -> dict[str, Array]:
+    """Return the `std_lv` and `std_all` columns of the estimates."""
+    groups = fitted.implied
+    return {f"std_{kind}": standardize(fitted.model, groups, kind) for kind in ("lv", "all")}
+
+
+def raw_errors(fitted: Fitted, uncertainty: Uncertainty) -> Array:
+    """Return the standard errors of `with_defined`."""
+    table = fitted.table
+    errors = table.fill(np.zeros(len(table.rows)), uncertainty.free_errors)
+    if not table.defined:
+        return errors
+    jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)[1]
+    return np.append(errors, uncertainty.standard_errors(jacobian))
+
+
+def standardized_errors(fitted: Fitted, uncertainty: Uncertainty, kind: str) -> Array:
+    """Return the standard errors of `standardize`."""
+    jacobian = standardized_jacobian(fitted.solution.objective, fitted.implied, kind)
+    return uncertainty.standard_errors(jacobian)
+
+
+def r_squared(implied: Implied, names: Sequence[str]) -> Array:
+    """Return the share of these variables' variance that is not their own disturbance's."""
+    at = implied.layout.positions(names)
+    return 1 - diagonal(implied.disturbances)[..., at] / diagonal(implied.cov)[..., at]

@@ -1,0 +1,1 @@
+"""Readers of the user's files: cases in `formats`, and published tables in `matrices`."""

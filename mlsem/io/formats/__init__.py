@@ -1,0 +1,1 @@
+"""The formats of data files. `mlsem.io.files` chooses among them."""

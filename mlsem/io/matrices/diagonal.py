@@ -1,0 +1,110 @@
+"""Tell what a table's diagonal holds, which decides whether the rest are correlations."""
+
+import re
+
+import numpy as np
+
+from mlsem.errors import SemError, listing, warn
+from mlsem.io.inputs import option
+from mlsem.io.matrices.cells import BLANK, Cell
+from mlsem.io.matrices.rows import Row
+from mlsem.io.matrices.source import Source
+from mlsem.linalg import Array
+
+_ROUNDING = 0.02  # by this share, and by its last digit, an SD may miss the diagonal
+_LOWEST_ALPHA = 0.4
+_SPREAD_ON_DIAGONAL = re.compile(
+    r"(standard dev|\bSDs?\b|(?<!co)variances\b)[^.;]{0,40}(diagonal|parenthes|bracket)"
+    r"|(diagonal|parenthes|bracket)[^.;]{0,40}(standard dev|\bSDs?\b|(?<!co)variances\b)",
+    re.I,
+)
+
+
+def meaning(rows: list[Row], matrix: Array, sds: Array | None, prose: str, source: Source) -> str:
+    """Return "variances", "sds", or "alphas" for all that stands for a 1.
+
+    `matrix` has the values off the diagonal, and `prose` the table's title and note.
+    """
+    if source.diagonal in ("alphas", "sds"):
+        return str(source.diagonal)
+    cells = [row.cells[i] for i, row in enumerate(rows)]
+    _check_gaps(rows, cells, source)
+    values = np.array([cell.value for cell in cells])
+    figures = [cell for cell in cells if cell.is_number and cell.value != 1]
+    if not figures:
+        return "alphas"
+    if source.diagonal is False:
+        raise SemError(f"diagonal=False, but {source} has '{figures[0].text}' on its diagonal.")
+    are_squares = sds is not None and _agree(np.sqrt(np.abs(values)), sds)
+    if source.diagonal or np.abs(matrix).max() > 1:
+        if sds is not None and not are_squares:
+            raise SemError(
+                f"The standard deviations are not the roots of the diagonal of {source}. They go "
+                f"with correlations; if it stands for ones, set {option('diagonal', 'alphas')}."
+            )
+        return "variances"
+
+    # What is off the diagonal may be correlations or covariances.
+    bracketed = [cell.bracketed for cell in figures]
+    small = all(0 < cell.value < 1 for cell in figures)
+    if sds is not None and not are_squares:
+        if all(bracketed) or small or _agree(values, sds):
+            return "alphas"
+        raise SemError(_question(cells, source))
+    if all(bracketed) and small and sds is None and not _SPREAD_ON_DIAGONAL.search(prose):
+        return "alphas"
+    if any(bracketed) or _suggests_correlations(rows, prose):
+        raise SemError(_question(cells, source))
+    is_said = are_squares or re.search("[ck]ovarian", prose, re.I)
+    if not is_said and _unlike_variances(values, matrix):
+        if small and all(cell.text[0] in ".," for cell in figures):  # as APA style writes alphas
+            raise SemError(_question(cells, source))
+        warn(f"{_question(cells, source)} They are taken as variances.")
+    return "variances"
+
+
+def _suggests_correlations(rows: list[Row], prose: str) -> bool:
+    if re.search("[ck]orr[eé]la", prose, re.I):
+        return True
+    starred = any(cell.starred for row in rows for cell in row.cells)
+    told = re.search("diagonal|alpha|α|reliab", prose, re.I)
+    return bool(starred or told) and not re.search("[ck]ovarian", prose, re.I)
+
+
+def _unlike_variances(values: Array, matrix: Array) -> bool:
+    """Tell whether rounded figures are the size of alphas, or leave all correlations tiny."""
+    if not ((values > 0) & (values == values.round(3))).all():
+        return False
+    strongest = np.abs(matrix / np.sqrt(values) / np.sqrt(values)[:, None]).max()
+    like_alphas = values.min() > _LOWEST_ALPHA and values.max() <= 1
+    return bool(like_alphas or strongest < np.abs(matrix).max() / 3)
+
+
+def _question(diagonal: list[Cell], source: Source) -> str:
+    return (
+        f"The diagonal of {source} ({listing((cell.text or 'blank' for cell in diagonal), 4)}) may "
+        f"hold variances, or stand among correlations. Set {option('diagonal', 'variances')}, "
+        f"{option('diagonal', 'alphas')} or {option('diagonal', 'sds')}."
+    )
+
+
+def _check_gaps(rows: list[Row], diagonal: list[Cell], source: Source) -> None:
+    """Refuse a blank among the diagonal's cells, which shows that its row is one value short.
+
+    But a scale of one item has no alpha, and many tables omit the column that has only a 1.
+    """
+    marks = [cell for cell in diagonal if cell != BLANK and not cell.bracketed]
+    gaps = [i for i, cell in enumerate(diagonal) if cell == BLANK]
+    lone_column = len(rows) - 1 if rows[-1].cells[0] != BLANK else 0
+    if not any(cell.is_number and cell.value != 1 for cell in marks):
+        gaps = [i for i in gaps if i != lone_column]
+    if marks and gaps:
+        raise SemError(
+            f"Line {rows[gaps[0]].line} of {source} lacks value {gaps[0] + 1} of its row, or "
+            f"another. If its place on the diagonal is blank on purpose, set "
+            f"{option('diagonal', 'alphas')}."
+        )
+
+
+def _agree(values: Array, sds: Array) -> bool:
+    return bool(np.allclose(values, sds, _ROUNDING, 0.005))

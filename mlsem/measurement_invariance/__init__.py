@@ -1,0 +1,1 @@
+"""`mlsem.invariance`: nested models of equal parameters in groups."""

@@ -1,0 +1,117 @@
+"""The result of `mlsem.invariance`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+
+import pandas as pd
+
+from mlsem.errors import listing
+from mlsem.fit.result import Fit
+from mlsem.inference.fitted import Fitted
+from mlsem.measurement_invariance.steps import (
+    comparisons,
+    freed,
+    index_suffix,
+    is_testable,
+    strained_equalities,
+)
+from mlsem.report.comparison import CLUSTER_NOTE, TestTable
+from mlsem.report.tables.apa import tests_table
+from mlsem.report.text import Text, html_notes, warnings_block
+
+_COLUMNS = "chisq df cfi rmsea srmr chisq_diff df_diff pvalue cfi_diff rmsea_diff srmr_diff"
+_SHOWN, _ALPHA = 10, 0.05
+
+
+class Invariance:
+    """The steps of measurement invariance, each tested against the one before.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row a step: its fit, and its changes in χ², CFI, RMSEA and SRMR. If the invariance is
+        partial, `freed` names the parameters that each step leaves unequal.
+    equalities : DataFrame
+        `step parameter chisq df pvalue pvalue_adjusted`: the score test for letting each
+        parameter differ, worst first within its step. The adjustment is Holm's, within the step.
+    fits : dict of Fit
+        Each step's fit.
+    warnings : tuple of str
+        Every reason not to take the result at face value.
+    """
+
+    def __init__(self, fits: Mapping[str, Fit], warnings: Sequence[str]) -> None:
+        self.fits, self.warnings = dict(fits), tuple(warnings)
+        fitted = {name: fit.fitted for name, fit in fits.items()}
+        columns = _COLUMNS.split()
+        if fitted["configural"].model.settings.cluster:
+            columns.insert(columns.index("pvalue") + 1, "pvalue_cluster")
+        frame = pd.DataFrame(comparisons(fitted), index=list(fits), columns=columns)
+        unequal = {step: ", ".join(freed(each)) for step, each in fitted.items()}
+        title = "Measurement Invariance"
+        if any(unequal.values()):
+            frame["freed"], title = pd.Series(unequal), f"Partial {title}"
+        self.table = TestTable.of(frame, title, list(_notes(fitted)))
+        rows = [
+            {"step": step, **row}
+            for previous, step in pairwise(fitted)
+            if is_testable(fitted[step])
+            for row in _ranked(fitted[step], fitted[previous])
+        ]
+        columns = ["step", "parameter", "chisq", "df", "pvalue", "pvalue_adjusted"]
+        self.equalities = pd.DataFrame(rows, columns=columns)
+
+    def summary(self) -> str:
+        """Return the table, the equalities that fail, and any warnings, as text."""
+        failing = self.equalities[self.equalities["pvalue_adjusted"] < _ALPHA]
+        lines = [repr(self.table), *warnings_block(self.warnings), ""]
+        if failing.empty:
+            return Text("\n".join([*lines, "No single equality fails its score test."]))
+        worst = failing.groupby("step", sort=False).head(_SHOWN).set_index(["step", "parameter"])
+        advice = (
+            "Free the worst one with group_partial and run again: the others' tests will change."
+        )
+        return Text(
+            "\n".join([*lines, repr(TestTable.of(worst, "Equalities That Fail", [advice]))])
+        )
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        failing = self.equalities[self.equalities["pvalue_adjusted"] < _ALPHA]
+        tables = (
+            tests_table(self.table).to_html(),
+            "" if failing.empty else failing.to_html(index=False),
+        )
+        return html_notes(self.warnings) + "".join(tables)
+
+
+def _notes(steps: Mapping[str, Fitted]) -> Iterator[str]:
+    """Say what a reader of the table must know about the steps."""
+    if suffix := index_suffix(steps["configural"]):
+        yield f"χ² and its differences are scaled; CFI and RMSEA are the {suffix[1:]} ones."
+    if steps["configural"].model.settings.cluster:
+        yield f"pvalue_cluster {CLUSTER_NOTE}"
+    for previous, step in pairwise(steps):
+        if added := [x for x in freed(steps[step]) if x not in freed(steps[previous])]:
+            yield f"From the {step} step on, these differ among the groups: {', '.join(added)}."
+    model = steps["scalar"].model
+    if model.settings.zero_means:
+        yield (
+            f"The mean of {listing(model.settings.zero_means)} stays 0, and the lower factors' "
+            "intercepts are free."
+        )
+    if model.sample.design and (origins := model.sample.design.origins):
+        centres = listing(f"{name} at {origin:.6g}" for name, origin in origins.items())
+        yield f"The covariates are centred: {centres}."
+    if "strict" not in steps:
+        yield "There is no strict step, which for ordinal items needs the theta parameterization."
+
+
+def _ranked(fitted: Fitted, previous: Fitted) -> list[dict[str, float]]:
+    """Sort a step's tests by their p-values, and adjust those by Holm's method."""
+    rows = sorted(strained_equalities(fitted, previous), key=lambda x: (x["pvalue"], -x["chisq"]))
+    products = [row["pvalue"] * (len(rows) - k) for k, row in enumerate(rows)]
+    adjusted = accumulate(products, max)
+    return [row | {"pvalue_adjusted": min(p, 1.0)} for row, p in zip(rows, adjusted, strict=True)]

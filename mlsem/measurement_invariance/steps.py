@@ -1,0 +1,122 @@
+"""The ladder of measurement invariance, and the equalities that break it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mlsem.estimation.free_scales import marker_rows
+from mlsem.inference.clustered import cluster_pvalue
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.lrt import compare
+from mlsem.inference.measures import fit_measures
+from mlsem.inference.restrictions import Release
+from mlsem.inference.score import ScoreTests
+from mlsem.spec.equalities import equality_class
+from mlsem.spec.spec import Spec
+
+
+def ladder(n_thresholds: Collection[int], theta: bool) -> dict[str, tuple[str, ...]]:
+    """Name each step, with the classes that it holds equal, given the ordinal items' thresholds.
+
+    The ordinal steps are those of Wu and Estabrook (2016). Equal thresholds alone restrict only
+    items that have three or more; a binary item's loading can be tested only with its intercept.
+    Their residual variances are parameters, which a step can hold equal, only under `theta`.
+    """
+    thresholds = ("thresholds",) if n_thresholds else ()
+    steps = {
+        "configural": (),
+        "thresholds": thresholds,
+        "metric": (*thresholds, "loadings"),
+        "scalar": (*thresholds, "loadings", "intercepts"),
+        "strict": (*thresholds, "loadings", "intercepts", "residuals"),
+    }
+    if max(n_thresholds, default=0) < 3:
+        del steps["thresholds"]
+    if 1 in n_thresholds:
+        del steps["metric"]
+    if n_thresholds and not theta:
+        del steps["strict"]
+    return steps
+
+
+def redundant_means(spec: Spec) -> tuple[str, ...]:
+    """Name the higher-order factors whose means the lower factors' free intercepts stand in for.
+
+    Those means stay 0, so that the scalar step tests the items' intercepts and nothing else.
+    """
+    restricted = {r.lhs for r in spec.relations if r.op == "~1" and r.modifiers}
+    free = set(spec.latent) - restricted
+    return tuple(f for f, names in spec.roles.indicators.items() if names and free >= set(names))
+
+
+def freed(fitted: Fitted) -> list[str]:
+    """Name the parameters that differ among the groups, though the step holds their class equal."""
+    table, equal = fitted.table, fitted.model.settings.group_equal
+    places = table.index.reshape(len(table.groups), -1)
+    names = []
+    for i, row in enumerate(table.rows[table.span(0)]):
+        values = {copy.value for copy in table.rows[i :: table.rows_per_group]}
+        differs = len(values) > 1 or len(set(places[:, i])) > 1
+        if differs and equality_class(row, table.spec.roles) in equal:
+            names.append(row.name)
+    return names
+
+
+def is_testable(fitted: Fitted) -> bool:
+    """Tell whether a step has a χ², and the degrees of freedom that it seems to have."""
+    return fitted.testable and not len(fitted.solution.inverse.flat)
+
+
+def index_suffix(fitted: Fitted) -> str:
+    """Choose the version of CFI and RMSEA that suits the estimator."""
+    if not fitted.model.settings.estimator.scales_test:
+        return ""
+    return "_scaled" if fitted.model.settings.ordered else "_robust"
+
+
+def comparisons(fits: Mapping[str, Fitted]) -> Iterator[dict[str, float]]:
+    """Yield each step's fit, and its change from the last testable step."""
+    previous: tuple[str, dict[str, float]] | None = None
+    for step, fitted in fits.items():
+        measures, suffix = fit_measures(fitted), index_suffix(fitted)
+        indices = {name: measures.get(name + suffix, np.nan) for name in ("cfi", "rmsea")}
+        indices["srmr"] = measures["srmr"]
+        row = {"chisq": fitted.test.scaled, "df": fitted.df, **indices}
+        if is_testable(fitted):
+            if previous:
+                test = compare({previous[0]: fits[previous[0]], step: fitted}, False).differences[0]
+                row |= {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue}
+                row |= cluster_pvalue(fitted, fits[previous[0]])
+                row |= {
+                    f"{name}_diff": value - previous[1][name] for name, value in indices.items()
+                }
+            previous = step, indices
+        yield row
+
+
+def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, Any]]:
+    """Test letting each parameter of the classes that this step adds differ among all the groups.
+
+    A marker counts too: it is fixed alike in all groups, and the other loadings can replace it.
+    """
+    model, table = fitted.model, fitted.table
+    added = set(model.settings.group_equal) - set(previous.model.settings.group_equal)
+    markers = set(marker_rows(model, 0).tolist())
+    by_group = table.index.reshape(len(table.groups), -1)
+    releases: list[Release] = []
+    members = {}
+    for i, row in enumerate(table.rows[table.span(0)]):
+        if equality_class(row, table.spec.roles) not in added or row.given:
+            continue
+        anchored = i in markers or (row.lhs in model.settings.n_thresholds and not row.free)
+        tied = (by_group[1:, i] == by_group[0, i]).all() and (row.free or anchored)
+        if tied:
+            members[row.name] = len(releases) + np.arange(len(by_group) - 1)
+            releases += [
+                Release(row.name, g, (row.lhs, row.op, row.rhs)) for g in range(1, len(by_group))
+            ]
+    tests = ScoreTests(fitted, releases)
+    for name, which in members.items():
+        if (test := tests.of(which)).df:
+            yield {"parameter": name, "chisq": test.statistic, "df": test.df, "pvalue": test.pvalue}

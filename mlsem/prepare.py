@@ -1,0 +1,234 @@
+"""From the arguments of `cfa`, `sem` or `growth` to a model joined to its checked data."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem.arguments import flag, several
+from mlsem.data.columns import require_columns
+from mlsem.data.frame import as_frame, is_partitioned, sample_from_frame
+from mlsem.data.labels import doubtful_spellings, label_types
+from mlsem.data.names import respelled, respellings, spelling
+from mlsem.data.ordinal import ordinal_columns
+from mlsem.data.partitions import sample_from_partitions, without_rows
+from mlsem.data.predictors import uncorrelated_predictors
+from mlsem.data.sample import Sample
+from mlsem.data.statistics import carries_means, is_by_group, sample_from_statistics
+from mlsem.data.terms import categorical_predictors, sample_with_terms
+from mlsem.errors import SemError
+from mlsem.estimation.model import Model
+from mlsem.options import Options, Settings, resolve
+from mlsem.spec.checks import surprises
+from mlsem.spec.spec import Spec
+from mlsem.spec.table import build_table
+
+
+@dataclass(frozen=True)
+class Request(Options):
+    """A model, its data and the options.
+
+    Parameters
+    ----------
+    model : Spec or str
+        The model, in lavaan's syntax.
+    data : DataFrame, optional
+        One row for each case. It is never changed. A Dask DataFrame is reduced to its moments.
+    sample_cov : DataFrame, optional
+        Covariances (divisor n - 1) in place of `data`; for groups, a dict of them by group.
+    sample_mean : Series or Moments, optional
+        The means that go with `sample_cov`; for groups, a dict. A model that needs means takes
+        those of a `sample_cov` from `read_cov`.
+    sample_nobs : int, optional
+        The number of cases behind `sample_cov`; for groups, a dict.
+    """
+
+    model: Spec | str
+    data: pd.DataFrame | None = None
+    _: KW_ONLY
+    sample_cov: pd.DataFrame | Sequence[pd.DataFrame] | Mapping[Any, pd.DataFrame] | None = None
+    sample_mean: pd.Series | pd.DataFrame | Sequence[Any] | Mapping[Any, Any] | None = None
+    sample_nobs: int | Sequence[int] | Mapping[Any, int] | None = None
+
+
+def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
+    """Check everything, and return the model with the warnings that its input calls for."""
+    spec = request.model if isinstance(request.model, Spec) else Spec(request.model)
+    spec = spec.written or spec  # a fit's terms are coded anew for other data
+    partitioned, data = is_partitioned(request.data), None
+    if request.data is not None:
+        request = _in_one_spelling(request, spec)
+        data = without_rows(request.data) if partitioned else request.data
+        for name in ("sample_cov", "sample_mean", "sample_nobs"):
+            if getattr(request, name) is not None:
+                raise SemError(f"Give either data or {name}, not both.")
+    declared, labelled = several(request.ordered), {} if data is None else label_types(data)
+    categorical = [] if data is None else categorical_predictors(spec, data, labelled, declared)
+    ordinal, notes = _ordinal_outcomes(spec, data, labelled, request, categorical)
+    settings = _settings(request, spec, growth, ordinal)
+    if data is None:
+        sample = _from_statistics(request, spec, settings)
+    elif partitioned:
+        for need in _needs_of_rows(spec, settings, categorical):
+            raise SemError(
+                f"{need} needs the rows in memory, but a Dask DataFrame is reduced to means and "
+                "covariances. Call .compute() on the model's columns, or on a sample of the rows."
+            )
+        sample = sample_from_partitions(request.data, spec.observed, settings)
+    else:
+        spec, sample = _from_rows(data, spec, settings, categorical)
+    if ordinal:
+        counts = {name: len(categories) - 1 for name, categories in sample.categories.items()}
+        settings = replace(settings, n_thresholds=counts)
+    elif settings.estimator.discrepancy == "diagonal" and request.ordered is None:
+        notes.append(
+            f"{settings.estimator.name} is meant for ordinal items, but all variables are treated "
+            "as continuous. Name the items with ordered, or confirm with ordered=False."
+        )
+    table = build_table(spec, settings, sample.labels)
+    given = request.sample_cov if data is None else data
+    columns = set(given.columns.tolist()) if isinstance(given, pd.DataFrame) else set()
+    notes += [*sample.notes, *surprises(table, settings, columns)]
+    notes += uncorrelated_predictors(table, sample, settings)
+    return Model.of(table, sample, settings), notes
+
+
+def _in_one_spelling(request: Request, spec: Spec) -> Request:
+    """Rename columns that the model, or else an option, writes in another letter case."""
+    data: Any = request.data if is_partitioned(request.data) else as_frame(request.data)
+    design = {name: getattr(request, name) for name in ("group", "cluster", "sampling_weights")}
+    columns, ordered = data.columns.tolist(), several(request.ordered)
+    changes = respellings(columns, spec.variables, spec.latent)
+    if not changes and not respellings(columns, [*design.values(), *ordered]):
+        return request if data is request.data else replace(request, data=data)
+
+    def settled(name: Any) -> Any:
+        column = spelling(name, columns)
+        if not isinstance(name, str) or column in spec.variables:
+            return column
+        return changes.setdefault(column, name)
+
+    options = {option: settled(name) for option, name in design.items()}
+    if not isinstance(request.ordered, bool | np.bool_ | None):
+        options["ordered"] = [settled(name) for name in ordered]
+    return replace(request, data=data.rename(columns=changes), **options)
+
+
+def _settings(request: Request, spec: Spec, growth: bool, ordinal: Sequence[str]) -> Settings:
+    grouped = request.group is not None or is_by_group(request.sample_cov)
+    has_intercepts = any(relation.op == "~1" for relation in spec.relations)
+    has_means = has_intercepts or request.sample_mean is not None
+    options: Options = request
+    lacks_means = request.data is None and request.sample_mean is None
+    lacks_means = lacks_means and not carries_means(request.sample_cov)
+    if grouped and lacks_means and request.meanstructure is None:
+        options = replace(request, meanstructure=has_intercepts)
+    settings = resolve(
+        options, growth=growth, has_means=has_means, grouped=grouped, ordered=ordinal
+    )
+    if has_intercepts and not settings.meanstructure:
+        raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
+    return settings
+
+
+def with_data(model: Model, data: pd.DataFrame) -> Model:
+    """Join a prepared model to other rows of the same variables, groups and categories."""
+    spec, settings, old = model.table.spec, model.settings, model.sample
+    design = settings.group, settings.cluster, settings.sampling_weights
+    data = respelled(data, [*spec.variables, *design])
+    if spec.written:
+        sample = sample_with_terms(spec.written, data, settings, ())[1]
+    else:
+        sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+    if sample.labels != old.labels:
+        raise SemError("The model and the data do not have the same groups.")
+    for name, categories in old.categories.items():
+        if len(sample.categories[name]) != len(categories):
+            raise SemError(
+                f"The model has {len(categories)} categories of '{name}', unlike the data."
+            )
+    return replace(model, sample=sample)
+
+
+def _ordinal_outcomes(
+    spec: Spec,
+    data: pd.DataFrame | None,
+    labelled: Mapping[Any, Any],
+    options: Options,
+    categorical: Sequence[str],
+) -> tuple[tuple[str, ...], list[str]]:
+    """Find the outcomes that are declared ordinal, and warn of covariates that are."""
+    flag("ranks", options.ranks)
+    with_thresholds = {relation.lhs for relation in spec.relations if relation.op == "|"}
+    declared = options.ordered is True or (
+        options.ordered is not False and several(options.ordered)
+    )
+    if declared and (data is None or options.ranks):
+        reason = "sample_cov: it needs the raw data" if data is None else "ranks=True"
+        raise SemError(f"ordered does not go with {reason}. Leave one of them out.")
+    if with_thresholds and (data is None or options.ranks or options.ordered is False):
+        raise SemError("Thresholds ('|') need ordinal items: raw data, no ranks, no ordered=False.")
+    if data is None or options.ranks:
+        return (), []
+    covariates = spec.roles.covariates
+    typed = ordinal_columns(data, labelled, options.ordered, spec.observed, covariates)
+    found = {*typed, *with_thresholds}
+    notes = [
+        f"The covariate '{name}' is ordinal, but enters the model as a number. If its steps may "
+        f"differ in size, use dummy variables: C({name})."
+        for name in covariates
+        if name in found and name not in categorical and data[name].nunique() > 2
+    ]
+    return tuple(x for x in spec.observed if x in found and x not in covariates), notes
+
+
+def _from_rows(
+    data: pd.DataFrame, spec: Spec, settings: Settings, categorical: Sequence[str]
+) -> tuple[Spec, Sample]:
+    labels = [x for x in (settings.group, settings.cluster, *categorical) if x]
+    if labels:
+        require_columns(data.columns.tolist(), labels)
+    doubts = [note for name in labels for note in doubtful_spellings(data[name])]
+    try:
+        if spec.terms or categorical:
+            spec, sample = sample_with_terms(spec, data, settings, categorical)
+        else:
+            sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+    except SemError as error:  # a slip in a label may be why a group is too small
+        raise SemError(" ".join([str(error), *doubts])) from error.__cause__
+    return spec, replace(sample, notes=(*doubts, *sample.notes)) if doubts else sample
+
+
+def _from_statistics(request: Request, spec: Spec, settings: Settings) -> Sample:
+    if request.sample_cov is None:
+        raise SemError("There are no data. Give a DataFrame, or sample_cov and sample_nobs.")
+    for name in spec.terms:
+        raise SemError(
+            f"The term {name} needs the raw data, not sample_cov. If the matrix has a row for it, "
+            f"name that row in backticks: `{name}`."
+        )
+    if settings.group:
+        raise SemError("The option group needs the raw data. Give sample_cov as a dict by group.")
+    for need in _needs_of_rows(spec, settings, ()):
+        raise SemError(f"{need} needs the raw data, not sample_cov.")
+    statistics = request.sample_cov, request.sample_mean, request.sample_nobs
+    return sample_from_statistics(*statistics, spec.observed, settings)
+
+
+def _needs_of_rows(spec: Spec, settings: Settings, categorical: Sequence[str]) -> Iterator[str]:
+    """Name all that means and covariances are not enough for."""
+    for name in (*spec.terms, *categorical):
+        yield f"The term {name}, unless you add its columns to the data,"
+    for name in settings.ordered:
+        yield f"The ordinal item '{name}'"
+    estimator = settings.estimator
+    options = {
+        "cluster": settings.cluster,
+        "sampling_weights": settings.sampling_weights,
+        f"missing='{settings.missing}'": settings.missing != "listwise",
+        "ranks": settings.ranks,
+        f"estimator='{estimator.name}' with se='{estimator.se}'": estimator.needs_cases,
+    }
+    yield from (f"The option {option}" for option, given in options.items() if given)

@@ -1,0 +1,1 @@
+"""The bootstrap, and the seeded runner and batched refits that simulations share."""

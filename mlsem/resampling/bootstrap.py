@@ -1,0 +1,162 @@
+"""The bootstrap: resamples of rows or clusters within each independent subsample, refitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mlsem import limits
+from mlsem.data.reduction import Reduction
+from mlsem.data.sample import Cases, Group
+from mlsem.errors import SemError
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.influence import cases_of
+from mlsem.linalg import Array, Indices, correlation, outer
+from mlsem.resampling.refits import Cause, Groups, Refits, Refitter, cause_of, main_causes
+from mlsem.resampling.runner import Runner
+
+_JACKKNIFE_BLOCKS = 500
+
+
+class _Units:
+    """One group's raw rows, to be drawn from by sampling unit."""
+
+    def __init__(self, group: Group, clusters: Indices, reduction: Reduction) -> None:
+        self.label, self._reduction = group.label, reduction
+        self._cases = cases_of(group, "The bootstrap")
+        self._values = np.ascontiguousarray(self._cases.values + group.mean)
+        for j in map(reduction.names.index, reduction.categories):
+            self._values[:, j] = self._values[:, j].round()
+        own = self._cases.clusters
+        self.unit_of_row = np.arange(group.n) if own is None else clusters.searchsorted(own)
+
+    def reduced(self, copies: Indices) -> Group:
+        """Reduce the sample that has this many copies of each unit."""
+        rows = np.arange(len(self._values)).repeat(copies[self.unit_of_row])
+        weights = self._cases.weights
+        cases = Cases(self._values.take(rows, 0), rows, None if weights is None else weights[rows])
+        return self._reduction.group(self.label, cases)[0]
+
+
+class _Resampler:
+    """The tasks that workers run."""
+
+    def __init__(self, refitter: Refitter, seed: int) -> None:
+        model = refitter.model
+        sample, covariates = model.sample, model.table.spec.roles.covariates
+        reduction = Reduction(sample.names, sample.categories, covariates, model.settings.ranks)
+        self.refitter, self.seed = refitter, seed
+        parts = sample.subsamples
+        self.sizes = [len(part.clusters) or sample.groups[part.groups[0]].n for part in parts]
+        self.part_of = {g: k for k, part in enumerate(parts) for g in part.groups}
+        self.groups = [
+            _Units(group, parts[self.part_of[g]].clusters, reduction)
+            for g, group in enumerate(sample.groups)
+        ]
+        self.n_blocks = min(sum(self.sizes), _JACKKNIFE_BLOCKS)
+
+    def _reduced(self, copies: Sequence[Indices]) -> Groups | Cause:
+        """Reduce the sample that has this many copies of each unit of each subsample."""
+        try:
+            return tuple(x.reduced(copies[self.part_of[g]]) for g, x in enumerate(self.groups))
+        except SemError as error:  # such as a category that this resample lacks
+            return cause_of(error)
+
+    def resample(self, numbers: range) -> Refits:
+        rng = np.random.default_rng([self.seed, numbers.start])
+        drawn = [rng.integers(size, size=(len(numbers), size)) for size in self.sizes]
+        return self.refitter.refit(
+            [
+                self._reduced([np.bincount(units, minlength=len(units)) for units in each])
+                for each in zip(*drawn, strict=True)
+            ]
+        )
+
+    def leave_out(self, numbers: range) -> Refits:
+        ends = np.cumsum(self.sizes)
+        blocks = np.split(np.arange(ends[-1]) % self.n_blocks, ends[:-1])
+        samples = [self._reduced([(of != k).astype(np.intp) for of in blocks]) for k in numbers]
+        return self.refitter.refit(samples)
+
+
+@dataclass(frozen=True, eq=False)
+class Resamples:
+    """The refits of one set of resamples. `values` has one row for each that converged."""
+
+    refitter: Refitter
+    refits: Refits
+    seed: int
+    runner: Runner
+
+    @classmethod
+    def draw(cls, refitter: Refitter, draws: int, seed: int, runner: Runner) -> "Resamples":
+        """Resample and refit."""
+        size = draws * len(refitter.model.table.rows)
+        limits.check_limit(size, limits.SIMULATED, "estimates to keep", "Ask for fewer draws.")
+        parts = runner.run(_Resampler(refitter, seed).resample, draws, refitter.batch, "Bootstrap")
+        return cls(refitter, Refits.joined(list(parts)), seed, runner)
+
+    @cached_property
+    def values(self) -> Array:
+        """Every row's estimate in each usable resample."""
+        return self.refits.values[self.refits.converged]
+
+    @cached_property
+    def jackknife(self) -> Array:
+        """Every row's estimate with each unit left out, or each of 500 blocks of them."""
+        resampler, batch = _Resampler(self.refitter, self.seed), self.refitter.batch
+        parts = self.runner.run(resampler.leave_out, resampler.n_blocks, batch, "Jackknife")
+        refits = Refits.joined(list(parts))
+        return refits.values[refits.converged]
+
+    @property
+    def n_failed(self) -> int:
+        """The number of resamples that have no estimates."""
+        return len(self.refits.chisq) - len(self.values)
+
+    @property
+    def n_inadmissible(self) -> int:
+        """The number of resamples whose estimates are improper. They are kept."""
+        return len(self.values) - int(self.refits.proper.sum())
+
+    def notes(self) -> list[str]:
+        """Report the resamples that failed or were improper."""
+        draws, notes = len(self.refits.chisq), []
+        if self.n_failed:
+            notes.append(
+                f"{self.n_failed} of {draws} bootstrap resamples could not be fitted and are left "
+                "out, which can make the errors and intervals too small. "
+                + main_causes(self.refits.causes)
+            )
+        if self.n_inadmissible:
+            notes.append(
+                f"{self.n_inadmissible} of {draws} bootstrap resamples gave inadmissible "
+                "estimates. They are kept, as in lavaan: dropping them would bias the intervals."
+            )
+        return notes
+
+
+def under_the_model(fitted: Fitted) -> Refitter:
+    """Turn the rows so that the model fits them exactly (Bollen and Stine 1992)."""
+    model, groups = fitted.model, []
+    if model.incomplete or not fitted.has_likelihood:
+        raise SemError(
+            "The Bollen-Stine test needs maximum likelihood on complete, continuous rows."
+        )
+    for group, cov, implied in zip(model.sample.groups, model.covs, fitted.implied, strict=True):
+        cases, sd = cases_of(group, "The Bollen-Stine test"), np.sqrt(cov.diagonal())
+        turn = _power(correlation(cov), -0.5) @ _power(implied.observed_cov / outer(sd), 0.5)
+        mean = implied.observed_mean if model.settings.meanstructure else group.mean
+        groups.append(
+            replace(group, mean=mean, cases=replace(cases, values=cases.values / sd @ turn * sd))
+        )
+    refitter = Refitter.of(fitted.solution)
+    return replace(
+        refitter, model=replace(model, sample=replace(model.sample, groups=tuple(groups)))
+    )
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * values**exponent @ vectors.T

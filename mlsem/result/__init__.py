@@ -1,1 +1,0 @@
-"""The objects that a fit returns. They only label what the layers below compute."""

@@ -1,0 +1,1 @@
+"""Factor scores, reliability and validity."""

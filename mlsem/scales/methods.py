@@ -1,0 +1,149 @@
+"""Factor scores as tables, for confirmatory and exploratory results alike."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlsem.arguments import choice
+from mlsem.data.frame import as_frame
+from mlsem.errors import SemError, listing, warn
+from mlsem.estimation.model import Model
+from mlsem.linalg import Array, inverse_and_logdet, quiet_numerics
+from mlsem.report.frames import by_group
+from mlsem.scales import scores as scoring
+from mlsem.scales.measurement import Measurement
+from mlsem.scales.modal import dependent_items
+from mlsem.scales.new_rows import Run, fitted_rows, new_rows
+
+
+class ScoreMethods:
+    """Factor scores, their errors and their determinacy."""
+
+    def _scoring(self, scorer: scoring.Scorer) -> tuple[Model, list[Measurement], Sequence[str]]:
+        """Return the model with its data, each group's measurement, and the factors' names."""
+        raise NotImplementedError
+
+    def scores(
+        self,
+        data: pd.DataFrame | None = None,
+        method: str = "regression",
+        *,
+        group: str | None = None,
+    ) -> pd.DataFrame:
+        """Return one column of scores for each factor, on the input's index.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            The rows to score, each from whatever values it has. By default those that were
+            fitted, with NaN for the rows that the fit dropped.
+        method : {"regression", "bartlett"}
+            The factors' conditional means, or conditionally unbiased estimates. With ordinal items
+            these are the empirical Bayes mode and the maximum of the likelihood.
+        group : str, optional
+            The column of `data` that holds the groups; by default the one that the fit used.
+        """
+        return self._table(data, method, group, errors=False)
+
+    def score_errors(
+        self,
+        data: pd.DataFrame | None = None,
+        method: str = "regression",
+        *,
+        group: str | None = None,
+    ) -> pd.DataFrame:
+        """Return the standard error of each of `scores`, taking the parameters as known."""
+        return self._table(data, method, group, errors=True)
+
+    @quiet_numerics()
+    def determinacy(self, method: str = "regression") -> pd.Series:
+        """Return the correlation of each factor with its score from a complete row.
+
+        With ordinal items the error differs by row, and its mean over the fitted rows stands in.
+        """
+        scorer, model, measurements, factors = self._prepared(method)
+        parts = []
+        for g, measurement in enumerate(measurements):
+            runs: Iterator[Run] = iter([(slice(1), measurement.mean[None])])
+            if measurement.thresholds:
+                if scorer is not scoring.regression:
+                    raise SemError("With ordinal items, only regression scores have a determinacy.")
+                measurement, runs = _own(model, g, measurement)
+            each = [scoring.error_variances(measurement, scorer(measurement, x)) for _, x in runs]
+            values = scoring.determinacy(measurement, np.concatenate(each).mean(0), scorer)
+            parts.append(pd.Series(values, list(factors), name="determinacy"))
+        return by_group(model.sample.labels, parts)
+
+    def _prepared(
+        self, method: str
+    ) -> tuple[scoring.Scorer, Model, list[Measurement], Sequence[str]]:
+        scorer = scoring.METHODS[choice("method", method, scoring.METHODS)]
+        model, measurements, factors = self._scoring(scorer)
+        if any(np.isnan(inverse_and_logdet(x.continuous_cov)[1]) for x in measurements):
+            raise SemError(
+                "There are no factor scores, since the solution is so improper that the items' "
+                "covariances are not positive definite. Revise the model."
+            )
+        if linked := sorted({j for x in measurements if x.thresholds for j in dependent_items(x)}):
+            warn(
+                "As in lavaan, the scores take ordinal items to be independent given the factors, "
+                f"but {listing(model.sample.names[j] for j in linked)} are not in this model."
+            )
+        return scorer, model, measurements, factors
+
+    @quiet_numerics()
+    def _table(
+        self, data: pd.DataFrame | None, method: str, group: str | None, errors: bool
+    ) -> pd.DataFrame:
+        scorer, model, measurements, factors = self._prepared(method)
+        data = None if data is None else as_frame(data)
+        new = new_rows(model, data, group)
+        index = model.sample.index if data is None else data.index
+        assert index is not None
+        table, unknown = np.empty((len(factors), len(index))), np.zeros(len(factors), np.intp)
+        if model.sample.labels != (None,) or (new is None and len(index) > model.sample.n):
+            table.fill(np.nan)
+        for g, measurement in enumerate(measurements):
+            measurement, runs = (
+                (measurement, new.of_group(g)) if new else _own(model, g, measurement)
+            )
+            for at, values in runs:
+                result, lacking = _score(measurement, values, scorer, errors)
+                table[:, at] = result.T
+                unknown += lacking
+        for note in new.doubts() if new else ():
+            warn(note)
+        if unknown.any():
+            found = listing(f"{f} ({n} rows)" for f, n in zip(factors, unknown, strict=True) if n)
+            warn(
+                f"Some scores are NaN, since the observed values do not determine them: {found}. "
+                "A Bartlett score needs indicators of its own that are observed and, if ordinal, "
+                "not all at one extreme. Regression scores do not."
+            )
+        return pd.DataFrame(table.T, index, list(factors), copy=False)
+
+
+def _score(
+    measurement: Measurement, values: Array, scorer: scoring.Scorer, errors: bool
+) -> tuple[Array, Any]:
+    """Return a run's scores or errors, and count the rows that have values but no score."""
+    scores = scorer(measurement, values)
+    variances, pattern = scoring.error_variances(measurement, scores), scores.pattern
+    result = np.sqrt(variances)[pattern] if errors else scores.mean
+    counts = np.array([len(values)])
+    if len(variances) > 1 or measurement.thresholds:
+        empty = np.isnan(values).all(1)  # the factor's mean would pass for a measurement
+        result[empty], counts = np.nan, np.bincount(pattern[~empty], minlength=len(variances))
+    return result, counts @ np.isnan(variances)
+
+
+def _own(model: Model, g: int, measurement: Measurement) -> tuple[Measurement, Iterator[Run]]:
+    """Return a group's fitted rows, with the measurement moved to their centred origin."""
+    group, ordinal, index = model.sample.groups[g], list(measurement.thresholds), model.sample.index
+    origin = group.mean.copy()
+    origin[ordinal] = 0
+    whole = index is not None and len(index) == group.n
+    return replace(measurement, mean=measurement.mean - origin), fitted_rows(group, ordinal, whole)

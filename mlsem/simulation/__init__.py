@@ -1,0 +1,1 @@
+"""Populations, simulated data, Monte Carlo studies, cut-offs and power."""

@@ -1,0 +1,69 @@
+"""Cut-offs for fit indices, from their distribution when the model is true."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mlsem.errors import SemError
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.measures import fit_measures
+from mlsem.linalg import Array, Mask
+from mlsem.resampling.intervals import percentiles
+from mlsem.simulation.analysis import Analysis
+from mlsem.simulation.experiment import Experiment, Outcomes
+from mlsem.simulation.generation import ObservedGaps, PerVariable, Source
+from mlsem.simulation.performance import Columns, average
+from mlsem.simulation.population import fitted_population
+
+_KINDS, _VERSIONS = ("chisq", "cfi", "tli", "rmsea", "srmr"), ("", "_scaled", "_robust")
+
+
+def true_model_experiment(
+    fitted: Fitted, skewness: PerVariable, kurtosis: PerVariable, seed: int
+) -> Experiment:
+    """Plan samples from a fit that are as large, and as incomplete, as its own."""
+    model, population = fitted.model, fitted_population(fitted.solution)
+    if not (fitted.testable and fitted.df):
+        raise SemError("The model has no χ² or no degrees of freedom, so it has no fit to judge.")
+    for name in ("cluster", "sampling_weights"):
+        if getattr(model.settings, name):
+            raise SemError(f"Cut-offs come from independent, unweighted rows, so not with {name}.")
+    source = replace(Source.of(population, skewness, kurtosis), gaps=ObservedGaps.of(model.sample))
+    analyses = {"model": Analysis.of(fitted, population)}
+    return Experiment(source, analyses, {}, tuple(group.n for group in model.sample.groups), seed)
+
+
+def _chosen(measures: Sequence[str], outcomes: Outcomes) -> tuple[list[str], Array, Mask]:
+    """Return the measures that get cut-offs, their values, and those for which larger is better."""
+    names = [name for kind in _KINDS for x in _VERSIONS if (name := kind + x) in measures]
+    values = outcomes.measures[:, [measures.index(name) for name in names]]
+    return names, values, np.array([name.startswith(("cfi", "tli")) for name in names])
+
+
+def cutoffs(measures: Sequence[str], outcomes: Outcomes, alpha: float) -> tuple[list[str], Columns]:
+    """Return the value of each fit measure beyond which lie `alpha` of the replications.
+
+    Its error is half the distance between the quantiles one binomial error to either side.
+    """
+    names, values, rising = _chosen(measures, outcomes)
+    step = np.sqrt(alpha * (1 - alpha) / np.isfinite(values).sum(0))
+    shares = np.where(rising, alpha, 1 - alpha) + np.array([[-1], [0], [1]]) * step
+    low, cutoff, high = percentiles(values, shares)
+    return names, {"mean": average(values), "cutoff": cutoff, "cutoff_mcse": (high - low) / 2}
+
+
+def judged_by_cutoffs(
+    fitted: Fitted, outcomes: Outcomes, alpha: float
+) -> tuple[list[str], Columns]:
+    """Put a fit's own measures beside the cut-offs."""
+    measures = fit_measures(fitted)
+    names, values, rising = _chosen(list(measures), outcomes)
+    columns = cutoffs(list(measures), outcomes, alpha)[1]
+    observed, worse = np.array([measures[name] for name in names]), np.where(rising, -1, 1)
+    return names, {
+        "observed": observed,
+        **columns,
+        "pvalue": average(np.heaviside(worse * (values - observed), 1)),
+        "passes": worse * (observed - columns["cutoff"]) <= 0,
+    }

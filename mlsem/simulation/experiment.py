@@ -1,0 +1,153 @@
+"""Draw samples from a population, and fit each of several models to every one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from mlsem import limits
+from mlsem.data.checks import check_size
+from mlsem.errors import SemError
+from mlsem.estimation.solution import Solution
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.lrt import compare
+from mlsem.inference.measures import fit_measures
+from mlsem.inference.standardize import raw_errors, with_defined
+from mlsem.linalg import Array, Mask
+from mlsem.resampling.refits import Cause, Causes
+from mlsem.resampling.runner import Runner
+from mlsem.simulation.analysis import Analysis
+from mlsem.simulation.generation import Source
+
+Pair = tuple[str, str]  # a model, and one in which it is nested
+
+_BATCH_CELLS = 2_000_000  # of the samples that a worker holds at once
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """One model's results, one row a replication; NaN where it has none.
+
+    `estimates` and `errors` cover the rows of the table and then the defined parameters.
+    """
+
+    estimates: Array
+    errors: Array
+    measures: Array
+    converged: Mask
+    proper: Mask
+    causes: Causes
+
+    @classmethod
+    def empty(cls, analysis: Analysis, count: int) -> "Outcomes":
+        """Make room for this many replications."""
+        table = analysis.refitter.model.table
+        width = len(table.rows) + len(table.defined)
+        estimates, errors = np.full((2, count, width), np.nan)
+        measures = np.full((count, len(analysis.measures)), np.nan)
+        converged, proper = np.zeros((2, count), bool)
+        return cls(estimates, errors, measures, converged, proper, np.full(count, "", object))
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """All models' outcomes at one sample size, and each pair's statistics and p-values."""
+
+    models: dict[str, Outcomes]
+    tests: dict[Pair, Array]
+
+    def arrays(self) -> Iterator[Array | Mask | Causes]:
+        """Yield every array, in a fixed order."""
+        for outcomes in self.models.values():
+            yield from vars(outcomes).values()
+        yield from self.tests.values()
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """The replications at one sample size."""
+
+    source: Source
+    analyses: Mapping[str, Analysis]
+    pairs: Mapping[Pair, int]
+    sizes: tuple[int, ...]
+    seed: int
+
+    def __post_init__(self) -> None:
+        for analysis in self.analyses.values():
+            for size, label in zip(self.sizes, self.source.population.labels, strict=True):
+                check_size(size, len(analysis.columns), label)
+
+    def rows(self, number: int) -> list[Array]:
+        """Draw one replication's sample, which depends on nothing but the seed and the sizes."""
+        rng = np.random.default_rng([self.seed, number, *self.sizes])
+        return self.source.rows(self.sizes, rng, exact=False)
+
+    def _empty(self, count: int) -> Results:
+        models = {name: Outcomes.empty(x, count) for name, x in self.analyses.items()}
+        return Results(models, {pair: np.full((count, 2), np.nan) for pair in self.pairs})
+
+    def run(self, count: int, runner: Runner) -> Results:
+        """Run this many replications."""
+        stored = sum(array.size for array in self._empty(1).arrays())
+        limits.check_limit(count * stored, limits.SIMULATED, "results to keep for one sample size")
+        cells = sum(self.sizes) * len(self.source.population.names)
+        batch = min(_BATCH_CELLS // cells + 1, *(x.refitter.batch for x in self.analyses.values()))
+        results, start = self._empty(count), 0
+        for part in runner.run(self._replicate, count, batch, f"n = {sum(self.sizes)}"):
+            for whole, piece in zip(results.arrays(), part.arrays(), strict=True):
+                whole[start : start + batch] = piece
+            start += batch
+        return results
+
+    def _replicate(self, numbers: range) -> Results:
+        results, samples = self._empty(len(numbers)), [self.rows(number) for number in numbers]
+        fits: dict[str, list[Fitted | None]] = {}
+        for name, analysis in self.analyses.items():
+            solutions = analysis.refitter.solutions([analysis.reduced(rows) for rows in samples])
+            fits[name] = [
+                _record(solution, analysis, results.models[name], i)
+                for i, solution in enumerate(solutions)
+            ]
+        for pair, tests in results.tests.items():
+            for i, both in enumerate(zip(*(fits[name] for name in pair), strict=True)):
+                tests[i] = _difference(dict(zip(pair, both, strict=True)))
+        return results
+
+
+def _record(
+    solution: Solution | Cause, analysis: Analysis, outcomes: Outcomes, i: int
+) -> Fitted | None:
+    if isinstance(solution, Cause):
+        outcomes.causes[i] = solution
+        return None
+    fitted = Fitted(solution)
+    measures = fit_measures(fitted)
+    outcomes.estimates[i] = with_defined(fitted.table, fitted.values)
+    outcomes.errors[i] = raw_errors(fitted, fitted.uncertainty)
+    outcomes.measures[i] = [measures.get(name, np.nan) for name in analysis.measures]
+    outcomes.converged[i], outcomes.proper[i] = True, solution.proper
+    return fitted
+
+
+def _difference(fits: Mapping[str, Fitted | None]) -> tuple[float, float]:
+    present = {name: fit for name, fit in fits.items() if fit}
+    try:
+        tests = compare(present, check_nesting=False).differences
+    except SemError:  # such as a larger model that fits worse, at a local optimum
+        tests = []
+    return (tests[0].scaled, tests[0].pvalue) if tests else (np.nan, np.nan)
+
+
+def nested_pairs(fits: Mapping[str, Fitted]) -> dict[Pair, int]:
+    """Find the pairs that a likelihood-ratio test can compare, with its degrees of freedom."""
+    pairs = {}
+    for (name, restricted), (other, general) in permutations(fits.items(), 2):
+        if restricted.df > general.df:
+            try:
+                compare({name: restricted, other: general}, check_nesting=True)
+            except SemError:
+                continue
+            pairs[name, other] = restricted.df - general.df
+    return pairs

@@ -1,0 +1,225 @@
+"""Draw rows from a population, bend their margins, cut the ordinal items and blank some cells."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mlsem import limits
+from mlsem.arguments import real_number
+from mlsem.data.columns import require_columns
+from mlsem.data.sample import Sample
+from mlsem.errors import SemError, in_group, listing
+from mlsem.linalg import Array, Indices, Mask, correlation, inverse_root_and_logdet
+from mlsem.simulation.margins import bent, cubic, intermediate_correlations
+from mlsem.simulation.population import Population, Stratum
+
+PerVariable = float | Mapping[str, float] | None
+
+_PULL = 0.7  # the correlation of the tendency to be missing with its cause's normal score
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """Each column's share of missing values, and the column whose high values make them likely."""
+
+    rates: Array
+    cause: int | None = None
+
+    def draw(self, group: int, values: Array, rng: np.random.Generator) -> Mask:
+        """Choose the cells to blank."""
+        tendency = rng.standard_normal(values.shape)
+        if self.cause is not None:
+            ranks = _ranks(values[:, self.cause], rng)
+            scores = special.ndtri((ranks + rng.random(len(values))) / len(values))
+            tendency = _PULL * scores[:, None] + (1 - _PULL**2) ** 0.5 * tendency
+        return tendency > -special.ndtri(self.rates)
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedGaps:
+    """The cells that each group's real rows lack, with the rows in the order of a score.
+
+    The score is the regression of a row's number of gaps on the variables that have none, and
+    `slopes` are its coefficients. Gaps that go with it in the data do so in every sample.
+    """
+
+    absent: Sequence[Mask]
+    slopes: Sequence[Array]
+
+    @classmethod
+    def of(cls, sample: Sample) -> "ObservedGaps | None":
+        """Read the gaps in the rows that a fit used, if there are any."""
+        rows = [group.cases.values for group in sample.groups if group.cases]
+        if not any(np.isnan(values).any() for values in rows):
+            return None
+        patterns, slopes = [], []
+        for values in rows:
+            absent, weights = np.isnan(values), np.zeros(values.shape[1])
+            complete = ~absent.any(0)
+            x, sd = values[:, complete], values[:, complete].std(0)
+            weights[complete] = np.linalg.lstsq((x - x.mean(0)) / sd, absent.sum(1))[0] / sd
+            patterns.append(absent[(x @ weights[complete]).argsort(kind="stable")])
+            slopes.append(weights)
+        return cls(patterns, slopes)
+
+    def draw(self, group: int, values: Array, rng: np.random.Generator) -> Mask:
+        """Give each row the gaps of a real row whose score has the same relative rank."""
+        absent, n = self.absent[group], len(values)
+        ranks = _ranks(values @ self.slopes[group], rng)
+        return absent[(ranks * len(absent) + rng.integers(len(absent), size=n)) // n]
+
+
+def _ranks(scores: Array, rng: np.random.Generator) -> Indices:
+    """Rank from 0, with ties in random order."""
+    return np.lexsort((rng.random(len(scores)), scores)).argsort()
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A way to make samples. `cubics` are the margins', if any is not normal."""
+
+    population: Population
+    cubics: Array | None = None
+    gaps: Gaps | ObservedGaps | None = None
+
+    @classmethod
+    def of(
+        cls,
+        population: Population,
+        skewness: PerVariable,
+        kurtosis: PerVariable,
+        missing_rate: PerVariable = None,
+        missing_by: str | None = None,
+    ) -> "Source":
+        """Check the options that describe the data."""
+        names, cubics = population.names, None
+        shapes = _each(population, "skewness", skewness), _each(population, "kurtosis", kurtosis)
+        if np.any(shapes):
+            cubics = np.array([cubic(*each) for each in zip(*shapes, names, strict=True)])
+        return cls(population, cubics, _gaps(population, missing_rate, missing_by))
+
+    @cached_property
+    def _roots(self) -> list[Array]:
+        """For each group, `R` with `R'R` the correlations of the normal draws."""
+        return [_root(stratum, self.cubics) for stratum in self.population.strata]
+
+    def rows(self, sizes: Sequence[int], rng: np.random.Generator, exact: bool) -> list[Array]:
+        """Draw each group's rows, with ordinal items as codes from 0.
+
+        If `exact`, the normal draws have the population's moments exactly, with the divisor n.
+        """
+        population, result = self.population, list[Array]()
+        limits.check_limit(
+            sum(sizes) * len(population.names), limits.SIMULATED, "cells to simulate"
+        )
+        for g, (stratum, size) in enumerate(zip(population.strata, sizes, strict=True)):
+            values: Array = rng.standard_normal((size, len(population.names)))
+            values = (_whitened(values) if exact else values) @ self._roots[g]
+            if self.cubics is not None:
+                values = bent(values, self.cubics)
+            values *= np.sqrt(stratum.implied.observed_cov.diagonal())
+            values += stratum.means[population.layout.observed]
+            _multiply(population, stratum, values)
+            for i in population.layout.ordinal:
+                values[:, i - 1] = stratum.implied.thresholds(i).searchsorted(values[:, i - 1])
+            if self.gaps:
+                values[self.gaps.draw(g, values, rng)] = np.nan
+                _blank_products(population, values)
+            result.append(values)
+        return result
+
+    def frame(self, rows: Sequence[Array], group: str) -> pd.DataFrame:
+        """Label the groups' rows. Products are left for a model to compute."""
+        population, columns = self.population, dict[str, Any]()
+        for name, values in zip(population.names, np.concatenate(rows).T, strict=True):
+            if name in population.categories:
+                codes = np.nan_to_num(values, nan=-1).astype(np.intp)
+                levels = pd.Index(population.categories[name])
+                columns[name] = pd.Categorical.from_codes(codes, levels, ordered=True)
+            elif name not in population.products:
+                columns[name] = values
+        if population.labels != (None,):
+            if group in columns:
+                raise SemError(f"'{group}' is a variable. Name the groups' column with group.")
+            columns[group] = pd.Index(population.labels).repeat([len(each) for each in rows])
+        return pd.DataFrame(columns)
+
+    def complete(self) -> "Source":
+        """Leave out the gaps, and the margins unless they change the variables' covariances."""
+        matter = self.population.categories or self.population.products
+        return replace(self, gaps=None, cubics=self.cubics if matter else None)
+
+
+def _each(population: Population, option: str, value: PerVariable) -> Array:
+    """Spread one number, or a dict of them, over the variables; products get 0."""
+    names = [name for name in population.names if name not in population.products]
+    value = value.to_dict() if isinstance(value, pd.Series) else value
+    if not isinstance(value, Mapping):
+        value = dict.fromkeys(names, 0 if value is None else value)
+    require_columns(names, [str(name) for name in value], f"the population, for {option}")
+    return np.array([real_number(option, value.get(name, 0)) for name in population.names])
+
+
+def _gaps(population: Population, rate: PerVariable, cause: str | None) -> Gaps | None:
+    rates = _each(population, "missing_rate", rate)
+    if not ((rates >= 0) & (rates < 1)).all():
+        raise SemError(f"missing_rate is a share, from 0 to below 1, not {rate!r}.")
+    if cause is None:
+        return Gaps(rates) if rates.any() else None
+    require_columns(population.names, [str(cause)], "the population, for missing_by")
+    column = population.names.index(cause)
+    if isinstance(rate, Mapping | pd.Series) and rates[column]:
+        raise SemError(f"'{cause}' explains the missing values, so it cannot have any itself.")
+    rates[column] = 0
+    if not rates.any():
+        raise SemError("missing_by needs missing_rate, the share of values to blank.")
+    return Gaps(rates, column)
+
+
+def _root(stratum: Stratum, cubics: Array | None) -> Array:
+    layout, where = stratum.implied.layout, in_group(stratum.label)
+    names, cov = layout.names[layout.observed], stratum.implied.observed_cov
+    if constant := [name for name, x in zip(names, cov.diagonal(), strict=True) if not x > 0]:
+        raise SemError(f"{listing(constant)} has no variance in the population{where}.")
+    corr = correlation(cov)
+    if cubics is not None:
+        corr = intermediate_correlations(corr, cubics)
+        for i, j in np.argwhere(np.isnan(corr)):
+            raise SemError(
+                f"With these margins, '{names[i]}' and '{names[j]}' cannot reach their "
+                f"correlation{where}. Give them less skewness or kurtosis."
+            )
+    # The symmetric root is unique, so a seed gives the same rows whatever the LAPACK.
+    roots, vectors = np.linalg.eigh(corr)
+    if roots[0] < -1e-9:
+        margins = "" if cubics is None else " with these margins; give them less skewness"
+        raise SemError(f"No data{where} can have the population's correlations{margins}.")
+    return vectors * np.sqrt(roots.clip(0)) @ vectors.T
+
+
+def _whitened(values: Array) -> Array:
+    if len(values) <= values.shape[1]:
+        raise SemError(f"empirical=True needs more than {values.shape[1]} rows in each group.")
+    values = values - values.mean(0)
+    return values @ inverse_root_and_logdet(values.T @ values / len(values))[0].T
+
+
+def _multiply(population: Population, stratum: Stratum, values: Array) -> None:
+    """Put each product in the place of its normal stand-in, and pass the change downstream."""
+    at, observed = population.layout.position, population.layout.observed
+    for _ in population.products:  # one product may feed a factor of another
+        for name, factors in population.products.items():
+            product = values[:, [at[factor] - 1 for factor in factors]].prod(1)
+            change = product - values[:, at[name] - 1]
+            values += change[:, None] * stratum.implied.effects[observed, at[name]]
+
+
+def _blank_products(population: Population, values: Array) -> None:
+    at = population.layout.position
+    for name, factors in population.products.items():
+        values[:, at[name] - 1] += 0 * values[:, [at[factor] - 1 for factor in factors]].sum(1)

@@ -1,0 +1,124 @@
+"""Fit the models of a study to the population itself, by way of one very large sample."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mlsem.arguments import flag
+from mlsem.errors import SemError
+from mlsem.estimation.model import Model
+from mlsem.fit.api import fit_model
+from mlsem.fit.result import Fit
+from mlsem.hints import option_hint
+from mlsem.options import Options
+from mlsem.prepare import Request, prepare, with_data
+from mlsem.simulation.generation import ObservedGaps, Source
+from mlsem.simulation.population import Size
+from mlsem.simulation.population_syntax import written_products
+from mlsem.spec.spec import Spec
+
+AnalysisModel: TypeAlias = Spec | str | Fit | Mapping[str, Any]
+
+_ROWS, _ROWS_A_GROUP = 20_000, 2_000
+_UNSUPPORTED = ("cluster", "sampling_weights", "bootstrap", "group_label")
+_OF_THE_STUDY = ("seed", "n_jobs", "group")
+
+
+def large_sample(source: Source, n: Size, group: str) -> pd.DataFrame:
+    """Draw complete rows in the proportions of `n`. If continuous, their moments are exact."""
+    sizes = source.population.sizes(n)
+    copies = -(-max(_ROWS, _ROWS_A_GROUP * len(sizes)) // sum(sizes))
+    whole = source.complete()
+    rows = whole.rows([size * copies for size in sizes], np.random.default_rng(0), exact=True)
+    return whole.frame(rows, group)
+
+
+def large_incomplete_sample(
+    source: Source, gaps: ObservedGaps, n: Size, group: str
+) -> pd.DataFrame:
+    """Draw rows in the proportions of `n`, whose moments are exact in every pattern of gaps."""
+    sizes, block = source.population.sizes(n), len(source.population.names) + 1
+    copies, rows = -(-_ROWS // (block * sum(sizes))), []
+    blocks = source.rows([block] * len(sizes), np.random.default_rng(0), exact=True)
+    for size, exact, absent in zip(sizes, blocks, gaps.absent, strict=True):
+        patterns = absent[np.arange(size * copies) * len(absent) // (size * copies)]
+        rows.append(np.where(patterns[:, None], np.nan, exact).reshape(-1, block - 1))
+    return source.frame(rows, group)
+
+
+def keeping_gaps(
+    entry: AnalysisModel, population: object, options: Mapping[str, Any]
+) -> AnalysisModel:
+    """Have a model treat a fit's gaps as that fit did, unless it has a rule of its own."""
+    own = dict(entry) if isinstance(entry, Mapping) else {"model": entry}
+    if not isinstance(population, Fit) or isinstance(own.get("model"), Fit) or "missing" in options:
+        return entry
+    return {"missing": population.fitted.model.settings.missing} | own
+
+
+def shared_options(plan: Options, growth: bool) -> dict[str, Any]:
+    """Return the options of the fits that are set."""
+    names = {f.name for f in fields(Options)} - set(_OF_THE_STUDY)
+    usual = {f.name: f.default for f in fields(plan) if f.name in names}
+    given = {name: x for name in usual if str(x := getattr(plan, name)) != str(usual[name])}
+    return given | ({"growth": True} if flag("growth", growth) else {})
+
+
+def fit_to_population(
+    name: str, entry: AnalysisModel, data: pd.DataFrame, group: str | None, options: dict[str, Any]
+) -> Fit:
+    """Fit one model, given as text, as a fit to repeat, or as a dict with options of its own."""
+    try:
+        fit = fit_model(*_prepared(entry, data, group, options))
+    except SemError as error:
+        raise SemError(f"'{name}' cannot be fitted to the population's data: {error}") from None
+    if not fit.converged:
+        raise SemError(f"'{name}' has no optimum even in the population. {fit.warnings[-1]}")
+    return fit
+
+
+def _prepared(
+    entry: AnalysisModel, data: pd.DataFrame, group: str | None, options: dict[str, Any]
+) -> tuple[Model, Sequence[str]]:
+    if isinstance(entry, Mapping):
+        if "model" not in entry:
+            raise SemError("a dict of options needs the key 'model', for the model's text.")
+        options = options | dict(entry)
+        entry = options.pop("model")
+    if isinstance(entry, Fit):
+        for name in options:
+            raise SemError(f"a fit brings its own options. To set {name}, give fit.spec instead.")
+        model = entry.fitted.model
+        _refuse_design(vars(model.settings) | {"bootstrap": None, "group_label": None})
+        written_products(entry.spec.written or entry.spec)
+        settings = replace(model.settings, group=group, group_label=None)
+        return _refuse_bootstrap(with_data(replace(model, settings=settings), data)), ()
+    known = [f.name for f in fields(Options) if f.name not in _OF_THE_STUDY]
+    for name in options.keys() - {*known, "growth"}:
+        raise SemError(f"a model of a study has no option '{name}'.{option_hint(name, known)}")
+    _refuse_design(options)
+    options = dict(options)
+    growth, spec = flag("growth", options.pop("growth", None)), entry
+    spec = spec if isinstance(spec, Spec) else Spec(spec)
+    written_products(spec.written or spec)
+    model, notes = prepare(Request(spec, data, group=group, **options), growth)
+    for name in model.sample.design.levels if model.sample.design else ():
+        raise SemError(
+            f"the categorical predictor '{name}' cannot be simulated. Use groups for it."
+        )
+    return _refuse_bootstrap(model), notes
+
+
+def _refuse_design(options: Mapping[str, Any]) -> None:
+    for name in _UNSUPPORTED:
+        if options.get(name) is not None:
+            raise SemError(f"a study has independent, unweighted rows of every group: no {name}.")
+
+
+def _refuse_bootstrap(model: Model) -> Model:
+    if model.settings.estimator.se == "bootstrap":
+        raise SemError("a study does not bootstrap each replication. Leave se out.")
+    return model

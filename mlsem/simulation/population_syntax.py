@@ -1,0 +1,149 @@
+"""Read a population from a model whose values are written in its text."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlsem import limits
+from mlsem.errors import SemError, in_group, listing
+from mlsem.estimation.admissibility import is_proper, unstable_loops
+from mlsem.linalg import Array, Mask, inverse, submatrix
+from mlsem.options import Options, resolve
+from mlsem.simulation.population import Population, Size, Stratum, counts_in, with_products
+from mlsem.spec.parameter import Parameter
+from mlsem.spec.spec import Spec
+from mlsem.spec.table import ParameterTable, build_table
+from mlsem.structure.implied import Implied
+from mlsem.structure.layout import Layout
+
+_USUAL_LOADING = {False: 1.0, True: 0.7}  # lavaan's, by whether the model is standardized
+
+
+def written_products(spec: Spec) -> dict[str, tuple[str, ...]]:
+    """Return the factors of each term, which must be a plain product."""
+    for name, term in spec.terms.items():
+        if any(part.coding for part in term.parts):
+            raise SemError(
+                f"{name} cannot be simulated: its columns depend on the data. Only products of "
+                "continuous variables can. Use groups for categories."
+            )
+    return {name: tuple(part.variable for part in term.parts) for name, term in spec.terms.items()}
+
+
+def written_population(spec: Spec, n: Size, standardized: bool) -> Population:
+    """Read the values in a model's text. `n` may name the groups, and sets their weights."""
+    products, weights = written_products(spec), _groups(spec, n)
+    if products and standardized:
+        raise SemError(
+            f"standardized=True does not go with a product, such as {min(products)}. Leave it out, "
+            "and write the residual variances."
+        )
+    table, strata = _table(spec, tuple(weights)), []
+    layout = Layout(spec.roles, table.rows[table.span(0)])
+    for g, (label, weight) in enumerate(weights.items()):
+        rows = table.rows[table.span(g)]
+        values = np.array([_value(row, standardized) for row in rows])
+        is_open = np.array([_is_unset(row) for row in rows]) & layout.cells.is_variance
+        if not standardized:
+            is_open &= np.isin(layout.cells.row, layout.ordinal)
+        implied = _with_unit_variances(layout, values, is_open)
+        strata.append(stratum := Stratum(label, weight, implied, implied.means))
+        _check_possible(stratum, is_open)
+    categories = {
+        layout.names[i]: tuple(range(1, len(strata[0].implied.thresholds(i)) + 2))
+        for i in layout.ordinal
+    }
+    notes = tuple(_guessed(table, standardized))
+    return with_products(Population(tuple(strata), categories, notes=notes), products)
+
+
+def _groups(spec: Spec, n: Size) -> dict[Any, int]:
+    """Return each group's label and weight."""
+    counts = counts_in(n)
+    listed = [len(values) for relation in spec.relations for values in relation.modifiers.values()]
+    if len(counts) == 1:
+        counts *= max(listed, default=1)
+    limits.check_limit(len(counts), limits.GROUPS, "groups")
+    if len(counts) == 1:
+        return {None: 1}
+    named = isinstance(n, Mapping) and len(n) == len(counts)
+    labels = list(n) if isinstance(n, Mapping) and named else range(1, len(counts) + 1)
+    return dict(zip(labels, counts, strict=True))
+
+
+def _table(spec: Spec, labels: tuple[Any, ...]) -> ParameterTable:
+    for constraint in spec.constraints:
+        message = "A population has values, not constraints. Write them, as in 'y ~ 0.3*x'."
+        raise spec.source.error(constraint.position, message)
+    for relation in spec.relations:
+        if relation.op == "~*~":
+            message = "In a population, set a latent response's scale by its residual variance."
+            raise spec.source.error(relation.position, message)
+    n_thresholds = Counter(x.lhs for x in spec.relations if x.op == "|" and x.lhs in spec.observed)
+    options = Options(std_lv=True, fixed_x=False)
+    settings = resolve(options, growth=False, has_means=True, grouped=len(labels) > 1)
+    return build_table(spec, replace(settings, theta=True, n_thresholds=n_thresholds), labels)
+
+
+def _is_unset(row: Parameter) -> bool:
+    return row.position is None or (row.value is None and row.start is None)
+
+
+def _value(row: Parameter, standardized: bool) -> float:
+    for value in (row.value, row.start):
+        if value is not None:
+            return value
+    return _USUAL_LOADING[standardized] if row.op == "=~" else float(row.lhs == row.rhs)
+
+
+def _guessed(table: ParameterTable, standardized: bool) -> Iterator[str]:
+    """Warn of parameters that are written without a value, but for markers and variances."""
+    indicators = table.spec.roles.indicators
+    unset = {
+        f"{row.name} ({_value(row, standardized):g})": None
+        for row in table.rows
+        if row.position is not None
+        and _is_unset(row)
+        and row.lhs != row.rhs
+        and (standardized or row.op != "=~" or row.rhs != indicators[row.lhs][0])
+    }
+    if unset:
+        yield (
+            f"These have no value in the population, and get lavaan's default: {listing(unset)}. "
+            "Write their values, as in 'y ~ 0.3*x'."
+        )
+
+
+def _with_unit_variances(layout: Layout, values: Array, is_open: Mask) -> Implied:
+    """Choose the open (residual) variances so that their variables have a variance of 1."""
+    variables, implied = layout.cells.row[is_open], Implied(layout, values)
+    shares = submatrix(implied.effects, variables) ** 2
+    values = values.copy()
+    values[is_open] += inverse(shares) @ (1 - implied.cov.diagonal()[variables])
+    return Implied(layout, values)
+
+
+def _check_possible(stratum: Stratum, is_open: Mask) -> None:
+    implied, where = stratum.implied, in_group(stratum.label)
+    layout = implied.layout
+    if not np.isfinite(implied.cov).all() or any(unstable_loops(implied, stratum.label)):
+        raise SemError(f"The population has no equilibrium{where}: a loop's gain is 1 or more.")
+    if (spent := is_open & (implied.values < -1e-12)).any():
+        raise SemError(
+            f"{listing(layout.names[i] for i in layout.cells.row[spent])} cannot have a variance "
+            f"of 1{where}: the paths alone give more. Lower them, or write the residual variance."
+        )
+    if len(negative := (implied.disturbances.diagonal() < 0).nonzero()[0]):
+        found = listing(layout.names[i] for i in negative)
+        raise SemError(f"The population's variance of {found} is negative{where}.")
+    if not is_proper(implied):
+        raise SemError(
+            f"No population has these covariances{where}: they are not positive definite. Each "
+            "'~~' is a covariance of residuals, and must suit their variances."
+        )
+    for i in layout.ordinal:
+        if (np.diff(stratum.implied.thresholds(i)) <= 0).any():
+            raise SemError(f"The thresholds of '{layout.names[i]}' must rise{where}.")

@@ -1,0 +1,145 @@
+"""Simulate data from a population."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from mlsem.arguments import flag, takes
+from mlsem.errors import SemError, kind_of, warn
+from mlsem.fit.result import Fit
+from mlsem.inference.fitted import require_optimum
+from mlsem.linalg import quiet_numerics
+from mlsem.resampling.runner import settled_seed
+from mlsem.simulation.generation import ObservedGaps, Source
+from mlsem.simulation.population import Population, Size, fitted_population, with_products
+from mlsem.simulation.population_syntax import written_population, written_products
+from mlsem.spec.spec import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """What simulated data look like.
+
+    Parameters
+    ----------
+    standardized : bool
+        Choose the variances that are not written so that every variable's is 1.
+    skewness, kurtosis : float or dict, optional
+        The skewness and excess kurtosis of all variables, or of each by name. Those of an
+        ordinal item are its latent response's.
+    missing_rate : float or dict, optional
+        The share of missing values in all variables, or in each by name. By default a fit's
+        samples have the gaps of its own rows, and other samples none; 0 gives complete rows.
+    missing_by : str, optional
+        A variable whose high values make the others likelier to be missing; it stays complete.
+        By default values are missing completely at random.
+    """
+
+    standardized: bool = False
+    skewness: float | Mapping[str, float] | None = None
+    kurtosis: float | Mapping[str, float] | None = None
+    missing_rate: float | Mapping[str, float] | None = None
+    missing_by: str | None = None
+
+    def source(self, model: Spec | str | Fit, n: Size) -> Source:
+        """Check the population and these options."""
+        truth = read_population(model, n, flag("standardized", self.standardized))
+        source = Source.of(truth, self.skewness, self.kurtosis, self.missing_rate, self.missing_by)
+        return source if self.missing_rate is not None else replace(source, gaps=own_gaps(model))
+
+
+def own_gaps(model: Spec | str | Fit) -> ObservedGaps | None:
+    """Return the gaps in the rows of a fit that kept incomplete ones."""
+    return ObservedGaps.of(model.fitted.model.sample) if isinstance(model, Fit) else None
+
+
+def read_population(model: Spec | str | Fit, n: Size, standardized: bool) -> Population:
+    """Take a population from its text, whose groups `n` may name, or from a fit."""
+    if not isinstance(model, Fit):
+        spec = model if isinstance(model, Spec) else Spec(model)
+        return written_population(spec.written or spec, n, standardized)
+    if standardized:
+        raise SemError("standardized=True is for a population in syntax. A fit has its variances.")
+    require_optimum(model.fitted, "simulated data")
+    products = written_products(model.spec.written or model.spec)
+    design = model.fitted.model.sample.design
+    for name in design.levels if design else ():
+        raise SemError(
+            f"The categorical predictor '{name}' cannot be simulated. Use groups for it."
+        )
+    return with_products(fitted_population(model.fitted.solution), products)
+
+
+def own_sizes(model: Spec | str | Fit, n: Size | None) -> Size:
+    """Return `n`, which by default is a fit's own."""
+    if n is not None:
+        return n
+    if not isinstance(model, Fit):
+        raise SemError("Give n, the number of rows to simulate.")
+    return {group.label: group.n for group in model.fitted.model.sample.groups}
+
+
+def group_column(model: Spec | str | Fit, group: object) -> str:
+    """Name the column of groups: as asked, as in the fit, or "group"."""
+    if group is not None and not isinstance(group, str):
+        raise SemError(f"group must be the name of one column, not {kind_of(group)}.")
+    return group or (isinstance(model, Fit) and model.fitted.model.settings.group) or "group"
+
+
+@dataclass(frozen=True)
+class _Simulation(Scenario):
+    """One sample to draw.
+
+    Parameters
+    ----------
+    model : Spec, str or Fit
+        The population: a model with its values written in, as in "y ~ 0.3*x", or a fit.
+    n : int, sequence of int or dict, optional
+        The number of rows in all, or in each group; a dict's keys name the groups. A total is
+        split equally, or as in the fit. By default the fit's own.
+    seed : int, optional
+        Makes the sample repeatable.
+    group : str, optional
+        The name of the groups' column; by default the fit's, or "group".
+    empirical : bool
+        Give the sample the population's means and covariances (divisor n) exactly, before any
+        margin is changed, item cut or value blanked. A fit's own gaps are then left out.
+    """
+
+    model: Spec | str | Fit
+    n: Size | None = None
+    seed: int | None = None
+    _: KW_ONLY
+    group: str | None = None
+    empirical: bool = False
+
+
+@takes(_Simulation)
+def simulate(plan: _Simulation) -> pd.DataFrame:
+    """Draw a sample from a population model or from a fit.
+
+    As in lavaan, a loading or variance with no value is 1, and any other parameter 0. A variable
+    with thresholds is an ordered categorical, whose latent response has a variance of 1 unless
+    its residual variance is written.
+
+    Examples
+    --------
+    >>> data = simulate("f =~ 0.8*x1 + 0.7*x2 + 0.6*x3; x3 | -0.5*t1 + 1*t2", 200, seed=1)
+    >>> data.shape, list(data.x3.cat.categories)
+    ((200, 3), [1, 2, 3])
+    """
+    with quiet_numerics():
+        n, rng = own_sizes(plan.model, plan.n), np.random.default_rng(settled_seed(plan.seed))
+        source = plan.source(plan.model, n)
+        if plan.group is not None and source.population.labels == (None,):
+            raise SemError("group names the groups' column, but there are no groups. See n.")
+        exact = flag("empirical", plan.empirical)
+        if exact and plan.missing_rate is None:
+            source = replace(source, gaps=None)
+        rows = source.rows(source.population.sizes(n), rng, exact)
+        data = source.frame(rows, group_column(plan.model, plan.group))
+    for note in source.population.notes:
+        warn(note)
+    return data

@@ -1,0 +1,162 @@
+"""The true value of each parameter of an analysis model, which may differ from the population's.
+
+Paths are the population's, summed over routes through variables that the model leaves out.
+Variances, covariances and intercepts are those of what these paths leave unexplained. A variable
+with no scale or origin of its own then gets those that the model's fixed values give it.
+
+The model's fit to a very large sample, its *limit*, stands in wherever the population is silent:
+for a factor that it lacks, and for the paths of an equivalent model.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.standardize import with_defined
+from mlsem.linalg import Array, Indices, Mask, inverse, outer, submatrix
+from mlsem.simulation.population import Population, Stratum
+from mlsem.spec.elimination import eliminate
+from mlsem.structure.implied import Implied
+from mlsem.structure.layout import SCALE, Layout
+
+_REPRODUCED = 1e-3  # the limit's p-value, above which the model is taken to hold
+_NO_PATH = {True: 1e-6, False: 0.05}  # standardized, by whether the limit is exact
+
+
+def true_values(population: Population, limit: Fitted, places: Indices) -> Array:
+    """Return every row's true value, then each defined parameter's.
+
+    `places` has each of the model's variables' position in the population, or -1.
+    """
+    model, layout = limit.model, limit.model.layout
+    complete = set(range(1, 1 + population.layout.n_observed)) <= set(places.tolist())
+    equivalent = complete and not limit.test.pvalue < _REPRODUCED
+    unitless = np.isin(places, population.layout.ordinal) | model.settings.ranks
+    unitless[layout.latent], unitless[0] = True, False
+    exact = not (unitless[layout.observed].any() or model.sample.design or population.products)
+    products = population.layout.positions(population.products)
+    parts, first = [], None
+    for g, stratum in enumerate(population.strata):
+        match = _Match(stratum, limit.implied[g], places, unitless)
+        paths = match.paths(_NO_PATH[exact] if equivalent else np.inf)
+        raw, fixed = match.values(paths, products), model.fixed[model.table.span(g)]
+        values, metric = match.identified(paths, raw, fixed, first)
+        parts.append(values)
+        first = first or metric
+    values = np.concatenate(parts)
+    is_loading = np.tile(layout.is_loading, len(parts))
+    recoded = (np.abs(values - model.fixed) > 1e-9 * np.abs(model.fixed) + 1e-12)[is_loading].any()
+    if equivalent and recoded:  # other factors of the same names, as when time has another zero
+        values = limit.values
+    return with_defined(model.table, np.where(np.isnan(values), limit.values, values))
+
+
+class _Metric(NamedTuple):
+    """A model's variable is `scale` times the population's, plus `origin`."""
+
+    scale: Array
+    origin: Array
+
+
+class _Match:
+    """One group of the population, seen through the variables of an analysis model."""
+
+    def __init__(self, stratum: Stratum, limit: Implied, places: Indices, unitless: Mask) -> None:
+        self._stratum, self._limit, self._layout = stratum, limit, limit.layout
+        self._places, self._unitless, self._known = places, unitless, places >= 0
+        self._cov = self._seen(stratum.implied.cov)
+        self._means = stratum.means[places] * self._known
+        self._routes = self._seen(_with_routes(stratum.implied, places)) * _slopes(self._layout)
+        sd = np.sqrt(np.abs(limit.cov.diagonal() / self._cov.diagonal()))
+        agreement = (self._routes * limit.paths * _loadings(self._layout)).sum(0)
+        self._limit_scale = np.where(unitless & np.isfinite(sd), sd, 1)
+        self._limit_scale[agreement < 0] *= -1
+
+    def _seen(self, matrix: Array) -> Array:
+        return submatrix(matrix, self._places) * outer(1.0 * self._known)
+
+    def paths(self, least: float) -> Array:
+        """Return the true paths. One that is not mentioned is the limit's, if above `least`."""
+        limit, scale = self._limit, self._limit_scale
+        sd = np.sqrt(np.abs(limit.cov.diagonal()))
+        silent = (self._seen(_slopes(self._stratum.implied.layout)) == 0) & (self._routes == 0)
+        adopted = silent & (np.abs(limit.paths) * _slopes(self._layout) * sd > least * sd[:, None])
+        return np.where(adopted, limit.paths * scale / scale[:, None], self._routes)
+
+    def values(self, paths: Array, products: Indices) -> Array:
+        """Return the rows' values in the population's units; NaN where it has none."""
+        layout, cells, residuals = self._layout, self._layout.cells, self._layout.identity - paths
+        is_factor = np.arange(layout.size) >= layout.latent.start
+        strange = ~self._known & is_factor
+        computed = (~self._known & ~is_factor) | np.isin(self._places, products)
+        # The population's matrices hold only stand-ins for the moments of products.
+        omitted = np.setdiff1d(products, self._places)
+        unexplained = self._stratum.implied.effects[np.ix_(self._places, omitted)].any(1)
+        unknown = strange | computed | unexplained | (_slopes(layout) @ strange > 0)
+
+        paths, disturbances = paths.copy(), residuals @ self._cov @ residuals.T
+        paths[:, 0] = np.where(unknown, np.nan, residuals @ self._means)
+        paths[computed | strange] = paths[:, strange] = np.nan
+        disturbances[unknown] = disturbances[:, unknown] = np.nan
+        values, is_scale = layout.read(paths, disturbances), cells.outside == SCALE
+        values[is_scale] = _given(self._cov, layout.covariates)[cells.column[is_scale]] ** -0.5
+        for i in layout.ordinal:
+            rows = layout.thresholds_of(i)
+            cuts = self._stratum.implied.thresholds(self._places[i])
+            values[rows] = cuts if len(cuts) == len(rows) else np.nan
+        return values
+
+    def identified(
+        self, paths: Array, raw: Array, fixed: Array, first: _Metric | None
+    ) -> tuple[Array, _Metric]:
+        """Put `raw` values in the metric of the `fixed` rows, or else of the `first` group."""
+        layout, cells, unitless = self._layout, self._layout.cells, self._unitless
+        anchors = np.flatnonzero((np.abs(fixed * raw) > 0) & (cells.column > 0))
+        anchors = anchors[np.argsort(~cells.is_path[anchors], kind="stable")]  # loadings first
+        powers = np.log(cells[anchors].units(np.exp(layout.identity))).T
+        usual = np.log(np.abs(first.scale if first else self._limit_scale))
+        logs = _first_come(powers, np.log(np.abs(fixed / raw)[anchors]), usual, unitless)
+        scale = np.copysign(np.exp(logs), self._limit_scale)
+        values = raw * cells.units(scale)
+
+        anchors = np.flatnonzero(cells.is_intercept & ~np.isnan(fixed + raw))
+        anchors = anchors[np.argsort(~unitless[cells.row[anchors]], kind="stable")]  # factors first
+        moves = (layout.identity - paths * scale[:, None] / scale)[cells.row]
+        usual = first.origin if first else self._limit.means - self._means * scale
+        origin = _first_come(moves[anchors], (fixed - values)[anchors], usual, unitless)
+        values[cells.is_intercept] += moves[cells.is_intercept] @ origin
+        values[layout.threshold_rows] += origin[cells.row[layout.threshold_rows]]
+        return values, _Metric(scale, origin)
+
+
+def _slopes(layout: Layout) -> Array:
+    return layout.matrices(1.0 * layout.cells.is_slope)[0]
+
+
+def _loadings(layout: Layout) -> Array:
+    return layout.matrices(1.0 * layout.is_loading)[0]
+
+
+def _with_routes(real: Implied, places: Indices) -> Array:
+    """Add to the paths the routes through the variables that are not among `places`."""
+    others = np.setdiff1d(np.arange(real.layout.size), places[places >= 0])
+    through = inverse(np.eye(len(others)) - submatrix(real.paths, others))
+    return real.paths + real.paths[:, others] @ through @ real.paths[others]
+
+
+def _given(cov: Array, covariates: Indices) -> Array:
+    """Return the variances that the covariates leave."""
+    slopes = np.linalg.pinv(submatrix(cov, covariates), hermitian=True) @ cov[covariates]
+    return cov.diagonal() - (slopes * cov[covariates]).sum(0)
+
+
+def _first_come(rows: Array, targets: Array, usual: Array, unknown: Mask) -> Array:
+    """Solve `rows @ x = targets`, passing over each equation that those before it have settled.
+
+    `x` is 0 unless `unknown`, and takes its `usual` value where no equation decides.
+    """
+    rows = np.concatenate([rows[:, unknown], np.eye(int(unknown.sum()))])
+    result = np.zeros(len(unknown))
+    result[unknown] = eliminate(rows, -np.append(targets, usual[unknown]))[0].offset
+    return result

@@ -1,1 +1,0 @@
-"""Work that fits a model many times: bootstrap, invariance, profiles, simulation and power."""
