@@ -1,6 +1,7 @@
 """Structural equation models in lavaan's syntax, fitted by maximum likelihood."""
 
 from mlsem import datasets
+from mlsem.data.moments import Moments
 from mlsem.descriptives.correlations import correlations
 from mlsem.effects.predictions import grid
 from mlsem.errors import SemError, SemWarning
@@ -8,13 +9,11 @@ from mlsem.exploratory.api import bartlett_test, efa, efa_table, kmo, parallel_a
 from mlsem.exploratory.parallel import ParallelAnalysis
 from mlsem.exploratory.result import Efa
 from mlsem.fit.api import cfa, growth, sem
-from mlsem.fit.comparison import fit_table, lrt
+from mlsem.fit.comparison import fit_table, lrt, lrt_table
 from mlsem.fit.result import Fit
 from mlsem.identification.api import identify
 from mlsem.identification.result import Identification
-from mlsem.io.api import lrt_table, read_data
-from mlsem.io.matrices.api import read_cov
-from mlsem.io.matrices.moments import Moments
+from mlsem.io.api import read_cov, read_data
 from mlsem.measurement_invariance.api import invariance
 from mlsem.measurement_invariance.result import Invariance
 from mlsem.report.publishable import (

@@ -26,10 +26,10 @@ from mlsem.errors import SemError, listing, warn
 from mlsem.exploratory.choices import ROTATIONS
 from mlsem.exploratory.extraction import most_factors
 from mlsem.exploratory.solution import SALIENT
-from mlsem.exploratory.summary import table_lines
 from mlsem.report import page
 from mlsem.report.output import as_csv, save_figure, write_whole
 from mlsem.report.style import figure_of
+from mlsem.report.text import table_lines
 
 _EXTRACTION = ("method", "estimator")
 _ROTATION = ("rotation", "normalize", "orthogonal", "epsilon", "gamma", "power", "starts", "seed")

@@ -12,10 +12,10 @@ from mlsem.data.checks import SMALLEST_VARIANCE, check_size, dependent_variables
 from mlsem.data.columns import LARGEST, numbers, numeric_matrix, require_columns
 from mlsem.data.frame import choose_groups
 from mlsem.data.labels import require_names
+from mlsem.data.moments import Moments
 from mlsem.data.names import respellings
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, in_group, listing
-from mlsem.io.matrices.moments import Moments
 from mlsem.linalg import Array
 from mlsem.options import Settings
 

@@ -14,18 +14,9 @@ import pandas as pd
 from mlsem import limits
 from mlsem.arguments import several
 from mlsem.data.codings import Piece, Pieces
-from mlsem.effects.paths import (
-    CONSTANT,
-    Edges,
-    Question,
-    Routes,
-    check_names,
-    coefficient,
-    design_of,
-    path_rows,
-    reverse,
-)
+from mlsem.effects.paths import CONSTANT, Edges, Question, Routes, check_names, coefficient
 from mlsem.errors import SemError, listing, warn
+from mlsem.estimation.graph import design_of, path_rows, reverse
 from mlsem.estimation.model import Model
 from mlsem.inference.standardize import checked_kind, unit_powers
 from mlsem.linalg import Array, diagonal

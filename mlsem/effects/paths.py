@@ -1,6 +1,6 @@
 """Sums of products along a model's paths, for a batch of parameter values."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any
@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlsem.data.codings import Design
 from mlsem.errors import SemError, listing, suggestion, warn
-from mlsem.estimation.model import Model
+from mlsem.estimation.graph import reverse
 from mlsem.linalg import Array
 from mlsem.spec.expansion import reachable
 
@@ -62,11 +61,6 @@ class Question:
         return pd.DataFrame(draws, columns=columns).rename_axis(index="draw")
 
 
-def design_of(model: Model) -> Design:
-    """Return the model's terms; an empty design if it has none."""
-    return model.sample.design or Design()
-
-
 def check_names(names: Iterable[Any], known: Collection[str], role: str) -> None:
     """Refuse a name that cannot play this role."""
     for name in names:
@@ -75,31 +69,9 @@ def check_names(names: Iterable[Any], known: Collection[str], role: str) -> None
             raise SemError(f"'{name}' is not a variable of the model that can be {role}.{hint}")
 
 
-def path_rows(model: Model) -> Iterator[tuple[str, str, int]]:
-    """Yield the target, origin and row of each path and intercept that can be other than zero.
-
-    A term's column is computed, so no path leads into it.
-    """
-    table, computed = model.table, design_of(model).columns
-    for i, row in enumerate(table.rows[table.span(0)]):
-        if row.op in ("=~", "~", "~1") and row.lhs not in computed:
-            copies = table.rows[i :: table.rows_per_group]
-            if any(copy.value != 0 for copy in copies):
-                yield (row.rhs, row.lhs, i) if row.op == "=~" else (row.lhs, row.rhs, i)
-
-
 def coefficient(weights: Coefficient, values: Array) -> Any:
     """Evaluate a coefficient in each draw."""
     return sum(weight * values[:, row] for row, weight in weights)
-
-
-def reverse(steps: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
-    """Turn each variable's origins into each variable's targets."""
-    targets: dict[str, list[str]] = {}
-    for target, origins in steps.items():
-        for origin in origins:
-            targets.setdefault(origin, []).append(target)
-    return targets
 
 
 class Routes:

@@ -13,9 +13,10 @@ from mlsem.data.columns import require_columns, row_name
 from mlsem.data.frame import choose_groups
 from mlsem.data.names import respelled
 from mlsem.effects.interventions import Individuals, Intervention, World
-from mlsem.effects.paths import Question, check_names, design_of
+from mlsem.effects.paths import Question, check_names
 from mlsem.effects.structural_model import Background
 from mlsem.errors import SemError, listing, warn
+from mlsem.estimation.graph import design_of
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, Indices
 

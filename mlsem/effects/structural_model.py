@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from mlsem.data.codings import Piece, Pieces
-from mlsem.effects.paths import Edges, design_of, path_rows
+from mlsem.effects.paths import Edges
 from mlsem.errors import SemError, listing
+from mlsem.estimation.graph import design_of, path_rows
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array
 

@@ -1,6 +1,6 @@
 """The sum of the groups' terms, as a function of the free parameters θ.
 
-Derivatives are in the working coordinates of `turning` and `collinear`.
+Derivatives are in the working coordinates of `centred_paths` and `collinear`.
 """
 
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""Exploratory factor analysis: extraction and rotation."""
+"""`mlsem.efa`: the extraction, rotation and number of exploratory factors."""

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mlsem.exploratory.plots import scree_plot
-from mlsem.exploratory.summary import table_lines
 from mlsem.linalg import Array
-from mlsem.report.text import Text, warnings_block
+from mlsem.report.text import Text, table_lines, warnings_block
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

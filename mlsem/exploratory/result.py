@@ -11,7 +11,7 @@ import pandas as pd
 from mlsem.arguments import real_number, several
 from mlsem.errors import SemError, warn
 from mlsem.estimation.model import Model
-from mlsem.exploratory import summary as report
+from mlsem.exploratory import summary
 from mlsem.exploratory.equivalent import standard_errors
 from mlsem.exploratory.plots import loadings_plot
 from mlsem.exploratory.rotation import Rotated, variance_explained
@@ -19,7 +19,7 @@ from mlsem.exploratory.solution import SALIENT, Factoring, rotation_faults
 from mlsem.hints import misspelling
 from mlsem.linalg import Array, outer, quiet_numerics
 from mlsem.report import frames
-from mlsem.report.text import Text, html_notes, warnings_block
+from mlsem.report.text import Text, html_notes, table_lines, warnings_block
 from mlsem.scales.measurement import Level, Measurement
 from mlsem.scales.methods import ScoreMethods
 from mlsem.scales.scores import Scorer, regression
@@ -198,7 +198,7 @@ class Efa(ScoreMethods):
         Each item goes to the factor of its largest loading, if that reaches `cutoff` in size, or
         with `cross_loadings` to every factor on which it does. The factors may correlate.
         """
-        return Text(report.syntax(self.loadings, _cutoff(cutoff), cross_loadings))
+        return Text(summary.syntax(self.loadings, _cutoff(cutoff), cross_loadings))
 
     def plot(
         self, ax: "Axes | None" = None, *, cutoff: float = SALIENT, sort: bool = True
@@ -206,7 +206,7 @@ class Efa(ScoreMethods):
         """Draw the loadings, on `ax` or on a new figure, and return the axes."""
         loadings = self.loadings
         return loadings_plot(
-            loadings.iloc[report.by_factor(loadings)] if sort else loadings, _cutoff(cutoff), ax
+            loadings.iloc[summary.by_factor(loadings)] if sort else loadings, _cutoff(cutoff), ax
         )
 
     @quiet_numerics()
@@ -218,18 +218,18 @@ class Efa(ScoreMethods):
         `sort` groups the items by factor, and `se` adds the standard errors.
         """
         cutoff, loadings = _cutoff(cutoff), self.loadings
-        order = report.by_factor(loadings) if sort else np.arange(len(loadings))
+        order = summary.by_factor(loadings) if sort else np.arange(len(loadings))
         table = pd.concat([loadings, self.communalities, self.uniquenesses], axis=1).iloc[order]
         hidden = (table.abs() < cutoff).to_numpy() & (
             np.arange(table.shape[1]) < len(self._factors)
         )
         note = f" (those below {cutoff:g} in size are hidden)" if cutoff else ""
         lines = [
-            *report.heading(self._factoring, self._rotated),
+            *summary.heading(self._factoring, self._rotated),
             *warnings_block(self.warnings),
-            *report.fit_lines(self._factoring.measures),
+            *summary.fit_lines(self._factoring.measures),
             *("", f"Standardized Loadings{note}:", ""),
-            *report.table_lines(table, digits, hidden),
+            *table_lines(table, digits, hidden),
         ]
         correlated = self._rotated.rotation.oblique and len(self._factors) > 1
         sections = {"Variance Explained": self.variance_explained.T}
@@ -240,7 +240,7 @@ class Efa(ScoreMethods):
         if se and correlated:
             sections["Standard Errors of the Factor Correlations"] = self.phi_se
         for title, frame in sections.items():
-            lines += ["", f"{title}:", "", *report.table_lines(frame, digits)]
+            lines += ["", f"{title}:", "", *table_lines(frame, digits)]
         return Text("\n".join(lines))
 
     def __repr__(self) -> str:

@@ -1,7 +1,6 @@
 """The parts of an exploratory summary, and the syntax of the model that it suggests."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from mlsem.errors import SemError, listing, warn
 from mlsem.exploratory.rotation import Rotated
 from mlsem.exploratory.solution import Factoring
 from mlsem.linalg import Indices
-from mlsem.report.text import line, number
+from mlsem.report.text import line
 from mlsem.syntax.tokens import quoted
 
 _MEASURES = {
@@ -26,17 +25,6 @@ _MEASURES = {
     "aic": "Akaike (AIC)",
     "bic": "Bayesian (BIC)",
 }
-
-
-def table_lines(frame: pd.DataFrame, digits: int = 3, hidden: Any = False) -> Iterator[str]:
-    """Write a table with its numbers aligned, and blanks for the `hidden` cells."""
-    cells = np.array([[number(x, digits) for x in row] for row in frame.to_dict("split")["data"]])
-    rows = [list(map(str, frame.columns)), *np.where(hidden, "", cells).tolist()]
-    widths = [max(digits + 3, *map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    labels = ["", *map(str, frame.index)]
-    left = max(map(len, labels))
-    for label, row in zip(labels, rows, strict=True):
-        yield f"  {label.ljust(left)}{''.join(map(str.rjust, row, widths))}".rstrip()
 
 
 def heading(factoring: Factoring, rotated: Rotated) -> Iterator[str]:

@@ -9,8 +9,10 @@ from mlsem.fit.result import Fit
 from mlsem.inference.lrt import compare
 from mlsem.linalg import quiet_numerics
 from mlsem.report import frames
-from mlsem.report.comparison import TestTable, lrt_table
+from mlsem.report.comparison import TestTable, lrt_frame
 from mlsem.report.results import incomparable, named_results
+from mlsem.report.tables.apa import tests_table
+from mlsem.report.tables.table import Table
 
 _USUAL_MEASURES = ("npar", "chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
 _VERSIONS = ("", "_scaled", "_robust", "_cluster")
@@ -48,10 +50,22 @@ def lrt(*fits: Fit | Mapping[str, Fit], check_nesting: bool = True, **named: Fit
     with quiet_numerics():
         fitted = {name: fit.fitted for name, fit in _named(fits, named).items()}
         comparison = compare(fitted, check_nesting)
-        table = lrt_table(comparison)
+        table = lrt_frame(comparison)
     for note in comparison.notes:
         warn(note)
     return table
+
+
+def lrt_table(
+    *fits: Fit | Mapping[str, Fit] | TestTable, check_nesting: bool = True, **named: Fit
+) -> Table:
+    """Tabulate likelihood-ratio tests in APA style, with a column for each model.
+
+    It takes the arguments of `lrt`; or a result of `lrt`, or the `table` of `invariance`.
+    """
+    if len(fits) == 1 and not named and isinstance(fits[0], TestTable):
+        return tests_table(fits[0])
+    return tests_table(lrt(*fits, check_nesting=check_nesting, **named))
 
 
 def fit_table(

@@ -21,7 +21,7 @@ from mlsem.inference.measures import fit_measures
 from mlsem.linalg import Array, correlation, quiet_numerics
 from mlsem.report import frames
 from mlsem.report.text import Text, parameter_sections, rsquare_block, warnings_block
-from mlsem.resampling.result import Bootstrap
+from mlsem.resampling.result import Bootstrap, bootstrap_counts
 
 
 class Fit(
@@ -169,7 +169,7 @@ class Fit(
         estimates = self.estimates()
         if self.resamples:
             lines += [
-                *summary.bootstrap_counts(self.resamples),
+                *bootstrap_counts(self.resamples),
                 f"  {estimates.attrs['intervals']}",
             ]
         lines += parameter_sections(estimates, self.spec, headings, digits)

@@ -8,7 +8,6 @@ from mlsem.data.patterns import pattern_codes
 from mlsem.data.sample import cluster_codes
 from mlsem.inference.fitted import Fitted
 from mlsem.report.text import line
-from mlsem.resampling.bootstrap import Resamples
 
 _CORRECTIONS = {
     "browne.residual.nt": "Browne's residual-based (NT) test",
@@ -142,11 +141,3 @@ def errors_heading(fitted: Fitted) -> Iterator[str]:
         yield line("Parameterization", "Theta" if settings.theta else "Delta")
     if rule not in ("none", "bootstrap"):
         yield line("Information", settings.estimator.information.capitalize())
-
-
-def bootstrap_counts(resamples: Resamples) -> Iterator[str]:
-    """Write how many resamples were drawn, and what became of them."""
-    yield line("Number of requested bootstrap draws", len(resamples.refits.chisq))
-    yield line("Number of successful bootstrap draws", len(resamples.values))
-    yield line("  of which inadmissible", resamples.n_inadmissible)
-    yield line("Seed", resamples.seed)

@@ -7,10 +7,9 @@ import pandas as pd
 
 from mlsem.errors import listing
 from mlsem.estimation.solution import Solution
-from mlsem.exploratory.summary import table_lines
 from mlsem.identification.rules import has_scale, indicator_rules, remedies
 from mlsem.report.frames import by_group
-from mlsem.report.text import Text, line
+from mlsem.report.text import Text, line, table_lines
 
 
 class Identification:

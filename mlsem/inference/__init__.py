@@ -1,1 +1,1 @@
-"""Standard errors and tests."""
+"""Standard errors, tests, fit measures, residuals and the standardized solution."""

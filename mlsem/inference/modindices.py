@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlsem.effects.paths import design_of, path_rows, reverse
+from mlsem.estimation.graph import design_of, path_rows, reverse
 from mlsem.estimation.model import Model
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.score import one_at_a_time

@@ -1,18 +1,14 @@
-"""From the user's file to the paper: reading data, and tables of tests."""
-
-from collections.abc import Mapping
+"""Read a file of cases, or a published matrix."""
 
 import pandas as pd
 
 from mlsem.arguments import takes
+from mlsem.data.moments import Moments
 from mlsem.data.names import spelling
-from mlsem.fit.comparison import lrt
-from mlsem.fit.result import Fit
 from mlsem.io.files import read_table
 from mlsem.io.formats.options import DataFile
-from mlsem.report.comparison import TestTable
-from mlsem.report.tables.apa import tests_table
-from mlsem.report.tables.table import Table
+from mlsem.io.matrices.moments import read_matrix
+from mlsem.io.matrices.source import Source
 
 
 @takes(DataFile)
@@ -30,13 +26,26 @@ def read_data(file: DataFile) -> pd.DataFrame:
     return data[found].set_axis(file.columns, axis=1)
 
 
-def lrt_table(
-    *fits: Fit | Mapping[str, Fit] | TestTable, check_nesting: bool = True, **named: Fit
-) -> Table:
-    """Tabulate likelihood-ratio tests in APA style, with a column for each model.
+@takes(Source)
+def read_cov(source: Source) -> Moments:
+    """Read a published matrix for `sample_cov` and `sample_mean`, from a file or from its text.
 
-    It takes the arguments of `lrt`; or a result of `lrt`, or the `table` of `invariance`.
+    It takes a table as a journal prints it, a square, or a triangle as lavaan's `getCov` takes it.
+    Correlations that come with standard deviations become covariances. Where the table could be
+    read in two ways, a `SemError` names the option that settles it.
+
+    Examples
+    --------
+    >>> table = read_cov('''
+    ...     Variable     M    SD    1     2
+    ...     1. stress   3.1   2.0   —
+    ...     2. sleep    6.8   1.5  −.40**  —
+    ... ''')
+    >>> table
+            stress  sleep
+    stress     4.0  -1.20
+    sleep     -1.2   2.25
+    >>> table.means.tolist()
+    [3.1, 6.8]
     """
-    if len(fits) == 1 and not named and isinstance(fits[0], TestTable):
-        return tests_table(fits[0])
-    return tests_table(lrt(*fits, check_nesting=check_nesting, **named))
+    return read_matrix(source)

@@ -1,4 +1,4 @@
-"""Studies that fit several versions of a model."""
+"""Test measurement invariance."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,1 +1,1 @@
-"""Summaries and tables."""
+"""Text, tables, plots, diagrams and the HTML page, for any kind of result."""

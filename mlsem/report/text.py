@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlsem.arguments import whole_number
@@ -130,3 +131,14 @@ def _cells(record: Mapping[Any, Any], columns: list[str], digits: int) -> list[s
         else:
             cells.append(number(value, digits))
     return cells
+
+
+def table_lines(frame: pd.DataFrame, digits: int = 3, hidden: Any = False) -> Iterator[str]:
+    """Write a table with its numbers aligned, and blanks for the `hidden` cells."""
+    cells = np.array([[number(x, digits) for x in row] for row in frame.to_dict("split")["data"]])
+    rows = [list(map(str, frame.columns)), *np.where(hidden, "", cells).tolist()]
+    widths = [max(digits + 3, *map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    labels = ["", *map(str, frame.index)]
+    left = max(map(len, labels))
+    for label, row in zip(labels, rows, strict=True):
+        yield f"  {label.ljust(left)}{''.join(map(str.rjust, row, widths))}".rstrip()

@@ -1,6 +1,6 @@
 """The result of a bootstrap."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -8,12 +8,11 @@ import pandas as pd
 
 from mlsem.arguments import choice
 from mlsem.errors import SemError, listing, warn
-from mlsem.fit import summary
 from mlsem.inference import standardize
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import Array, chunks, quiet_numerics
 from mlsem.report import frames
-from mlsem.report.text import Text, parameter_sections, warnings_block
+from mlsem.report.text import Text, line, parameter_sections, warnings_block
 from mlsem.resampling.bootstrap import Resamples, under_the_model
 from mlsem.resampling.intervals import interval_columns, interval_note, spread
 from mlsem.resampling.refits import main_causes
@@ -146,10 +145,18 @@ class Bootstrap:
         }
         frame, spec = self.estimates(method, level), self.fitted.table.spec
         lines = [f"Bootstrap, with {100 * level:g}% {method} intervals", ""]
-        lines += [*summary.bootstrap_counts(self.resamples), f"  {frame.attrs['intervals']}"]
+        lines += [*bootstrap_counts(self.resamples), f"  {frame.attrs['intervals']}"]
         lines += warnings_block(self.warnings)
         return Text("\n".join([*lines, *parameter_sections(frame, spec, headings)]))
 
     def __repr__(self) -> str:
         counts = f"{self.n_draws} draws, {self.n_failed} failed, {self.n_inadmissible} inadmissible"
         return f"<Bootstrap: {counts}, seed {self.seed}; see .estimates() and .summary()>"
+
+
+def bootstrap_counts(resamples: Resamples) -> Iterator[str]:
+    """Write how many resamples were drawn, and what became of them."""
+    yield line("Number of requested bootstrap draws", len(resamples.refits.chisq))
+    yield line("Number of successful bootstrap draws", len(resamples.values))
+    yield line("  of which inadmissible", resamples.n_inadmissible)
+    yield line("Seed", resamples.seed)

@@ -13,16 +13,16 @@ from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, inverse_and_logdet, quiet_numerics
 from mlsem.report.frames import by_group
-from mlsem.scales import scores as scoring
 from mlsem.scales.measurement import Measurement
 from mlsem.scales.modal import dependent_items
 from mlsem.scales.new_rows import Run, fitted_rows, new_rows
+from mlsem.scales.scores import METHODS, Scorer, determinacy, error_variances, regression
 
 
 class ScoreMethods:
     """Factor scores, their errors and their determinacy."""
 
-    def _scoring(self, scorer: scoring.Scorer) -> tuple[Model, list[Measurement], Sequence[str]]:
+    def _scoring(self, scorer: Scorer) -> tuple[Model, list[Measurement], Sequence[str]]:
         """Return the model with its data, each group's measurement, and the factors' names."""
         raise NotImplementedError
 
@@ -69,18 +69,16 @@ class ScoreMethods:
         for g, measurement in enumerate(measurements):
             runs: Iterator[Run] = iter([(slice(1), measurement.mean[None])])
             if measurement.thresholds:
-                if scorer is not scoring.regression:
+                if scorer is not regression:
                     raise SemError("With ordinal items, only regression scores have a determinacy.")
                 measurement, runs = _own(model, g, measurement)
-            each = [scoring.error_variances(measurement, scorer(measurement, x)) for _, x in runs]
-            values = scoring.determinacy(measurement, np.concatenate(each).mean(0), scorer)
+            each = [error_variances(measurement, scorer(measurement, x)) for _, x in runs]
+            values = determinacy(measurement, np.concatenate(each).mean(0), scorer)
             parts.append(pd.Series(values, list(factors), name="determinacy"))
         return by_group(model.sample.labels, parts)
 
-    def _prepared(
-        self, method: str
-    ) -> tuple[scoring.Scorer, Model, list[Measurement], Sequence[str]]:
-        scorer = scoring.METHODS[choice("method", method, scoring.METHODS)]
+    def _prepared(self, method: str) -> tuple[Scorer, Model, list[Measurement], Sequence[str]]:
+        scorer = METHODS[choice("method", method, METHODS)]
         model, measurements, factors = self._scoring(scorer)
         if any(np.isnan(inverse_and_logdet(x.continuous_cov)[1]) for x in measurements):
             raise SemError(
@@ -127,11 +125,11 @@ class ScoreMethods:
 
 
 def _score(
-    measurement: Measurement, values: Array, scorer: scoring.Scorer, errors: bool
+    measurement: Measurement, values: Array, scorer: Scorer, errors: bool
 ) -> tuple[Array, Any]:
     """Return a run's scores or errors, and count the rows that have values but no score."""
     scores = scorer(measurement, values)
-    variances, pattern = scoring.error_variances(measurement, scores), scores.pattern
+    variances, pattern = error_variances(measurement, scores), scores.pattern
     result = np.sqrt(variances)[pattern] if errors else scores.mean
     counts = np.array([len(values)])
     if len(variances) > 1 or measurement.thresholds:

@@ -1,13 +1,14 @@
 """From a table to its covariances and means."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mlsem import limits
 from mlsem.arguments import real_number, several
+from mlsem.data.moments import Moments
 from mlsem.errors import SemError, listing, warn
 from mlsem.io.inputs import option
 from mlsem.io.matrices.cells import Text, text_of
@@ -17,25 +18,6 @@ from mlsem.io.matrices.rows import Row, parts_of
 from mlsem.io.matrices.source import Source
 from mlsem.io.matrices.triangle import off_diagonal, placed
 from mlsem.linalg import Array
-
-
-class Moments(pd.DataFrame):
-    """A table's covariances, or its correlations if it has no SDs, as a DataFrame.
-
-    It serves as `sample_cov` and as `sample_mean`. Whatever is computed from it is a plain
-    DataFrame, which no longer has the means.
-
-    Attributes
-    ----------
-    means : Series or None
-        The means, if the table has them.
-    sds : Series or None
-        The standard deviations, unless the table has correlations alone.
-    """
-
-    _metadata: ClassVar[list[str]] = ["means", "sds"]
-    means: pd.Series | None = None
-    sds: pd.Series | None = None
 
 
 def read_matrix(source: Source) -> Moments:

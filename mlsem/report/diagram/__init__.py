@@ -1,1 +1,1 @@
-"""Path diagrams: a `graph`, its `placing` and `routing` in inches, and its `drawing`."""
+"""Path diagrams: a `graph`, its `layout` and `arrows` in inches, and its `figure`."""
