@@ -192,6 +192,6 @@ def compare(
         )
     if posterior.record.problem.prior_only:
         raise SemError("These are draws from the prior. Sample without prior_only to compare.")
-    if fit.fitted.model.settings.estimator.discrepancy != "normal":
+    if not fit.fitted.estimator.is_normal:
         raise SemError("compare needs a fit by maximum likelihood, not by least squares.")
     return Comparison(fit, posterior, bool(standardized), level)

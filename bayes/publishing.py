@@ -89,7 +89,7 @@ def comparison_report(comparison: "Comparison", path: str | os.PathLike[str]) ->
     sections["Fit"] = [measures]
     sections["Diagram"].insert(0, "The numbers are posterior means.")
     sections["Estimates"] = [
-        f"The estimator is {fit.fitted.model.settings.estimator.name}, and its factors are given "
+        f"The estimator is {fit.fitted.estimator.name}, and its factors are given "
         "the posterior's signs.",
         *estimates,
         page.Code(reasons.strip()),

@@ -90,7 +90,7 @@ def checked(request: PosteriorRequest, growth: bool) -> tuple[Model, list[str]]:
         )
     _check_sampling(request)
     model, notes = prepare(request, growth)
-    if model.settings.estimator.discrepancy != "normal":
+    if model.settings.ordered:
         raise SemError(
             "bayes does not support ordinal variables, such as ordered categorical columns. Fit "
             "the model with mlsem, or convert the columns to numbers to treat them as continuous."

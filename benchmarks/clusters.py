@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 import mlsem
-from mlsem.inference.clustered import cluster_test
-from mlsem.inference.eigenvalues import block_averages, weighted_tail
+from mlsem.estimators.clustered import cluster_test
+from mlsem.estimators.eigenvalues import block_averages, weighted_tail
 from mlsem.inference.lrt import compare
 
 _REPLICATIONS = 1000

@@ -17,9 +17,9 @@ from mlsem.estimation.solve import local_optima, solve
 from mlsem.estimation.starts import starting_values
 from mlsem.fit.report import modification_blocks, stated_options
 from mlsem.inference import standardize
-from mlsem.inference.baseline import baseline_df, baseline_solution
+from mlsem.inference.baseline import baseline_df, normal_baseline
 from mlsem.inference.comparable import outcome_columns
-from mlsem.inference.fitted import Fitted
+from mlsem.inference.fitted import Estimator, Fitted, estimator_of
 from mlsem.inference.likelihood import Densities, Likelihood
 from mlsem.inference.nuisance import written_columns
 from mlsem.inference.residuals import residual_names
@@ -27,6 +27,7 @@ from mlsem.linalg import (
     Array,
     Indices,
     Mask,
+    Members,
     augmented,
     chunks,
     correlation,
@@ -35,6 +36,7 @@ from mlsem.linalg import (
     quiet_numerics,
     submatrix,
 )
+from mlsem.losses.base import Loss, LossPoint
 from mlsem.prepare import Request, prepare
 from mlsem.report import frames, page, style, text
 from mlsem.report.parameters import aligned
@@ -49,7 +51,7 @@ from mlsem.spec.constraints import Constraints
 from mlsem.spec.elimination import Elimination, eliminate
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.table import ParameterTable
-from mlsem.structure.implied import Implied
+from mlsem.structure.implied import Implied, Selection
 
 __all__ = [
     "Array",
@@ -57,12 +59,16 @@ __all__ = [
     "Constraints",
     "Densities",
     "Elimination",
+    "Estimator",
     "Fitted",
     "Group",
     "Implied",
     "Indices",
     "Likelihood",
+    "Loss",
+    "LossPoint",
     "Mask",
+    "Members",
     "Model",
     "Objective",
     "Parameter",
@@ -71,12 +77,12 @@ __all__ = [
     "Publishable",
     "Question",
     "Request",
+    "Selection",
     "aligned",
     "apa",
     "as_frame",
     "augmented",
     "baseline_df",
-    "baseline_solution",
     "choice",
     "choose_groups",
     "chunks",
@@ -86,6 +92,7 @@ __all__ = [
     "diagram_blocks",
     "draw_intercepts",
     "eliminate",
+    "estimator_of",
     "frames",
     "heat_maps",
     "in_group",
@@ -96,6 +103,7 @@ __all__ = [
     "local_optima",
     "modification_blocks",
     "new_rows",
+    "normal_baseline",
     "outcome_columns",
     "page",
     "predictions",

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, Protocol
 
 from mlsem.arguments import choice, flag, several, whole_number
 from mlsem.errors import SemError, kind_of
-from mlsem.estimators import ERRORS, ESTIMATORS, Estimator, adapted, overridden
 
 EQUALITY_CLASSES = (
     "loadings",
@@ -19,6 +18,32 @@ EQUALITY_CLASSES = (
     "lv.variances",
     "lv.covariances",
 )
+
+# What an estimator may support. "fixed_x" and "random_x" are the two values of `fixed_x`;
+# "plain_errors" is `se="standard"`, and "observed" the observed information.
+Feature = Literal[
+    "continuous",
+    "ordinal",
+    "ranks",
+    "fiml",
+    "pairwise",
+    "cluster",
+    "sampling_weights",
+    "sample_cov",
+    "wishart",
+    "fixed_x",
+    "random_x",
+    "plain_errors",
+    "observed",
+]
+
+
+class Named(Protocol):
+    """An estimator of the user's own: see docs/architecture.md."""
+
+    @property
+    def name(self) -> str:
+        """What the summary calls it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +114,7 @@ class Options:
     group_equal: str | Sequence[str] = ()
     group_partial: str | Sequence[str] = ()
     missing: str = "listwise"
-    estimator: str | None = None
+    estimator: str | Named | None = None
     ordered: bool | str | Sequence[str] | None = None
     parameterization: str = "delta"
     ranks: bool = False
@@ -117,7 +142,6 @@ class Settings:
     group_equal: tuple[str, ...]
     group_partial: tuple[str, ...]
     missing: str
-    estimator: Estimator
     ordered: tuple[str, ...]
     theta: bool
     ranks: bool
@@ -128,11 +152,6 @@ class Settings:
     n_thresholds: Mapping[str, int] = field(default_factory=dict)  # once the data have been read
     binary_scales_differ: bool = False  # across groups, as in the scalar step of `invariance`
     zero_means: tuple[str, ...] = ()  # factors whose means equal intercepts do not free, likewise
-
-    @property
-    def fiml(self) -> bool:
-        """Whether the likelihood is that of incomplete rows, even if these data have none."""
-        return self.missing in ("fiml", "ml.x")
 
 
 _MISSING = {
@@ -149,57 +168,54 @@ def _column(option: str, value: object) -> str | None:
     return value
 
 
-def _estimator(options: Options, ordinal: bool, missing: str, wishart: bool) -> Estimator:
-    def chosen(option: str, choices: Iterable[str]) -> str | None:
-        value = getattr(options, option)
-        return None if value is None else choice(option, value, choices)
-
-    design = (
-        "cluster" if options.cluster else "sampling_weights" if options.sampling_weights else ""
-    )
-    ranks = flag("ranks", options.ranks)
-    estimator = adapted(chosen("estimator", ESTIMATORS), ordinal, ranks, missing, design)
-    estimator = overridden(
-        estimator, chosen("se", ERRORS), chosen("information", ("expected", "observed"))
-    )
-    on_moments = estimator.se == "robust.sem" or estimator.test in (
-        "satorra.bentler",
-        "scaled.shifted",
-    )
-    if on_moments and (missing in ("fiml", "ml.x") or options.sampling_weights):
-        reason = "sampling_weights" if options.sampling_weights else f"missing='{missing}'"
-        raise SemError(f"MLM, MLMV and se='robust.sem' do not go with {reason}. Use MLR.")
-    if design and estimator.se == "standard":
-        raise SemError(f"se='standard' would ignore {design}. Leave se out.")
-    plain = estimator.test == "standard" and "robust" not in estimator.se
-    if wishart and (missing != "listwise" or estimator.least_squares or not plain):
-        raise SemError("likelihood='wishart' is only for plain ML on complete rows.")
-    return estimator
+def _missing(options: Options) -> str:
+    return _MISSING[choice("missing", options.missing, _MISSING)]
 
 
-def _fixed_x(options: Options, estimator: Estimator, ordinal: bool) -> bool:
-    """Ordinal models are conditional on their covariates; ranks and least squares cannot be."""
-    usual = ordinal or not (estimator.least_squares or options.ranks)
-    fixed_x = flag("fixed_x", options.fixed_x, usual)
-    if fixed_x != usual and (ordinal or fixed_x):
-        subject = "ordinal items" if ordinal else estimator.name
-        raise SemError(f"fixed_x={fixed_x} does not go with {subject}. Leave it out.")
-    return fixed_x
+def _is_wishart(options: Options) -> bool:
+    return choice("likelihood", options.likelihood, ("normal", "wishart")) == "wishart"
+
+
+def requested_features(options: Options, ordinal: bool) -> dict[Feature, str]:
+    """Return what these options ask of an estimator, each as a message would name it."""
+    missing = _missing(options)
+    wanted: dict[Feature, str] = {}
+    if ordinal:
+        wanted["ordinal"] = "ordinal items"
+    else:
+        wanted["continuous"] = "continuous variables"
+    if missing != "listwise":
+        wanted["pairwise" if missing == "pairwise" else "fiml"] = f"missing='{missing}'"
+    if _is_wishart(options):
+        wanted["wishart"] = "likelihood='wishart'"
+    if _column("cluster", options.cluster):
+        wanted["cluster"] = "cluster"
+    if _column("sampling_weights", options.sampling_weights):
+        wanted["sampling_weights"] = "sampling_weights"
+    if flag("ranks", options.ranks):
+        wanted["ranks"] = "ranks=True"
+    return wanted
 
 
 def resolve(
-    options: Options, *, growth: bool, has_means: bool, grouped: bool, ordered: Sequence[str] = ()
+    options: Options,
+    *,
+    growth: bool,
+    has_means: bool,
+    grouped: bool,
+    ordered: Sequence[str] = (),
+    fixed_x: bool = True,
+    resampled: bool = False,
 ) -> Settings:
     """Check the options and settle their defaults.
 
     `has_means` says whether the text or the input calls for a mean structure, and `ordered`
-    names the ordinal outcomes.
+    names the ordinal outcomes. The estimator gives the default of `fixed_x`, and says whether its
+    errors are `resampled`.
     """
-    missing = _MISSING[choice("missing", options.missing, _MISSING)]
-    wishart = choice("likelihood", options.likelihood, ("normal", "wishart")) == "wishart"
+    missing, wishart = _missing(options), _is_wishart(options)
     cluster = _column("cluster", options.cluster)
     weights = _column("sampling_weights", options.sampling_weights)
-    estimator = _estimator(options, bool(ordered), missing, wishart)
     parameterization = choice("parameterization", options.parameterization, ("delta", "theta"))
     if parameterization == "theta" and not ordered:
         raise SemError("parameterization is for ordinal items. Name them with ordered.")
@@ -244,7 +260,7 @@ def resolve(
     if "thresholds" in equal and not ordered:
         raise SemError("Only ordinal items have thresholds to hold equal. Name them with ordered.")
     for name in ("bootstrap", "n_jobs"):
-        if getattr(options, name) is not None and estimator.se != "bootstrap":
+        if getattr(options, name) is not None and not resampled:
             raise SemError(f"The option {name} needs se='bootstrap'.")
     draws = 1000 if options.bootstrap is None else whole_number("bootstrap", options.bootstrap, 2)
     return Settings(
@@ -253,14 +269,13 @@ def resolve(
         std_lv=std_lv,
         orthogonal=flag("orthogonal", options.orthogonal),
         effect_coding=effect_coding,
-        fixed_x=_fixed_x(options, estimator, bool(ordered)),
+        fixed_x=flag("fixed_x", options.fixed_x, fixed_x),
         wishart=wishart,
         group=_column("group", options.group),
         group_label=several(options.group_label) or None,
         group_equal=equal,
         group_partial=partial,
         missing=missing,
-        estimator=estimator,
         ordered=tuple(ordered),
         theta=parameterization == "theta",
         ranks=bool(options.ranks),

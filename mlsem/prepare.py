@@ -15,11 +15,14 @@ from mlsem.data.names import respelled, respellings, spelling
 from mlsem.data.ordinal import ordinal_columns
 from mlsem.data.partitions import sample_from_partitions, without_rows
 from mlsem.data.predictors import uncorrelated_predictors
+from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Sample
 from mlsem.data.statistics import carries_means, is_by_group, sample_from_statistics
 from mlsem.data.terms import categorical_predictors, sample_with_terms
 from mlsem.errors import SemError
 from mlsem.estimation.model import Model
+from mlsem.estimators.catalogue import chosen_estimator, fixed_covariates
+from mlsem.inference.fitted import Estimator
 from mlsem.options import Options, Settings, resolve
 from mlsem.spec.checks import surprises
 from mlsem.spec.spec import Spec
@@ -67,32 +70,29 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     declared, labelled = several(request.ordered), {} if data is None else label_types(data)
     categorical = [] if data is None else categorical_predictors(spec, data, labelled, declared)
     ordinal, notes = _ordinal_outcomes(spec, data, labelled, request, categorical)
-    settings = _settings(request, spec, growth, ordinal)
+    estimator = chosen_estimator(request, bool(ordinal))
+    settings = _settings(request, spec, growth, ordinal, estimator)
     if data is None:
-        sample = _from_statistics(request, spec, settings)
+        sample = _from_statistics(request, spec, settings, estimator)
     elif partitioned:
-        for need in _needs_of_rows(spec, settings, categorical):
+        for need in _needs_of_rows(spec, settings, estimator, categorical):
             raise SemError(
                 f"{need} needs the rows in memory, but a Dask DataFrame is reduced to means and "
                 "covariances. Call .compute() on the model's columns, or on a sample of the rows."
             )
         sample = sample_from_partitions(request.data, spec.observed, settings)
     else:
-        spec, sample = _from_rows(data, spec, settings, categorical)
+        spec, sample = _from_rows(data, spec, settings, categorical, estimator.reduction)
     if ordinal:
         counts = {name: len(categories) - 1 for name, categories in sample.categories.items()}
         settings = replace(settings, n_thresholds=counts)
-    elif settings.estimator.discrepancy == "diagonal" and request.ordered is None:
-        notes.append(
-            f"{settings.estimator.name} is meant for ordinal items, but all variables are treated "
-            "as continuous. Name the items with ordered, or confirm with ordered=False."
-        )
+    notes += estimator.input_warnings(request.ordered)
     table = build_table(spec, settings, sample.labels)
     given = request.sample_cov if data is None else data
     columns = set(given.columns.tolist()) if isinstance(given, pd.DataFrame) else set()
     notes += [*sample.notes, *surprises(table, settings, columns)]
     notes += uncorrelated_predictors(table, sample, settings)
-    return Model.of(table, sample, settings), notes
+    return Model.of(table, sample, settings, estimator), notes
 
 
 def _in_one_spelling(request: Request, spec: Spec) -> Request:
@@ -116,7 +116,9 @@ def _in_one_spelling(request: Request, spec: Spec) -> Request:
     return replace(request, data=data.rename(columns=changes), **options)
 
 
-def _settings(request: Request, spec: Spec, growth: bool, ordinal: Sequence[str]) -> Settings:
+def _settings(
+    request: Request, spec: Spec, growth: bool, ordinal: Sequence[str], estimator: Estimator
+) -> Settings:
     grouped = request.group is not None or is_by_group(request.sample_cov)
     has_intercepts = any(relation.op == "~1" for relation in spec.relations)
     has_means = has_intercepts or request.sample_mean is not None
@@ -126,7 +128,13 @@ def _settings(request: Request, spec: Spec, growth: bool, ordinal: Sequence[str]
     if grouped and lacks_means and request.meanstructure is None:
         options = replace(request, meanstructure=has_intercepts)
     settings = resolve(
-        options, growth=growth, has_means=has_means, grouped=grouped, ordered=ordinal
+        options,
+        growth=growth,
+        has_means=has_means,
+        grouped=grouped,
+        ordered=ordinal,
+        fixed_x=fixed_covariates(request, estimator),
+        resampled=estimator.errors.is_resampled,
     )
     if has_intercepts and not settings.meanstructure:
         raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
@@ -139,9 +147,11 @@ def with_data(model: Model, data: pd.DataFrame) -> Model:
     design = settings.group, settings.cluster, settings.sampling_weights
     data = respelled(data, [*spec.variables, *design])
     if spec.written:
-        sample = sample_with_terms(spec.written, data, settings, ())[1]
+        sample = sample_with_terms(spec.written, data, settings, (), model.estimator.reduction)[1]
     else:
-        sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+        sample = sample_from_frame(
+            data, spec.observed, settings, spec.roles.covariates, model.estimator.reduction
+        )
     if sample.labels != old.labels:
         raise SemError("The model and the data do not have the same groups.")
     for name, categories in old.categories.items():
@@ -185,7 +195,11 @@ def _ordinal_outcomes(
 
 
 def _from_rows(
-    data: pd.DataFrame, spec: Spec, settings: Settings, categorical: Sequence[str]
+    data: pd.DataFrame,
+    spec: Spec,
+    settings: Settings,
+    categorical: Sequence[str],
+    reduction: type[Reduction],
 ) -> tuple[Spec, Sample]:
     labels = [x for x in (settings.group, settings.cluster, *categorical) if x]
     if labels:
@@ -193,15 +207,19 @@ def _from_rows(
     doubts = [note for name in labels for note in doubtful_spellings(data[name])]
     try:
         if spec.terms or categorical:
-            spec, sample = sample_with_terms(spec, data, settings, categorical)
+            spec, sample = sample_with_terms(spec, data, settings, categorical, reduction)
         else:
-            sample = sample_from_frame(data, spec.observed, settings, spec.roles.covariates)
+            sample = sample_from_frame(
+                data, spec.observed, settings, spec.roles.covariates, reduction
+            )
     except SemError as error:  # a slip in a label may be why a group is too small
         raise SemError(" ".join([str(error), *doubts])) from error.__cause__
     return spec, replace(sample, notes=(*doubts, *sample.notes)) if doubts else sample
 
 
-def _from_statistics(request: Request, spec: Spec, settings: Settings) -> Sample:
+def _from_statistics(
+    request: Request, spec: Spec, settings: Settings, estimator: Estimator
+) -> Sample:
     if request.sample_cov is None:
         raise SemError("There are no data. Give a DataFrame, or sample_cov and sample_nobs.")
     for name in spec.terms:
@@ -211,24 +229,26 @@ def _from_statistics(request: Request, spec: Spec, settings: Settings) -> Sample
         )
     if settings.group:
         raise SemError("The option group needs the raw data. Give sample_cov as a dict by group.")
-    for need in _needs_of_rows(spec, settings, ()):
+    for need in _needs_of_rows(spec, settings, estimator, ()):
         raise SemError(f"{need} needs the raw data, not sample_cov.")
     statistics = request.sample_cov, request.sample_mean, request.sample_nobs
     return sample_from_statistics(*statistics, spec.observed, settings)
 
 
-def _needs_of_rows(spec: Spec, settings: Settings, categorical: Sequence[str]) -> Iterator[str]:
+def _needs_of_rows(
+    spec: Spec, settings: Settings, estimator: Estimator, categorical: Sequence[str]
+) -> Iterator[str]:
     """Name all that means and covariances are not enough for."""
     for name in (*spec.terms, *categorical):
         yield f"The term {name}, unless you add its columns to the data,"
     for name in settings.ordered:
         yield f"The ordinal item '{name}'"
-    estimator = settings.estimator
     options = {
         "cluster": settings.cluster,
         "sampling_weights": settings.sampling_weights,
         f"missing='{settings.missing}'": settings.missing != "listwise",
         "ranks": settings.ranks,
-        f"estimator='{estimator.name}' with se='{estimator.se}'": estimator.needs_cases,
+        f"estimator='{estimator.name}' with se='{estimator.errors.name}'": "sample_cov"
+        not in estimator.supports,
     }
     yield from (f"The option {option}" for option, given in options.items() if given)

@@ -19,7 +19,7 @@ from mlsem.engine import (
     Patterns,
     augmented,
     baseline_df,
-    baseline_solution,
+    normal_baseline,
     saturated_moments,
     warn,
 )
@@ -187,13 +187,13 @@ class Measures:
     @cached_property
     def _baseline(self) -> tuple[float, float]:
         df = baseline_df(self._model)
-        return 2 * float(baseline_solution(self._model).point.value) - df, df or np.nan
+        return 2 * float(normal_baseline(self._model).point.value) - df, df or np.nan
 
     @property
     def brmsea(self) -> float:
         """The posterior mean of the RMSEA."""
         (excess, df), model = self._misfit, self._model
-        return float(np.sqrt(np.maximum(excess, 0) * len(model.terms) / (df * model.n)).mean())
+        return float(np.sqrt(np.maximum(excess, 0) * len(model.losses) / (df * model.n)).mean())
 
     @property
     def bcfi(self) -> float:

@@ -48,7 +48,7 @@ def factor_scores(draws: Draws, data: object, level: float) -> pd.DataFrame:
     for g, (positions, values) in enumerate(groups):
         for rows in chunks(len(values), _DRAWS * len(factors)):
             parts = [
-                conditional_factors(x[g], values[rows], model.terms[g].centre)
+                conditional_factors(x[g], values[rows], model.losses[g].centre(g))
                 for x in draws.implied(model.values(free))
             ]
             means = np.concatenate([part.mean for part in parts])

@@ -65,29 +65,28 @@ def _in_native_order(data: pd.DataFrame) -> pd.DataFrame:
 
 
 def sample_from_frame(
-    data: pd.DataFrame, names: Sequence[str], settings: Settings, covariates: Sequence[str] = ()
+    data: pd.DataFrame,
+    names: Sequence[str],
+    settings: Settings,
+    covariates: Sequence[str],
+    reduction: type[Reduction],
 ) -> Sample:
     """Check the columns `names`, and reduce them to a sample."""
     by_group, categories, notes = select_cases(data, names, settings, covariates)
-    sample = sample_from_cases(by_group, names, categories, covariates, settings.ranks)
+    sample = sample_from_cases(by_group, reduction(tuple(names), categories, tuple(covariates)))
     return replace(sample, index=data.index, notes=(*notes, *sample.notes))
 
 
-def sample_from_cases(
-    by_group: Mapping[Any, Cases],
-    names: Sequence[str],
-    categories: Categories,
-    covariates: Sequence[str],
-    ranks: bool,
-) -> Sample:
+def sample_from_cases(by_group: Mapping[Any, Cases], reduction: Reduction) -> Sample:
     """Reduce each group's rows, which are centred in place."""
-    reduction = Reduction(tuple(names), categories, tuple(covariates), ranks)
     groups, notes = [], []
     for label, cases in by_group.items():
         group, doubts = reduction.group(label, cases)
         groups.append(group)
         notes += doubts
-    return Sample(tuple(names), tuple(groups), notes=tuple(notes), categories=categories)
+    return Sample(
+        reduction.names, tuple(groups), notes=tuple(notes), categories=reduction.categories
+    )
 
 
 def select_cases(

@@ -19,12 +19,11 @@ from mlsem.linalg import Array, augmented, chunks, outer, submatrix
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
-    """The variables, the `categories` of the ordinal ones, and whether to take ranks."""
+    """Rows to means and covariances, of these variables; `categories` are the ordinal ones'."""
 
     names: tuple[str, ...]
     categories: Categories = field(default_factory=dict)
     covariates: tuple[str, ...] = ()
-    ranks: bool = False
 
     @property
     def n_thresholds(self) -> dict[str, int]:
@@ -33,11 +32,6 @@ class Reduction:
 
     def group(self, label: Any, cases: Cases) -> tuple[Group, list[str]]:
         """Reduce one group's rows, which are centred in place, and say what is doubtful."""
-        if self.categories:
-            return self._ordinal_group(label, cases)
-        if self.ranks:
-            self.check(label, cases.values)
-            rank_in_place(cases.values)
         design = cases.positions, cases.weights, cases.clusters
         group = make_group(label, self.names, cases.values, *design)
         return group, list(coverage_notes(group, self.names))
@@ -52,7 +46,22 @@ class Reduction:
             x = values[:, [self.names.index(name) for name in self.covariates]]
             check_independent(centre(x)[1], self.covariates, label)
 
-    def _ordinal_group(self, label: Any, cases: Cases) -> tuple[Group, list[str]]:
+
+class RankReduction(Reduction):
+    """Rows to Spearman correlations."""
+
+    def group(self, label: Any, cases: Cases) -> tuple[Group, list[str]]:
+        """Reduce one group's rows, which are replaced by their standardized ranks."""
+        self.check(label, cases.values)
+        rank_in_place(cases.values)
+        return super().group(label, cases)
+
+
+class OrdinalReduction(Reduction):
+    """Rows to thresholds, slopes and polychoric correlations."""
+
+    def group(self, label: Any, cases: Cases) -> tuple[Group, list[str]]:
+        """Reduce one group's rows. Its moments are those of the latent responses."""
         self.check(label, cases.values)
         arrangement = Arrangement(self.names, self.n_thresholds, self.covariates, with_means=True)
         statistics, notes = latent_statistics(cases.values, arrangement, label)

@@ -14,6 +14,7 @@ from mlsem.data.codings import Design, Piece, Pieces, Spline, dummies, read_leve
 from mlsem.data.columns import is_text, require_columns
 from mlsem.data.frame import sample_from_cases, select_cases
 from mlsem.data.ordinal import are_rising_numbers, as_numbers
+from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Sample
 from mlsem.errors import SemError, listing
 from mlsem.linalg import Array
@@ -58,7 +59,11 @@ def categorical_predictors(
 
 
 def sample_with_terms(
-    spec: Spec, data: pd.DataFrame, settings: Settings, categorical: Sequence[str]
+    spec: Spec,
+    data: pd.DataFrame,
+    settings: Settings,
+    categorical: Sequence[str],
+    reduction: type[Reduction],
 ) -> tuple[Spec, Sample]:
     """Return the model of the computed columns, and their sample, which has the `Design`."""
     terms = {name: term.parts for name, term in spec.terms.items()}
@@ -93,7 +98,7 @@ def sample_with_terms(
         computed = [values.product(columns.get(x, [Piece(x, x)])) for x in expanded.observed]
         by_group[label] = replace(cases, values=np.array(computed).T)
     sample = sample_from_cases(
-        by_group, expanded.observed, categories, expanded.roles.covariates, settings.ranks
+        by_group, reduction(expanded.observed, categories, expanded.roles.covariates)
     )
     design = Design(columns, levels, tuple(rows))
     notes += [*sample.notes, *_incomplete_terms(design)]

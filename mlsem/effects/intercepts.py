@@ -16,7 +16,7 @@ def with_intercepts(model: Model) -> Model:
     coding = tuple(x for x in model.settings.effect_coding if x != "intercepts")
     settings = replace(model.settings, meanstructure=True, effect_coding=coding)
     table = build_table(model.table.spec, settings, model.sample.labels)
-    return Model.of(table, model.sample, settings)
+    return model.with_table(table, settings)
 
 
 def draw_intercepts(model: Model, values: Array, rng: np.random.Generator) -> Array:

@@ -1,27 +1,54 @@
 """A parameter table joined to a sample: everything that is known before estimation."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
-from mlsem.data.arrangement import Arrangement
-from mlsem.data.reduction import moment_statistics
+from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Group, Sample
-from mlsem.discrepancy.fiml import Fiml
-from mlsem.discrepancy.least_squares import LeastSquares, least_squares
-from mlsem.discrepancy.normal import Normal
-from mlsem.estimation.squares import SquaresTerm
-from mlsem.estimation.terms import Term
 from mlsem.linalg import Array, Indices, augmented
+from mlsem.losses.base import Loss
 from mlsem.options import Settings
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
 from mlsem.structure.layout import Layout
 
 
-@dataclass(frozen=True, eq=False)
+class Criterion(ABC):
+    """The part of an estimator that the search needs: what to minimise.
+
+    Attributes
+    ----------
+    reduction : type
+        How a group's rows become the statistics that the loss reads.
+    has_saturated_model : bool
+        Whether the loss is half a χ², which is zero if the model fits exactly.
+    """
+
+    reduction: ClassVar[type[Reduction]] = Reduction
+    has_saturated_model: ClassVar[bool] = False
+
+    @abstractmethod
+    def loss(self, model: "Model", group: int) -> Loss:
+        """Return one group's share of the objective."""
+
+    def sample_size(self, group: Group) -> int:
+        """Return the number of rows that a group counts for."""
+        return group.n
+
+    def magnitude(self, model: "Model") -> float:
+        """Return the size against which the objective is judged: `n`, unless it has units."""
+        return model.n
+
+    def approximation(self, model: "Model") -> "Model | None":
+        """Return a model that is far cheaper to search, and whose minima lie close by, if any."""
+        return None
+
+
+@dataclass(eq=False)
 class Model:
     """A model and its data. `dataclasses.replace` with another sample refits the same model."""
 
@@ -29,15 +56,23 @@ class Model:
     layout: Layout
     sample: Sample
     settings: Settings
+    estimator: Criterion
 
     @classmethod
-    def of(cls, table: ParameterTable, sample: Sample, settings: Settings) -> "Model":
+    def of(
+        cls, table: ParameterTable, sample: Sample, settings: Settings, estimator: Criterion
+    ) -> "Model":
         """Join a table to a sample of its observed variables."""
-        return cls(table, Layout(table.spec.roles, table.rows[table.span(0)]), sample, settings)
+        layout = Layout(table.spec.roles, table.rows[table.span(0)])
+        return cls(table, layout, sample, settings, estimator)
+
+    def with_table(self, table: ParameterTable, settings: Settings) -> "Model":
+        """Return another model of the same sample, by the same estimator."""
+        return Model.of(table, self.sample, settings, self.estimator)
 
     def count(self, group: Group) -> int:
         """Return a group's weight in χ²."""
-        return group.n - (self.settings.wishart or self.settings.estimator.least_squares)
+        return self.estimator.sample_size(group)
 
     @cached_property
     def n(self) -> int:
@@ -51,40 +86,19 @@ class Model:
         return tuple(g.cov * (1 if g.statistics else g.n / self.count(g)) for g in groups)
 
     @cached_property
-    def terms(self) -> tuple[Any, ...]:
-        """Each group's share of the objective: all a `Term`, or all a `SquaresTerm`."""
-        if self.settings.estimator.least_squares:
-            pairs = zip(self.sample.groups, self.covs, strict=True)
-            return tuple(SquaresTerm(self.layout, self._least_squares(*pair)) for pair in pairs)
-        return tuple(
-            Term(
-                self.layout,
-                discrepancy_of(group, self.count(group), cov),
-                group.mean if self.settings.meanstructure else None,
-            )
-            for group, cov in zip(self.sample.groups, self.covs, strict=True)
-        )
-
-    def _least_squares(self, group: Group, cov: Array) -> LeastSquares:
-        estimator, statistics = self.settings.estimator, group.statistics
-        if statistics is None:
-            arrangement = Arrangement(self.sample.names, {}, (), self.settings.meanstructure)
-            statistics = moment_statistics(group, arrangement, estimator.needs_cases)
-        return least_squares(self.count(group), statistics, cov, estimator, group.label)
+    def losses(self) -> tuple[Loss, ...]:
+        """Each group's share of the objective."""
+        return tuple(self.estimator.loss(self, g) for g in range(len(self.sample.groups)))
 
     @cached_property
     def magnitude(self) -> float:
-        """The size against which the objective is judged: n, unless it has the data's units."""
-        if self.settings.estimator.discrepancy != "identity" or self.settings.ordered:
-            return self.n
-        return self.n * float(np.exp(2 * np.log(self.covs[0].diagonal()).mean()))
+        """The size against which the objective is judged."""
+        return self.estimator.magnitude(self)
 
     @property
     def noise(self) -> float:
         """The rounding error in the objective per case, which grows with any collinearity."""
-        normal = (term.discrepancy for term in self.terms if isinstance(term.discrepancy, Normal))
-        inflation = max((discrepancy.inflation for discrepancy in normal), default=1.0)
-        orthogonal = self.layout.orthogonal
+        inflation, orthogonal = max(loss.inflation for loss in self.losses), self.layout.orthogonal
         return 1e-15 * inflation * (orthogonal.inflation if orthogonal else 1)
 
     @cached_property
@@ -133,8 +147,8 @@ class Model:
         return any(group.coverage is not None for group in self.sample.groups)
 
     def sharing(self, other: "Model") -> "Model":
-        """Reuse the discrepancies of a model of the same sample, and return this one."""
-        vars(self)["terms"] = tuple(replace(term, layout=self.layout) for term in other.terms)
+        """Reuse the losses of a model of the same sample and estimator, and return this one."""
+        self.losses = other.losses
         return self
 
     def completed(self) -> "Model":
@@ -150,10 +164,3 @@ class Model:
         """Return each group's matrices, given every row's value."""
         spans = map(self.table.span, range(len(self.sample.groups)))
         return [Implied(self.layout, values[..., span]) for span in spans]
-
-
-def discrepancy_of(group: Group, count: int, cov: Array) -> Normal | Fiml:
-    """Choose the likelihood that a group's rows call for."""
-    if group.coverage is None or group.cases is None:
-        return Normal(count, cov)
-    return Fiml(group.cases.values, group.cases.weights, cov)

@@ -89,10 +89,10 @@ def _distinct(ends: list[_End], model: Model) -> list[_End]:
 
 def _search(model: Model, starts: list[Start]) -> list[_End]:
     """Descend from each start, and keep the ends that are finite."""
-    objective, size = Objective(model, starts[0].means), model.table.n_free
-    height = max(size, model.n_moments) if model.settings.estimator.least_squares else size
+    objective = Objective(model, starts[0].means)
+    size = max(loss.working_size(model.table.n_free) for loss in model.losses)
     iterations = _ITERATIONS_A_ROUND if model.table.constraints.restricted else _ITERATIONS
-    step, ends = max(1, _BATCH_CELLS // (size * height)), []
+    step, ends = max(1, _BATCH_CELLS // size), []
     for batch in (starts[i : i + step] for i in range(0, len(starts), step)):
         free = np.array([start.free for start in batch])
         descent = descend(objective, free, batch[0].units, iterations)[0]
@@ -110,9 +110,9 @@ def _best_of_each_group(model: Model, ends: list[_End]) -> list[_End]:
     if len(table.groups) == 1 or not ends:
         return []
     objective = Objective(model, None)
-    shares = [[term.value for term in objective.at(end.start.free).terms] for end in ends]
+    shares = [[loss.value for loss in objective.at(end.start.free).losses] for end in ends]
     free, units = ends[0].start.free.copy(), ends[0].start.units.copy()
-    for block, best in zip(objective.blocks, np.argmin(shares, axis=0), strict=True):
-        own = block.parameters
+    for places, best in zip(objective.places, np.argmin(shares, axis=0), strict=True):
+        own = places.parameters
         free[own], units[own] = ends[best].start.free[own], ends[best].start.units[own]
     return _search(model, [with_means(model, free, units)])

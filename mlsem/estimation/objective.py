@@ -1,10 +1,9 @@
-"""The sum of the groups' terms, as a function of the free parameters θ.
+"""The sum of the groups' losses, as a function of the free parameters θ.
 
 Derivatives are in the working coordinates of `centred_paths` and `collinear`.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,27 +12,43 @@ from mlsem.estimation.centred_paths import Turning, alone, unconstrained
 from mlsem.estimation.collinear import covariance_shear
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, Indices, Mask, Members, select
+from mlsem.losses.base import LossPoint
 from mlsem.spec.elimination import Shear
-from mlsem.structure.implied import Selection
+from mlsem.structure.implied import Implied, Selection
 from mlsem.structure.layout import Cells
 
 
-class Block:
-    """One group's free cells, and the parameters that they hold."""
+class Places:
+    """Where in θ some cells' derivatives belong. Cells that share a label share a place."""
+
+    def __init__(self, index: Indices) -> None:
+        self.index = index
+        is_sorted = (index[1:] >= index[:-1]).all()
+        self._order = None if is_sorted else index.argsort(kind="stable")
+        ordered = index if self._order is None else index[self._order]
+        changes = ordered[1:] != ordered[:-1]
+        self._runs = None if changes.all() else np.append(0, changes.nonzero()[0] + 1)
+        self.parameters = ordered if self._runs is None else ordered[self._runs]
+
+    def merge(self, array: Array, axis: int = -1) -> Array:
+        """Add up the derivatives of cells that hold one parameter, in the order of `parameters`."""
+        array = array if self._order is None else array.take(self._order, axis)
+        return array if self._runs is None else np.add.reduceat(array, self._runs, axis)
+
+
+class FreeCells(Places):
+    """One block's free cells, and the parameters that they hold."""
 
     def __init__(
-        self, model: Model, group: int, turning: Turning | None, mixing: Shear | None
+        self, model: Model, block: int, turning: Turning | None, mixing: Shear | None
     ) -> None:
         self._layout, self.turning = model.layout, turning
-        self.span = model.table.span(group)
+        self.span = model.table.span(block)
         index = model.table.index[self.span]
         rows = (index >= 0).nonzero()[0]
         self.rows = rows[index[rows].argsort(kind="stable")]
         self.cells = model.layout.cells[self.rows]
-        self.index = index[self.rows]
-        changes = self.index[1:] != self.index[:-1]
-        self._runs = None if changes.all() else np.append(0, changes.nonzero()[0] + 1)
-        self.parameters = self.index if self._runs is None else self.index[self._runs]
+        super().__init__(index[self.rows])
         self._mixed = None if mixing is None else np.isin(self.index, mixing.sources).nonzero()[0]
         self.selection = self.select(self.cells)
 
@@ -45,13 +60,9 @@ class Block:
             return selection
         return selection.mixed(self._mixed, self._layout.orthogonal.matrix)
 
-    def merge(self, array: Array, axis: int = -1) -> Array:
-        """Add up the derivatives of cells that hold one parameter."""
-        return array if self._runs is None else np.add.reduceat(array, self._runs, axis)
-
 
 class Objective:
-    """Half of χ², for one sample or a batch.
+    """The sum of the losses, for one sample or a batch.
 
     `means` are each group's variables' rough means, or None for a model without them. If the
     whole list is None, the working coordinates are θ itself.
@@ -67,8 +78,18 @@ class Objective:
         self.blocks = []
         for g, mean in enumerate(self.means):
             turning = None if single is None or mean is None else Turning(model, g, mean, single)
-            self.blocks.append(Block(model, g, turning, self._mixing))
+            self.blocks.append(FreeCells(model, g, turning, self._mixing))
         self.turnings = [(block.span, block.turning) for block in self.blocks if block.turning]
+        self.places = [self._places(loss.blocks) for loss in model.losses]
+        centres = {b: loss.centre(b) for loss in model.losses for b in loss.blocks}
+        self._centres = [centres.get(b) for b in range(len(self.blocks))]
+        self._cells = [[self.blocks[b].selection for b in loss.blocks] for loss in model.losses]
+
+    def _places(self, blocks: Sequence[int]) -> Places:
+        """Return the places of the cells that one loss differentiates in."""
+        if len(blocks) == 1:
+            return self.blocks[blocks[0]]
+        return Places(np.concatenate([self.blocks[b].index for b in blocks]))
 
     def at(self, free: Array, members: Members = None, anchor: Array | None = None) -> "Point":
         """Evaluate at θ, or at working coordinates that equal θ at the `anchor`."""
@@ -78,11 +99,19 @@ class Objective:
         if anchor is not None:
             for span, turning in self.turnings:
                 turning.turn(values[..., span], anchor)
-        terms = [
-            term.at(values[..., block.span], block.selection, members)
-            for term, block in zip(self.model.terms, self.blocks, strict=True)
+        implied = [
+            Implied(
+                self.model.layout,
+                values[..., block.span],
+                None if centre is None else select(centre, members, 1),
+            )
+            for block, centre in zip(self.blocks, self._centres, strict=True)
         ]
-        return Point(self, values, terms)
+        losses = [
+            loss.at([implied[b] for b in loss.blocks], cells, members)
+            for loss, cells in zip(self.model.losses, self._cells, strict=True)
+        ]
+        return Point(self, values, implied, losses)
 
     def shears(self, free: Array) -> list[Shear]:
         """Return the maps from changes in working coordinates to changes of θ, at these paths."""
@@ -101,49 +130,52 @@ class Objective:
     def sum_vectors(self, parts: Sequence[Array]) -> Array:
         """Add up the groups' derivatives in their cells, along the last axis."""
         if len(parts) == 1:
-            return self.blocks[0].merge(parts[0])
+            return self.places[0].merge(parts[0])
         total = np.zeros((*parts[0].shape[:-1], self.size))
-        for block, part in zip(self.blocks, parts, strict=True):
-            total[..., block.parameters] += block.merge(part)
+        for places, part in zip(self.places, parts, strict=True):
+            total[..., places.parameters] += places.merge(part)
         return total
 
     def sum_matrices(self, parts: Sequence[Array]) -> Array:
         """Add up the groups' second derivatives in their cells."""
-        merged = [b.merge(b.merge(part), -2) for b, part in zip(self.blocks, parts, strict=True)]
+        merged = [x.merge(x.merge(part), -2) for x, part in zip(self.places, parts, strict=True)]
         if len(parts) == 1:
             return merged[0]
         total = np.zeros((*parts[0].shape[:-2], self.size, self.size))
-        for block, part in zip(self.blocks, merged, strict=True):
-            where: Indices = block.parameters
+        for places, part in zip(self.places, merged, strict=True):
+            where: Indices = places.parameters
             total[..., where[:, None], where] += part
         return total
 
 
 class Point:
-    """The objective at one θ, or a batch of them. `values` are those of every row.
+    """The objective at one θ, or a batch of them.
 
-    `terms` are all a `TermPoint`, or all a `SquaresPoint`.
+    `values` are those of every row, `implied` has each block's matrices, and `losses` each group's
+    share. Derivatives have the shapes `(..., k)` and `(..., k, k)`, for the `k` entries of θ.
     """
 
-    def __init__(self, objective: Objective, values: Array, terms: list[Any]) -> None:
-        self.objective, self.values, self.terms = objective, values, terms
-        self.value: Array = sum((term.value for term in terms[1:]), terms[0].value)
+    def __init__(
+        self, objective: Objective, values: Array, implied: list[Implied], losses: list[LossPoint]
+    ) -> None:
+        self.objective, self.values, self.implied, self.losses = objective, values, implied, losses
+        self.value: Array = sum((loss.value for loss in losses[1:]), losses[0].value)
 
     @property
     def has_imaginary_factor(self) -> Mask:
-        """Whether any group has a factor that is imaginary, in the sense of `admissibility`."""
+        """Whether any block has a factor that is imaginary, in the sense of `admissibility`."""
         index = self.objective.model.table.index
-        pairs = zip(self.terms, self.objective.blocks, strict=True)
-        return np.any([has_imaginary_factor(x.implied, index[y.span] >= 0) for x, y in pairs], 0)
+        pairs = zip(self.implied, self.objective.blocks, strict=True)
+        return np.any([has_imaginary_factor(x, index[y.span] >= 0) for x, y in pairs], 0)
 
     def gradient(self) -> Array:
         """Return the first derivatives."""
-        return self.objective.sum_vectors([term.gradient() for term in self.terms])
+        return self.objective.sum_vectors([loss.gradient() for loss in self.losses])
 
     def information(self) -> Array:
         """Return the expected second derivatives."""
-        return self.objective.sum_matrices([term.information() for term in self.terms])
+        return self.objective.sum_matrices([loss.information() for loss in self.losses])
 
     def hessian(self) -> Array:
         """Return the second derivatives."""
-        return self.objective.sum_matrices([term.hessian() for term in self.terms])
+        return self.objective.sum_matrices([loss.hessian() for loss in self.losses])

@@ -111,7 +111,7 @@ class Solution:
     @cached_property
     def proper(self) -> bool:
         """Whether a population could have these variances and covariances."""
-        return all(is_proper(term.implied) for term in self.point.terms)
+        return all(is_proper(x) for x in self.point.implied)
 
     @property
     def converged(self) -> bool:

@@ -40,12 +40,12 @@ def _searches(model: Model) -> list[Solution]:
     """Search as often as the model calls for, and return the distinct ends, lowest first."""
     _check_counts(model)
     ends = []
-    if model.incomplete:  # the fits to the saturated moments are cheap, and lie close by
-        ends = [solve_from(model, as_start(end)) for end in _searches(model.completed())]
+    if cheaper := model.estimator.approximation(model):
+        ends = [solve_from(model, as_start(end)) for end in _searches(cheaper)]
         if any(end.converged for end in ends):
             return _distinct(ends)
     start, first = _first_attempt(model)
-    if model.incomplete or not may_be_local(first):
+    if cheaper or not may_be_local(first):
         ends.insert(0, first)
     else:
         if first.converged and (upright(model, first.free) != first.free).any():
@@ -139,8 +139,6 @@ def _singular_variables(model: Model, start: Start) -> list[str]:
             x for x, v in zip(names, cov.diagonal(), strict=True) if not 0 < v < np.inf
         ]:
             return unusable
-        if not model.settings.estimator.least_squares and (
-            found := dependent_variables(cov, names, 1e14)
-        ):
+        if model.losses[0].needs_definite_cov and (found := dependent_variables(cov, names, 1e14)):
             return found
     return []

@@ -22,7 +22,8 @@ def may_be_local(solution: Solution) -> bool:
     model = solution.model
     if not (solution.converged and solution.proper):
         return True
-    if solution.point.value < SAME_MINIMUM * model.magnitude:  # nothing fits better than exactly
+    is_chi_square = model.estimator.has_saturated_model
+    if is_chi_square and solution.point.value < SAME_MINIMUM * model.magnitude:  # an exact fit
         return False
     if model.layout.has_loop or model.table.constraints.general or _factors_overlap(model):
         return True
@@ -79,12 +80,13 @@ def _misfits(solution: Solution) -> bool:
     """Tell whether so much is left unexplained that a factor might rather explain that."""
     model, layout = solution.model, solution.model.layout
     df, chisq = model.n_moments - solution.n_parameters, 2 * float(solution.point.value)
-    if (chisq - df) * len(model.terms) > _GROSS_RMSEA**2 * df * model.magnitude:
+    is_gross = (chisq - df) * len(model.losses) > _GROSS_RMSEA**2 * df * model.magnitude
+    if is_gross and model.estimator.has_saturated_model:
         return True
-    for cov, term in zip(model.covs, solution.point.terms, strict=True):
-        fitted = correlation(term.implied.observed_cov)
+    for cov, implied in zip(model.covs, solution.point.implied, strict=True):
+        fitted = correlation(implied.observed_cov)
         left, explained = (correlation(cov) - fitted) ** 2, fitted**2 - np.eye(len(cov))
-        measures = term.implied.paths[layout.observed, layout.latent] != 0
+        measures = implied.paths[layout.observed, layout.latent] != 0
         excess = ((left - _UNEXPLAINED**2 * explained) @ measures * measures).sum(0)
         if left.max() > _GROSS_RESIDUAL**2 or (excess > SAME_MINIMUM).any():
             return True

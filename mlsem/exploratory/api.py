@@ -18,7 +18,7 @@ from mlsem.exploratory.items import Items, read_items
 from mlsem.exploratory.parallel import ParallelAnalysis
 from mlsem.exploratory.result import Efa
 from mlsem.exploratory.rotation import rotate
-from mlsem.exploratory.solution import Factoring, check_count, correlations
+from mlsem.exploratory.solution import Factoring, check_count, correlations, own_method
 from mlsem.linalg import quiet_numerics
 
 _TABLE = ("chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
@@ -113,7 +113,7 @@ def _warn_of(notes: Iterable[str]) -> None:
 def _read(request: _Efa | _Table, **options: Any) -> tuple[Model, list[str], str | None]:
     method = None if request.method is None else choice("method", request.method, METHODS)
     items, notes = read_items(request, estimator=request.estimator, **options)
-    own = None if items.settings.estimator.least_squares else "ml"
+    own = own_method(items)
     if request.estimator is not None and method not in (None, own):
         raise SemError(
             f"method='{method}' does not go with estimator={request.estimator!r}. Leave one out."

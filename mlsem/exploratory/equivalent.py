@@ -58,7 +58,7 @@ def _solve(items: Model, start: Extraction, floor: bool) -> Solution:
     ]
     settings = replace(items.settings, std_lv=True, orthogonal=True)
     table = build_table(item_spec(names, relations, floor), settings)
-    model = Model.of(table, items.sample, settings).sharing(items)
+    model = items.with_table(table, settings).sharing(items)
     layout, sd = model.layout, np.ones(1 + p + k)
     paths, covariances = np.zeros((2, layout.size, layout.size))
     paths[layout.observed, layout.latent] = start.loadings @ axes

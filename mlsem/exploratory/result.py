@@ -17,6 +17,7 @@ from mlsem.exploratory.plots import loadings_plot
 from mlsem.exploratory.rotation import Rotated, variance_explained
 from mlsem.exploratory.solution import SALIENT, Factoring, rotation_faults
 from mlsem.hints import misspelling
+from mlsem.inference.fitted import estimator_of
 from mlsem.linalg import Array, outer, quiet_numerics
 from mlsem.report import frames
 from mlsem.report.text import Text, html_notes, table_lines, warnings_block
@@ -126,7 +127,7 @@ class Efa(ScoreMethods):
 
     def _require_test(self, what: str) -> None:
         if not self._factoring.tested:
-            own = self._factoring.items.settings.estimator.name
+            own = estimator_of(self._factoring.items).name
             raise SemError(
                 f"Extraction by {self._factoring.method} from these correlations gives no {what}. "
                 f"Leave method out, to use {own}."

@@ -12,8 +12,7 @@ from mlsem.exploratory import extraction
 from mlsem.exploratory.equivalent import equivalent_fit, standardized_loadings
 from mlsem.exploratory.extraction import Extraction, degrees_of_freedom, most_factors
 from mlsem.exploratory.rotation import Rotated, canonical
-from mlsem.inference.fitted import Fitted
-from mlsem.inference.measures import fit_measures
+from mlsem.inference.fitted import Fitted, estimator_of
 from mlsem.linalg import Array, correlation
 
 SALIENT = 0.3
@@ -46,6 +45,11 @@ def check_count(n_factors: int, n_items: int) -> None:
         )
 
 
+def own_method(items: Model) -> str | None:
+    """Name the method of extraction that minimises the estimator's own loss, if there is one."""
+    return "ml" if estimator_of(items).is_normal else None
+
+
 class Factoring:
     """Unrotated factors. `method` is a key of `extraction.METHODS`, or None for the estimator's.
 
@@ -54,8 +58,7 @@ class Factoring:
 
     def __init__(self, items: Model, n_factors: int, method: str | None) -> None:
         check_count(n_factors, len(items.sample.names))
-        estimator = items.settings.estimator
-        own = None if estimator.least_squares else "ml"
+        estimator, own = estimator_of(items), own_method(items)
         self.items = items
         self.n_factors = n_factors
         self.tested = method in (None, own)
@@ -69,7 +72,7 @@ class Factoring:
                 f"There are too many factors: these correlations hold only {found}, not "
                 f"{n_factors}. Extract fewer."
             )
-        if self.tested and (items.incomplete or estimator.least_squares):
+        if self.tested and (items.incomplete or own is None):
             loadings = canonical(standardized_loadings(self.fitted))
             self.extraction = Extraction(loadings, self.fitted.solution.converged)
         self.corr = corr
@@ -90,7 +93,7 @@ class Factoring:
         """The fit measures; all but the counts are NaN without an optimum."""
         p = len(self.corr)
         if self.tested:
-            measures = fit_measures(self.fitted)
+            measures = self.fitted.measures()
         else:
             squares = ((self.corr - self.implied) ** 2).sum()
             measures = {

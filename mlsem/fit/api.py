@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from mlsem.arguments import takes
 from mlsem.errors import warn
-from mlsem.estimation.diagnosis import diagnose
 from mlsem.estimation.model import Model
 from mlsem.estimation.solve import solve
 from mlsem.fit.result import Fit
-from mlsem.inference.fitted import Fitted
+from mlsem.inference.diagnosis import diagnose
+from mlsem.inference.fitted import Fitted, estimator_of
 from mlsem.linalg import quiet_numerics
 from mlsem.prepare import Request, prepare
 from mlsem.resampling.bootstrap import Resamples
@@ -20,7 +20,7 @@ def fit_model(model: Model, notes: Sequence[str], n_jobs: int | None = None) -> 
     """Estimate a prepared model. Its warnings are recorded, not yet issued."""
     solution, settings = solve(model), model.settings
     notes = [*notes, *diagnose(solution)]
-    if settings.estimator.se != "bootstrap" or not solution.converged:
+    if not estimator_of(model).errors.is_resampled or not solution.converged:
         return Fit(Fitted(solution), notes)
     refitter, seed = Refitter.of(solution), settled_seed(settings.seed)
     resamples = Resamples.draw(refitter, settings.bootstrap, seed, Runner(n_jobs))

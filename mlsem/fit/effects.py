@@ -79,7 +79,7 @@ class QuestionMethods(FitBase, Asking):
         if interval == "delta":
             return question.labels.assign(**wald_columns(estimates, errors, level))
         answers = question.draws(fit._draws(question, interval, draws, seed))
-        if fit.fitted.model.settings.estimator.se != "none":
+        if fit.fitted.estimator.errors.gives_errors:
             answers[:, np.isnan(errors)] = np.nan  # not identified
         if not summary:
             return question.frame(answers)
@@ -116,7 +116,7 @@ class QuestionMethods(FitBase, Asking):
             for note in resamples.notes():
                 warn(note)
             return resamples.values
-        if self.fitted.model.settings.estimator.se == "none":
+        if not self.fitted.estimator.errors.gives_errors:
             raise SemError("Monte Carlo draws need standard errors, and the fit has se='none'.")
         return normal_draws(self.fitted, count, np.random.default_rng(settled_seed(seed)))
 

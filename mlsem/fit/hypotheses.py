@@ -9,12 +9,11 @@ from mlsem.arguments import texts
 from mlsem.errors import SemError, warn
 from mlsem.fit.base import FitBase
 from mlsem.inference.chi_square import ChiSquare
-from mlsem.inference.clustered import hotelling_pvalue
 from mlsem.inference.fitted import require_optimum
 from mlsem.inference.modindices import modification_indices
 from mlsem.inference.restrictions import equalities, named_releases
 from mlsem.inference.score import ScoreTests
-from mlsem.inference.wald import wald_test
+from mlsem.inference.wald import hotelling_pvalue, wald_test
 from mlsem.linalg import quiet_numerics
 from mlsem.report import frames
 from mlsem.report.comparison import tests_frame

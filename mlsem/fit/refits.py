@@ -115,10 +115,9 @@ class ResamplingMethods(FitBase):
         """
         fitted, table, level = self.fitted, self.fitted.table, frames.check_level(level)
         require_optimum(fitted, "profile intervals")
-        settings = fitted.model.settings
-        if settings.estimator.se in ("none", "bootstrap") and settings.estimator.test != "standard":
+        if fitted.estimator.has_robust_tests and not fitted.estimator.errors.is_analytic:
             raise SemError(
-                f"Profile intervals need {settings.estimator.name}'s own errors. Leave se out."
+                f"Profile intervals need {fitted.estimator.name}'s own errors. Leave se out."
             )
         defined = {d.name: len(table.rows) + k for k, d in enumerate(table.spec.definitions)}
         estimated = np.setdiff1d(table.free_rows, table.nuisance_rows)

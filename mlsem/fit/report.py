@@ -12,6 +12,7 @@ from mlsem.errors import SemError
 from mlsem.estimation.model import Model
 from mlsem.fit import summary
 from mlsem.fit.base import FitBase
+from mlsem.inference.fitted import estimator_of
 from mlsem.inference.residuals import KINDS, compared
 from mlsem.linalg import correlation, quiet_numerics
 from mlsem.report import frames, page
@@ -113,14 +114,13 @@ def _sections(fit: "Fit") -> dict[str, list[page.Block]]:
 
 def stated_options(model: Model, estimated: bool = False) -> str:
     """State the options that the model's text does not show; if `estimated`, those of ML too."""
-    settings, estimator = model.settings, model.settings.estimator
+    settings, estimator = model.settings, estimator_of(model)
     values: dict[str, Any] = {}
     if estimated:
-        on_ranks = "MLM" if estimator.test == "satorra.bentler" else "MLMV"
         values = {
-            "estimator": on_ranks if settings.ranks else estimator.name,
-            "se": estimator.se,
-            "information": estimator.information,
+            "estimator": estimator.option,
+            "se": estimator.errors.name,
+            "information": "observed" if estimator.observed_information else "expected",
             "likelihood": "wishart" if settings.wishart else None,
             "parameterization": "theta" if settings.theta else None,
         }
@@ -128,7 +128,7 @@ def stated_options(model: Model, estimated: bool = False) -> str:
     names += " group_partial missing ordered ranks cluster sampling_weights"
     values |= {name: getattr(settings, name) for name in names.split()}
     shown = [f"{name}={value!r}" for name, value in values.items() if value]
-    if settings.estimator.se == "bootstrap":
+    if estimator.errors.is_resampled:
         shown.append(f"bootstrap={settings.bootstrap}")
     if model.table.spec.roles.covariates:
         shown.append(f"fixed_x={settings.fixed_x}")

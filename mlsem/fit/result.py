@@ -17,7 +17,6 @@ from mlsem.fit.sample import SampleMethods
 from mlsem.fit.scales import ScaleMethods
 from mlsem.inference import residuals, standardize
 from mlsem.inference.fitted import require_optimum
-from mlsem.inference.measures import fit_measures
 from mlsem.linalg import Array, correlation, quiet_numerics
 from mlsem.report import frames
 from mlsem.report.text import Text, parameter_sections, rsquare_block, warnings_block
@@ -70,7 +69,7 @@ class Fit(
     @cached_property
     def _measures(self) -> dict[str, float]:
         with quiet_numerics():
-            return {name: float(value) for name, value in fit_measures(self.fitted).items()}
+            return {name: float(value) for name, value in self.fitted.measures().items()}
 
     def fit_measures(self, names: str | Sequence[str] | None = None) -> pd.Series:
         """Return all fit measures, or those named, under lavaan's names with `_` for `.`."""
@@ -157,7 +156,11 @@ class Fit(
         if fitted.testable:
             lines += summary.model_test(fitted, self._measures)
             if fit_measures:
-                lines += summary.fit_indices(self._measures)
+                lines += summary.baseline_test(self._measures)
+        if fit_measures and (
+            fitted.testable or (self.converged and not fitted.estimator.has_saturated_model)
+        ):
+            lines += summary.fit_indices(self._measures)
         headings = {"est": "Estimate", "se": "Std.Err", "z": "z-value", "pvalue": "P(>|z|)"}
         if self.resamples:  # the p-value is the interval's, and not that of z
             headings = {"est": "Estimate", "se": "Std.Err", "pvalue": "P-value"}
@@ -180,7 +183,7 @@ class Fit(
     def __repr__(self) -> str:
         fitted = self.fitted
         groups = f" in {n} groups" if (n := len(fitted.table.groups)) > 1 else ""
-        parts = [f"{fitted.model.settings.estimator.name}, {self.nobs} rows{groups}"]
+        parts = [f"{fitted.estimator.name}, {self.nobs} rows{groups}"]
         parts.append(f"{fitted.n_parameters} parameters")
         if fitted.testable:
             with quiet_numerics():

@@ -9,17 +9,6 @@ from mlsem.data.sample import cluster_codes
 from mlsem.inference.fitted import Fitted
 from mlsem.report.text import line
 
-_CORRECTIONS = {
-    "browne.residual.nt": "Browne's residual-based (NT) test",
-    "satorra.bentler": "Satorra-Bentler correction",
-    "scaled.shifted": "simple second-order correction",
-    "yuan.bentler.mplus": "Yuan-Bentler correction (Mplus variant)",
-}
-_ERRORS = {
-    "robust.sem": "Robust.sem",
-    "robust.sem.nt": "Robust.sem.nt",
-    "robust.huber.white": "Sandwich",
-}
 _RMSEA = {
     "rmsea": "{}RMSEA",
     "rmsea_ci_lower": "90 Percent confidence interval - lower",
@@ -56,7 +45,7 @@ def heading(fitted: Fitted) -> Iterator[str]:
     sample = fitted.model.sample
     ending = "ended normally" if solution.converged else "did NOT converge"
     yield from (f"mlsem {ending} after {solution.iterations} iterations", "")
-    yield line("Estimator", settings.estimator.name + (" (Wishart)" if settings.wishart else ""))
+    yield line("Estimator", fitted.estimator.title)
     n_rows = len(fitted.table.free_rows) - len(fitted.table.nuisance_rows)
     yield line("Number of model parameters", n_rows)
     if n_rows > fitted.n_parameters:
@@ -106,7 +95,7 @@ def model_test(fitted: Fitted, measures: Mapping[str, float]) -> Iterator[str]:
     yield from _test(measures, "", "P-value (Chi-square)")
     if test.shift:
         yield line("Shift parameter", None, test.shift)
-    if correction := _CORRECTIONS.get(fitted.model.settings.estimator.test):
+    if correction := fitted.estimator.test_title:
         yield f"    {correction}"
     if len(labels := fitted.model.sample.labels) > 1:
         yield "  Test statistic for each group:"
@@ -114,14 +103,18 @@ def model_test(fitted: Fitted, measures: Mapping[str, float]) -> Iterator[str]:
             yield line(f"  {label}", *shares)
 
 
-def fit_indices(measures: Mapping[str, float]) -> Iterator[str]:
-    """Write the baseline test and the indices, with scaled and robust versions if there are any."""
+def baseline_test(measures: Mapping[str, float]) -> Iterator[str]:
+    """Write the baseline model's test."""
     yield from ("", "Model Test Baseline Model:", "")
     yield from _test(measures, "baseline_", "P-value")
+
+
+def fit_indices(measures: Mapping[str, float]) -> Iterator[str]:
+    """Write the indices that there are, with any scaled and robust versions."""
     for title, labels in _SECTIONS.items():
-        if labels.keys() <= measures.keys():
+        if shown := {name: label for name, label in labels.items() if name in measures}:
             yield from ("", f"{title}:", "")
-            for name, label in labels.items():
+            for name, label in shown.items():
                 yield line(label.format(""), measures[name], measures.get(f"{name}_scaled"))
         if robust := [name for name in labels if f"{name}_robust" in measures]:
             indent = [None] if "chisq_scaled" in measures else []
@@ -132,12 +125,14 @@ def fit_indices(measures: Mapping[str, float]) -> Iterator[str]:
 
 def errors_heading(fitted: Fitted) -> Iterator[str]:
     """Write where the standard errors come from."""
-    settings = fitted.model.settings
-    rule = settings.estimator.se
-    kind = "Robust.cluster" if settings.cluster and rule in _ERRORS else _ERRORS.get(rule)
+    settings, rule = fitted.model.settings, fitted.estimator.errors
     yield from ("", "Parameter Estimates:", "")
-    yield line("Standard errors", kind or rule.capitalize())
+    yield line(
+        "Standard errors", "Robust.cluster" if settings.cluster and rule.is_sandwich else rule.title
+    )
     if settings.ordered:
         yield line("Parameterization", "Theta" if settings.theta else "Delta")
-    if rule not in ("none", "bootstrap"):
-        yield line("Information", settings.estimator.information.capitalize())
+    if rule.is_analytic:
+        yield line(
+            "Information", "Observed" if fitted.estimator.observed_information else "Expected"
+        )

@@ -11,6 +11,7 @@ from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError
 from mlsem.estimation.generic import generic_point
 from mlsem.estimation.model import Model
+from mlsem.estimators.catalogue import ESTIMATORS
 from mlsem.identification.result import Identification
 from mlsem.linalg import correlation, quiet_numerics
 from mlsem.options import Options, resolve
@@ -84,5 +85,7 @@ def identify(plan: _Plan) -> Identification:
         raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
     with quiet_numerics():
         sample = _any_sample(spec.observed, n_groups)
-        model = Model.of(build_table(spec, settings, sample.labels), sample, settings)
+        model = Model.of(
+            build_table(spec, settings, sample.labels), sample, settings, ESTIMATORS["ml"]
+        )
         return Identification(generic_point(model))

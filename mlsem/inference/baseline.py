@@ -9,7 +9,7 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
-from mlsem.estimation.starts import Start, starting_values
+from mlsem.estimation.starts import Start
 from mlsem.linalg import Array, Indices, augmented, diagonal, inverse_and_logdet, submatrix
 from mlsem.spec.table import build_table
 
@@ -20,8 +20,10 @@ def baseline_df(model: Model) -> int:
     outcomes = p - n_covariates
     nuisance_slopes = sum(map(len, model.table.spec.roles.nuisance.values()))
     # Ordinal models are conditional on the covariates, so there the baseline keeps their slopes.
-    zeros = outcomes * (outcomes - 1) // 2 + (not model.settings.ordered) * outcomes * n_covariates
-    return (zeros - nuisance_slopes) * len(model.terms) - model.n_unseen
+    zeros = outcomes * (outcomes - 1) // 2
+    if not model.settings.ordered:
+        zeros += outcomes * n_covariates
+    return (zeros - nuisance_slopes) * len(model.losses) - model.n_unseen
 
 
 def independence_statistic(model: Model) -> Array:
@@ -51,14 +53,17 @@ def _nuisance_regressions(model: Model, cov: Array) -> Iterator[tuple[int, Indic
         yield column, columns, slopes, cov[column, column] - slopes @ cov[columns, column]
 
 
-def baseline_solution(model: Model) -> Solution:
-    """Fit the baseline model to the same data, by the same estimator."""
+def baseline_model(model: Model) -> Model:
+    """Return the baseline model of the same data, by the same estimator."""
     settings = replace(model.settings, growth=False, theta=False, group_equal=(), effect_coding=())
     spec = model.table.spec.independence(with_slopes=bool(settings.ordered))
-    baseline = Model.of(build_table(spec, settings, model.table.groups), model.sample, settings)
-    baseline.sharing(model)
-    if settings.estimator.least_squares:
-        return solve_from(baseline, starting_values(baseline))
+    table = build_table(spec, settings, model.table.groups)
+    return model.with_table(table, settings).sharing(model)
+
+
+def normal_baseline(model: Model) -> Solution:
+    """Fit the baseline model by a normal likelihood."""
+    baseline = baseline_model(model)
     start = _sample_moments(baseline)
     if model.incomplete:
         return solve_from(baseline, start)

@@ -1,71 +1,251 @@
-"""A solution with its errors and tests, each computed when first asked for."""
+"""What an estimator is, and what it makes of a solution."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 
 from mlsem.errors import SemError
+from mlsem.estimation.model import Criterion, Model
 from mlsem.estimation.solution import Solution
-from mlsem.inference.baseline import baseline_df, baseline_solution, independence_statistic
-from mlsem.inference.chi_square import ChiSquare, corrected
-from mlsem.inference.completed import completed_test
-from mlsem.inference.nuisance import nuisance_loglik
+from mlsem.inference.chi_square import ChiSquare
+from mlsem.inference.indices import Measures, information_criteria
+from mlsem.inference.influence import case_scores, sum_of_products
+from mlsem.inference.residual_errors import MomentErrors
 from mlsem.inference.saturated import Saturated
-from mlsem.inference.squares import latent_test, residual_based_statistics
+from mlsem.inference.standard_errors import HUBER_WHITE, STANDARD, ErrorRule
 from mlsem.inference.uncertainty import Sandwich, Uncertainty
-from mlsem.linalg import Array
+from mlsem.linalg import Array, Indices
+from mlsem.losses.base import LossPoint
+from mlsem.options import Feature
 from mlsem.structure.implied import Implied
 
 
+@dataclass(frozen=True)
+class Estimator(Criterion):
+    """A loss with its rules for errors, tests and measures of fit.
+
+    A subclass must give `loss`. The rest is written here for a loss that is minus a
+    log-likelihood and has no saturated model; `estimators/` overrides it where more is known.
+
+    Attributes
+    ----------
+    name : str
+        What the summary calls it.
+    supports : frozenset of str
+        The data and options that it takes. Anything else is refused.
+    errors : ErrorRule
+        Where its standard errors come from.
+    observed_information : bool
+        Whether they rest on the Hessian, and not on the expected information.
+    has_likelihood : bool
+        Whether the loss is the likelihood of the data, so that there are AIC and BIC.
+    is_normal : bool
+        Whether the loss is the discrepancy of normal-theory ML.
+    """
+
+    name: str
+    supports: frozenset[Feature] = frozenset({"continuous", "random_x", "plain_errors", "observed"})
+    errors: ErrorRule = STANDARD
+    observed_information: bool = False
+
+    has_likelihood: ClassVar[bool] = True
+    is_normal: ClassVar[bool] = False
+
+    def adapted(self, wanted: Mapping[Feature, str]) -> "Estimator":
+        """Return the form of this estimator that these data and options call for."""
+        if self.errors.is_sandwich or STANDARD.lacks.isdisjoint(wanted):
+            return self
+        # Plain errors would ignore the sampling design.
+        supports = self.supports - {"plain_errors"}
+        return replace(self, supports=supports).with_errors(HUBER_WHITE, observed_information=True)
+
+    def with_errors(self, errors: ErrorRule, observed_information: bool) -> Self:
+        """Return it with other standard errors, and without what those rule out."""
+        supports = self.supports - errors.lacks
+        return replace(
+            self, supports=supports, errors=errors, observed_information=observed_information
+        )
+
+    def refusal(self, feature: Feature, wanted: Mapping[Feature, str]) -> str | None:
+        """Word the refusal of a feature that it lacks, if it can say more than the usual."""
+        return None
+
+    def input_warnings(self, ordered: object) -> Iterator[str]:
+        """Warn of a likely slip, given the option `ordered` as it was written."""
+        return iter(())
+
+    def warnings(self, solution: Solution) -> Iterator[str]:
+        """Warn of faults of a solution that only this estimator has."""
+        return iter(())
+
+    def swamping_variable(self, model: Model) -> str | None:
+        """Name a variable whose unit hides the others from the loss, if any."""
+        return None
+
+    @property
+    def title(self) -> str:
+        """The name, with whatever else a reader must know to compare two fits."""
+        return self.name
+
+    @property
+    def option(self) -> str:
+        """The value of `estimator=` that chooses it."""
+        return self.name
+
+    @property
+    def test_title(self) -> str:
+        """What the summary calls its test, unless that is the usual χ²."""
+        return ""
+
+    @property
+    def scales_tests(self) -> bool:
+        """Whether its tests are corrected by the data's higher moments."""
+        return False
+
+    @property
+    def has_robust_tests(self) -> bool:
+        """Whether the information alone is not the covariance of the scores."""
+        return self.errors.is_sandwich
+
+    def meat(
+        self,
+        model: Model,
+        points: Sequence[LossPoint],
+        places: Sequence[Indices],
+        size: int,
+        on_moments: bool,
+    ) -> Array:
+        """Return the covariance of the scores, `Σ s s'` over the sampling units.
+
+        It is `(size, size)`, and `places[g]` says where each selected cell of group `g` belongs.
+        """
+        parts = zip(model.sample.groups, points, places, strict=True)
+        scores = [case_scores(group, point, len(at)) for group, point, at in parts]
+        return sum_of_products(model.sample, scores, places, size)
+
+    def covariance(self, fitted: "Fitted") -> Uncertainty:
+        """Return the sampling covariance of θ; NaN if the rule has no formula for it."""
+        if not (self.errors.is_analytic and fitted.solution.converged):
+            return fitted.sandwich.unknown
+        if self.errors.is_sandwich:
+            return fitted.sandwich.robust(self.errors.on_moments)
+        return fitted.sandwich.plain
+
+    def loglik(self, fitted: "Fitted") -> float:
+        """Return the log-likelihood at the estimates."""
+        return -float(fitted.solution.point.value)
+
+    def group_statistics(self, fitted: "Fitted") -> Array | None:
+        """Return each group's share of χ²; None if there is no saturated model."""
+        return None
+
+    def corrected(self, plain: ChiSquare, fitted: "Fitted") -> ChiSquare:
+        """Correct the test against the saturated model, as the estimator calls for."""
+        return plain
+
+    def measures(self, fitted: "Fitted") -> Measures:
+        """Return every measure of fit that applies, under lavaan's names."""
+        n_parameters, n = fitted.n_parameters, fitted.model.sample.n
+        criteria = information_criteria(fitted.loglik, n_parameters, n)
+        return {"npar": n_parameters, "ntotal": n, "logl": fitted.loglik, **criteria}
+
+    def rise(self, restricted: "Fitted", general: "Fitted") -> float:
+        """Return the plain statistic for nested models, `2 (logl₁ - logl₀)`."""
+        return 2 * (general.loglik - restricted.loglik)
+
+    def test_scale(self, model: Model) -> float:
+        """Return the size against which a test statistic's rounding error is judged."""
+        return model.magnitude
+
+    @property
+    def minimises_its_test(self) -> bool:
+        """Whether `rise` cannot be negative."""
+        return True
+
+    def check_testable(self, pair: str) -> None:
+        """Refuse a test of the nested models that `pair` names, if it would mean nothing."""
+        if self.errors.is_sandwich and not self.scales_tests and not self.has_saturated_model:
+            raise SemError(
+                f"{pair} have robust errors, but {self.name} has no scaled difference test. Use "
+                "wald_test or score_test, which allow for them."
+            )
+
+    def difference_test(
+        self, plain: ChiSquare, restricted: "Fitted", general: "Fitted"
+    ) -> tuple[ChiSquare, str]:
+        """Correct the test of nested models, and name the method if there is one."""
+        return plain, ""
+
+    def cluster_pvalue(self, tested: "Fitted", general: "Fitted | None" = None) -> Measures:
+        """Return a table's entry `pvalue_cluster`, if there is such a test."""
+        return {}
+
+    def index_factor(self, model: Model) -> float:
+        """Return what modification indices and expected changes are multiplied by."""
+        return 1.0
+
+    def moment_errors(self, fitted: "Fitted", group: int) -> MomentErrors:
+        """Return the sampling errors of one group's moments, for the z values of residuals."""
+        raise SemError(f"{self.name} gives its residuals no errors. Use kind='raw' or 'cor'.")
+
+
+def estimator_of(model: Model) -> Estimator:
+    """Return a model's estimator, of which the search knows only the `Criterion`."""
+    assert isinstance(model.estimator, Estimator)
+    return model.estimator
+
+
 class Fitted:
-    """Everything that the tables of a fit are made from."""
+    """A solution with its errors and tests, each computed when first asked for."""
 
     def __init__(self, solution: Solution, draws: Array | None = None) -> None:
         self._draws = draws  # of every row, if the standard errors are the bootstrap's
         self.solution, self.model, self.table = solution, solution.model, solution.model.table
-        self.sandwich, self.saturated = Sandwich(solution), Saturated(solution.model)
+        self.estimator = estimator = estimator_of(self.model)
+        self.sandwich = Sandwich(solution, estimator.observed_information, estimator.meat)
+        self.saturated = Saturated(self.model, robust=estimator.scales_tests)
         self.df = self.model.n_moments - solution.n_parameters
         self.n_parameters = solution.n_parameters - len(self.table.nuisance_rows)
+
+    @property
+    def implied(self) -> list[Implied]:
+        """Each block's matrices."""
+        return self.solution.point.implied
 
     @property
     def values(self) -> Array:
         """The estimate of every row of the parameter table."""
         return np.concatenate([implied.values for implied in self.implied])
 
-    @property
-    def implied(self) -> list[Implied]:
-        """Each group's matrices."""
-        return [term.implied for term in self.solution.point.terms]
-
     @cached_property
     def uncertainty(self) -> Uncertainty:
         """The sampling covariance of the estimates."""
         if self._draws is None:
-            return self.sandwich.uncertainty
+            return self.estimator.covariance(self)
         return self.sandwich.resampled(self._draws[:, self.table.first_rows])
 
     @property
     def testable(self) -> bool:
-        """Whether both this model and the saturated one have a maximum."""
-        return self.solution.converged and all(g.saturated for g in self.model.sample.groups)
+        """Whether there is a saturated model, and both it and this one have a maximum."""
+        groups = self.model.sample.groups
+        has_maxima = self.solution.converged and all(group.saturated for group in groups)
+        return has_maxima and self.estimator.has_saturated_model
 
     @cached_property
     def group_statistics(self) -> Array:
-        """Each group's share of χ²."""
-        shares = _statistics(self.sandwich)
-        return np.where(shares < 1e-12 * self.scale, 0, shares) * (1 if self.testable else np.nan)
-
-    @property
-    def scale(self) -> float:
-        """The size against which χ² is judged; that of ULS has the data's units."""
-        by_residuals = self.model.settings.estimator.test == "browne.residual.nt"
-        return self.model.n if by_residuals else self.model.magnitude
+        """Each group's share of χ²; NaN unless it is `testable`."""
+        shares = self.estimator.group_statistics(self)
+        if shares is None or not self.testable:
+            return np.full(len(self.model.losses), np.nan)
+        return np.where(shares < 1e-12 * self.estimator.test_scale(self.model), 0, shares)
 
     @cached_property
     def test(self) -> ChiSquare:
         """The test against the saturated model."""
-        plain = ChiSquare(self.group_statistics.sum(), self.df)
-        return corrected(plain, self.sandwich, self.saturated)
+        return self.estimator.corrected(ChiSquare(self.group_statistics.sum(), self.df), self)
 
     def group_tests(self) -> dict[str, Array]:
         """Return each group's share of χ², and of the scaled statistic if there is one."""
@@ -75,65 +255,18 @@ class Fitted:
             shares["chisq_scaled"] = self.group_statistics / test.scaling + test.shift * sizes
         return shares
 
-    @property
-    def has_likelihood(self) -> bool:
-        """Whether the objective is the likelihood of the data."""
-        return not (self.model.settings.estimator.least_squares or self.model.settings.ranks)
-
-    @cached_property
-    def unrestricted_loglik(self) -> float:
-        """The saturated model's `loglik`."""
-        return float(sum(self.saturated.logliks)) - nuisance_loglik(self.model)
-
     @cached_property
     def loglik(self) -> float:
-        """The log-likelihood, given the covariates if those are fixed."""
-        model, terms = self.model, self.solution.point.terms
-        if not self.has_likelihood:
-            return np.nan
-        shares = zip(model.sample.groups, terms, strict=True)
-        misfit = sum(term.value * group.n / model.count(group) for group, term in shares)
-        return float(self.unrestricted_loglik - misfit) if self.solution.converged else np.nan
+        """The log-likelihood, given the covariates if those are fixed; NaN if there is none."""
+        exists = self.estimator.has_likelihood and self.solution.converged
+        return self.estimator.loglik(self) if exists else np.nan
 
-    @cached_property
-    def _baseline(self) -> Sandwich:
-        return Sandwich(baseline_solution(self.model))
-
-    @cached_property
-    def baseline(self) -> ChiSquare:
-        """The baseline model's test against the saturated one."""
-        model, df, estimator = self.model, baseline_df(self.model), self.model.settings.estimator
-        if not (estimator.scales_test or estimator.least_squares or model.incomplete):
-            return ChiSquare(independence_statistic(model)[()], df)
-        plain = ChiSquare(_statistics(self._baseline).sum(), df)
-        return corrected(plain, self._baseline, self.saturated)
-
-    @cached_property
-    def population_tests(self) -> tuple[ChiSquare, ChiSquare] | None:
-        """The model's and the baseline's statistics behind the robust indices, if there are any.
-
-        They are what ML would give on complete, continuous data.
-        """
-        settings = self.model.settings
-        both = ((self.sandwich, self.df), (self._baseline, self.baseline.df))
-        if settings.fiml:
-            test, base = (completed_test(x.solution, df, self.saturated) for x, df in both)
-        elif not settings.ordered:
-            test, base = self.test, self.baseline
-        elif len(settings.ordered) == len(self.model.sample.names):
-            test, base = (latent_test(x.solution) for x, _ in both)
-        else:
-            return None
-        return test, base
+    def measures(self) -> Measures:
+        """Return every measure of fit that applies. Those of a fit without an optimum are NaN."""
+        return self.estimator.measures(self)
 
 
 def require_optimum(fitted: Fitted, what: str) -> None:
     """Refuse to work from estimates that are not an optimum."""
     if not fitted.solution.converged:
         raise SemError(f"The estimation did not converge, so there are no {what}. See its warning.")
-
-
-def _statistics(sandwich: Sandwich) -> Array:
-    if sandwich.solution.model.settings.estimator.test == "browne.residual.nt":
-        return residual_based_statistics(sandwich.solution, sandwich.solution.model.covs)
-    return 2 * np.array([term.value for term in sandwich.solution.point.terms])

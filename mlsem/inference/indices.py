@@ -77,3 +77,8 @@ def information_criteria(loglik: Any, n_parameters: int, n: int) -> Measures:
         "bic": n_parameters * np.log(n) - 2 * loglik,
         "bic2": n_parameters * np.log((n + 2) / 24) - 2 * loglik,
     }
+
+
+def suffixed(measures: Measures, suffix: str) -> Measures:
+    """Name measures as one version of themselves, such as `cfi_scaled`."""
+    return {f"{name}_{suffix}": value for name, value in measures.items()}

@@ -1,17 +1,16 @@
 """Each case's influence on the estimating equations, summed as the sampling design requires."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mlsem.data.sample import Cases, Group, Sample
-from mlsem.discrepancy.normal import NormalPoint
 from mlsem.errors import SemError
 from mlsem.estimation.model import Model
-from mlsem.estimation.terms import TermPoint
-from mlsem.linalg import Array, Indices, augmented, chunks, submatrix
+from mlsem.linalg import Array, Indices, chunks, submatrix
+from mlsem.losses.base import LossPoint
+from mlsem.losses.normal import NormalPoint
 from mlsem.structure.directions import Directions, free_moments
 
 Rows = slice | Indices
@@ -99,41 +98,16 @@ def sum_of_products(
     return assembled(parts, joined, size)
 
 
+def case_scores(group: Group, point: LossPoint, n_cells: int) -> Influence:
+    """Use the derivatives of each case's log-likelihood in the selected cells (White 1982)."""
+    values = cases_of(group).values
+    return Influence(group, lambda rows: point.scores(values[rows]), n_cells)
+
+
 def likelihood_scores(group: Group, point: NormalPoint, directions: Directions) -> Influence:
-    """Use the derivatives of each case's log-likelihood, as Huber and White do."""
+    """Use the derivatives of each case's normal log-likelihood in any directions."""
     values = cases_of(group).values
     return Influence(group, lambda rows: point.scores(directions, values[rows]), len(directions))
-
-
-def moment_scores(model: Model, group: Group, term: TermPoint, directions: Directions) -> Influence:
-    """Use each case's pull on the sample moments, as Satorra and Bentler do.
-
-    What the covariates alone explain of it is left out when they are taken as given.
-    """
-    pull = directions.transformed(term.discrepancy.precision * 0.5**0.5)
-    if model.settings.ranks:
-        changes, pull = group.rank_influence, replace(pull, basis=pull.basis[1:])
-
-        def of_ranks(rows: Rows) -> Array:
-            some = changes[rows]
-            runs = chunks(len(some), pull.basis.shape[1] ** 2)
-            return np.concatenate([pull.traces(pull.project(some[run])) for run in runs])
-
-        return Influence(group, of_ranks, len(directions))
-    # Rows are centred on the sample's means, and the weights on the model's.
-    pull = replace(pull, basis=np.vstack([term.implied.moments[0] @ pull.basis, pull.basis[1:]]))
-    values, given, moments = cases_of(group).values, np.append(0, model.given), augmented(group.cov)
-    slopes = np.linalg.solve(submatrix(moments, given), moments[given])
-    mean = pull.traces(pull.project(moments - moments[:, given] @ slopes))
-
-    def influence(rows: Rows) -> Array:
-        z = np.column_stack([np.ones(len(some := values[rows])), some])
-        scores = pull.quadratic_forms(z)
-        scores -= pull.quadratic_forms(z[:, given] @ slopes if len(given) > 1 else slopes)
-        scores -= mean
-        return scores
-
-    return Influence(group, influence, len(directions))
 
 
 def saturated_directions(model: Model, moments: Array, explained: bool = True) -> Directions:
@@ -150,10 +124,3 @@ def saturated_directions(model: Model, moments: Array, explained: bool = True) -
     is_explained = (rows >= len(given)) & (columns >= (0 if model.settings.meanstructure else 1))
     wanted = is_explained if explained else ~is_explained
     return free_moments(basis, rows[wanted], columns[wanted])
-
-
-def whitened_directions(model: Model, term: TermPoint) -> Directions:
-    """Return `saturated_directions` at the implied moments, each with an information of 1."""
-    directions = saturated_directions(model, term.implied.moments)
-    sd = np.sqrt(term.discrepancy.information_diagonal(directions))
-    return replace(directions, scale=directions.scale / sd)

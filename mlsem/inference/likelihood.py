@@ -3,13 +3,13 @@
 import numpy as np
 
 from mlsem.data.patterns import Patterns
-from mlsem.discrepancy.normal import LOG_2PI
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
 from mlsem.inference.influence import cases_of
 from mlsem.inference.nuisance import nuisance_loglik, nuisance_margins
 from mlsem.inference.saturated import Saturated
 from mlsem.linalg import Array, augmented, chunks, inverse_and_logdet, submatrix
+from mlsem.losses.normal import LOG_2PI
 from mlsem.structure.implied import Implied
 
 
@@ -43,11 +43,11 @@ class Likelihood:
         """Return each case's share at each row of `draws`, the groups one after another."""
         model, start = self.model, 0
         result = np.empty((len(draws), model.sample.n))
-        for g, (group, term) in enumerate(zip(model.sample.groups, model.terms, strict=True)):
+        for g, (group, loss) in enumerate(zip(model.sample.groups, model.losses, strict=True)):
             values, span = cases_of(group).values, model.table.span(g)
             densities, part = Densities(model, values), result[:, start : start + group.n]
             for i, free in enumerate(draws):
-                implied = Implied(model.layout, model.values(free)[span], term.centre)
+                implied = Implied(model.layout, model.values(free)[span], loss.centre(g))
                 part[i] = densities.at(implied.moments)
             if len(given := model.given - 1):
                 moments = augmented(submatrix(model.covs[g], given))

@@ -92,10 +92,8 @@ def modification_indices(fitted: Fitted) -> dict[str, Any]:
     for group in range(len(fitted.implied)):
         cells, operators = _candidates(fitted, group)
         statistic, change = one_at_a_time(fitted.solution, group, cells)
-        if fitted.model.settings.estimator.least_squares:  # lavaan's information there counts N
-            statistic, change = (
-                x * fitted.model.n / fitted.model.sample.n for x in (statistic, change)
-            )
+        factor = fitted.estimator.index_factor(fitted.model)
+        statistic, change = factor * statistic, factor * change
         is_loading, is_scale = operators == 0, operators == 5
         rhs = names[np.where(is_loading, cells.row, cells.column)]
         if (is_threshold := cells.outside >= 0).any():

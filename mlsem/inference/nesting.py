@@ -6,10 +6,13 @@ import numpy as np
 
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, in_group, listing
+from mlsem.estimation.model import Criterion, Model
 from mlsem.estimation.solve import as_start, solve, solve_from
-from mlsem.estimators import ESTIMATORS
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import Indices, outer, submatrix
+from mlsem.losses.moments import MomentLoss
+from mlsem.losses.normal import Normal
+from mlsem.structure.statistics import ImpliedStatistics
 
 _REPRODUCED = 1e-8  # discrepancy per case
 _SAME = 1e-6  # in standard deviations
@@ -53,6 +56,17 @@ def check_same_data(first: Sample, second: Sample, pair: str) -> None:
             )
 
 
+class _Reproduction(Criterion):
+    """The normal discrepancy from moments that another model implies."""
+
+    has_saturated_model = True
+
+    def loss(self, model: Model, group: int) -> MomentLoss:
+        moments = model.sample.groups[group]
+        mean = moments.mean if model.settings.meanstructure else None
+        return MomentLoss(group, Normal(moments.n, moments.cov), mean)
+
+
 def is_nested(restricted: Fitted, general: Fitted) -> bool:
     """Tell whether the general model reproduces the restricted one's implied moments.
 
@@ -65,17 +79,21 @@ def is_nested(restricted: Fitted, general: Fitted) -> bool:
         implied = restricted.implied[g]
         with_means = restricted.model.settings.meanstructure
         mean = implied.observed_mean[variables] if with_means else group.mean
-        cov = submatrix(implied.observed_cov, variables) * (model.count(group) / group.n)
+        cov = submatrix(implied.observed_cov, variables)
         if statistics := group.statistics:
-            fitted, values = restricted.solution.point.terms[g].statistics, statistics.values.copy()
+            theirs = restricted.model.sample.groups[g].statistics
+            assert theirs is not None
+            fitted, values = (
+                ImpliedStatistics(implied, theirs.arrangement),
+                statistics.values.copy(),
+            )
             places = statistics.arrangement.order(np.arange(len(variables)))
             values[places] = fitted.values[fitted.arrangement.order(variables)]
             groups.append(replace(group, statistics=replace(statistics, values=values)))
         else:
             groups.append(Group(group.label, group.n, mean, cov))
-    estimator = model.settings.estimator if model.settings.ordered else ESTIMATORS["ml"]
-    settings = replace(model.settings, estimator=estimator, wishart=model.n < model.sample.n)
-    target = replace(model, sample=Sample(model.sample.names, tuple(groups)), settings=settings)
+    criterion = model.estimator if model.settings.ordered else _Reproduction()
+    target = replace(model, sample=Sample(model.sample.names, tuple(groups)), estimator=criterion)
     if solve_from(target, as_start(general.solution)).point.value < _REPRODUCED * model.n:
         return True
     return bool(solve(target).point.value < _REPRODUCED * model.n)

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mlsem.estimation.model import Model, discrepancy_of
+from mlsem.estimation.model import Model
 from mlsem.linalg import Indices, submatrix
+from mlsem.losses.moments import discrepancy_of
 
 
 def nuisance_margins(model: Model) -> Iterator[tuple[int, Indices]]:

@@ -42,7 +42,7 @@ def profile_interval(fitted: Fitted, position: int, level: float) -> list[Limit]
         jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)[1]
         gradient = jacobian[position - len(table.rows)]
     plain, ratio = fitted.sandwich.plain.standard_errors(gradient[None])[0], 1.0
-    if plain and fitted.model.settings.estimator.se.startswith("robust"):
+    if plain and fitted.estimator.errors.is_sandwich:
         ratio = fitted.uncertainty.standard_errors(gradient[None])[0] / plain
     if plain == 0:  # on a bound, or else a constant
         plain = float(np.linalg.norm(gradient * bread.sd)) * bool(solution.binding.any())

@@ -86,6 +86,10 @@ def residuals(fitted: Fitted, group: int, kind: str) -> tuple[Array, Array]:
     if kind == "cor":
         return mean / np.sqrt(sample.diagonal()), correlation(sample) - correlation(implied)
     at = np.append(0, model.layout.positions(residual_names(model)))
-    variances = submatrix(residual_variances(fitted, group, kind == "standardized"), at)
+    own = fitted.estimator.moment_errors(fitted, group)
+    if kind == "standardized":
+        variances = submatrix(residual_variances(fitted.solution, group, own), at)
+    else:
+        variances = submatrix(own.variances, at)
     errors = np.sqrt(np.where(variances > 0, variances, np.inf))
     return mean / errors[1:, 0], (sample - implied) / errors[1:, 1:]

@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mlsem.data.sample import Group
-from mlsem.discrepancy.normal import NormalPoint
-from mlsem.estimation.model import Model, discrepancy_of
+from mlsem.estimation.model import Model
 from mlsem.inference.influence import (
     Influence,
     assembled,
@@ -18,6 +17,9 @@ from mlsem.inference.influence import (
     sum_of_products,
 )
 from mlsem.linalg import Array, Indices, augmented, inverse, inverse_and_logdet, submatrix
+from mlsem.losses.fiml import Fiml
+from mlsem.losses.moments import MomentLoss, discrepancy_of
+from mlsem.losses.normal import Normal, NormalPoint
 from mlsem.structure.directions import Directions
 
 
@@ -83,22 +85,29 @@ class SaturatedGroup:
 
 
 class Saturated:
-    """The saturated model of a sample. Models with the same covariates can share one."""
+    """The saturated model of a sample. Models with the same covariates can share one.
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    If `robust`, the moments' covariance is the sandwich, and not the inverse information.
+    """
+
+    def __init__(self, model: Model, robust: bool = False) -> None:
+        self._model, self._robust = model, robust
+
+    def _discrepancy(self, group: int) -> Normal | Fiml:
+        loss = self._model.losses[group]
+        assert isinstance(loss, MomentLoss)
+        return loss.discrepancy
 
     @cached_property
     def groups(self) -> list[SaturatedGroup]:
         """Each group's part."""
         model, result = self._model, []
-        robust = model.settings.estimator.scales_test
         for g, (group, cov) in enumerate(zip(model.sample.groups, model.covs, strict=True)):
             moments = augmented(cov)
-            point = model.terms[g].discrepancy.at(moments)
+            point = self._discrepancy(g).at(moments)
             directions = saturated_directions(model, moments)
             clusters = model.sample.subsample_of(g).clusters
-            result.append(SaturatedGroup(group, point, directions, robust, clusters))
+            result.append(SaturatedGroup(group, point, directions, self._robust, clusters))
         return result
 
     def covariance(self, weights: Sequence[Array], places: Sequence[Indices], size: int) -> Array:
@@ -121,14 +130,10 @@ class Saturated:
     def logliks(self) -> list[Array]:
         """Each group's log-likelihood, given its covariates if those are fixed."""
         model, result = self._model, []
-        for group, term, cov in zip(model.sample.groups, model.terms, model.covs, strict=True):
-            each = term.discrepancy.saturated_loglik
+        for g, (group, cov) in enumerate(zip(model.sample.groups, model.covs, strict=True)):
+            each = self._discrepancy(g).saturated_loglik
             if len(given := model.given - 1):
-                each = (
-                    each
-                    - discrepancy_of(
-                        group.only(given), group.n, submatrix(cov, given)
-                    ).saturated_loglik
-                )
+                covariates = discrepancy_of(group.only(given), group.n, submatrix(cov, given))
+                each = each - covariates.saturated_loglik
             result.append(group.n * each)
         return result

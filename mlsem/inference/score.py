@@ -4,39 +4,43 @@ Each is a direction `d` that the model forbids. With `g` the gradient, `I` the e
 information and `V` its inverse in the model, the statistic is `(g'd)² / d'(I - I V I)d`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mlsem.estimation.solution import Solution
-from mlsem.estimation.terms import TermPoint
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import assembled
 from mlsem.inference.restrictions import Release
-from mlsem.inference.uncertainty import score_products
 from mlsem.inference.wald import quadratic_test
 from mlsem.linalg import Array, Indices, chunks, submatrix
+from mlsem.losses.base import LossPoint
 from mlsem.structure.layout import Cells
 
 _UNIDENTIFIED = 1e-9  # the share of a direction's information that is its own
 
 
-def _widened(solution: Solution, group: int, cells: Cells) -> TermPoint:
-    """Return a group's term, differentiated in its free cells and then in these."""
-    block = solution.objective.blocks[group]
-    return solution.point.terms[group].reselected(block.select(block.cells + cells))
+def _widened(solution: Solution, group: int, added: Mapping[int, Cells]) -> LossPoint:
+    """Return a group's loss, differentiated in each block's free cells and then in any `added`."""
+    blocks = {b: solution.objective.blocks[b] for b in solution.model.losses[group].blocks}
+    cells = [x.select(x.cells + added[b]) if b in added else x.selection for b, x in blocks.items()]
+    return solution.point.losses[group].reselected(cells)
 
 
-def one_at_a_time(solution: Solution, group: int, cells: Cells) -> tuple[Array, Array]:
+def one_at_a_time(solution: Solution, block: int, cells: Cells) -> tuple[Array, Array]:
     """Return the statistic and expected change for freeing each cell; NaN if not identified."""
-    block, term = solution.objective.blocks[group], _widened(solution, group, cells)
-    inside, bread = len(block.cells), submatrix(solution.inverse.matrix, block.parameters)
+    objective, losses = solution.objective, solution.model.losses
+    group = next(g for g, loss in enumerate(losses) if block in loss.blocks)
+    point, places = _widened(solution, group, {block: cells}), objective.places[group]
+    before = losses[group].blocks[: losses[group].blocks.index(block) + 1]
+    fixed = sum(len(objective.blocks[b].cells) for b in before) + np.arange(len(cells))
+    free = np.delete(np.arange(len(places.index) + len(cells)), fixed)
+    bread = submatrix(solution.inverse.matrix, places.parameters)
     own, slope = np.empty((2, len(cells)))
-    for run in chunks(len(cells), 4 * inside):
-        outside = slice(inside + run.start, inside + run.stop)
-        cross, whole, slope[run] = term.border(slice(inside), outside, solution.model.given)
-        cross = block.merge(cross)
+    for run in chunks(len(cells), 4 * len(free)):
+        cross, whole, slope[run] = point.candidates(free, fixed[run], solution.model.given)
+        cross = places.merge(cross)
         left = whole - np.einsum("ij,ij->i", cross @ bread, cross)
         own[run] = np.where(left > _UNIDENTIFIED * whole, left, np.nan)
     return slope**2 / own, -slope / own
@@ -51,28 +55,28 @@ class ScoreTests:
     def __init__(self, fitted: Fitted, releases: Sequence[Release]) -> None:
         solution, model, size = fitted.solution, fitted.model, fitted.table.n_free
         # Coordinates: θ, then one for each release. `places` sends a group's cells to them.
-        directions, terms, places = np.eye(size + len(releases), len(releases), -size), [], []
+        directions, points, places = np.eye(size + len(releases), len(releases), -size), [], []
         for k, release in enumerate(releases):
             directions[:size, k] = 0 if release.direction is None else release.direction
-        for g, block in enumerate(solution.objective.blocks):
-            freed = {k: r.cell for k, r in enumerate(releases) if r.cell and r.group == g}
-            terms.append(_widened(solution, g, model.layout.locate(freed.values())))
-            places.append(np.concatenate([block.index, size + np.array(list(freed), np.intp)]))
-
-        information = assembled([term.information() for term in terms], places, len(directions))
+        for g, loss in enumerate(model.losses):
+            added, at = {}, []
+            for b in loss.blocks:
+                freed = {k: r.cell for k, r in enumerate(releases) if r.cell and r.group == b}
+                added[b] = model.layout.locate(freed.values())
+                at += [solution.objective.blocks[b].index, size + np.array(list(freed), np.intp)]
+            points.append(_widened(solution, g, added))
+            places.append(np.concatenate(at))
+        information = assembled([point.information() for point in points], places, len(directions))
         whole = ((information @ directions) * directions).sum(0)
         directions[:size] -= solution.inverse.matrix @ (information[:size] @ directions)
         self._cov = directions.T @ information @ directions
         self._testable = self._cov.diagonal() > _UNIDENTIFIED * whole
-        estimator = model.settings.estimator
-        if estimator.se.startswith("robust") or estimator.test != "standard":
-            on_moments = (
-                estimator.se != "robust.huber.white" and estimator.information == "expected"
-            )
-            meat = score_products(model, terms, places, len(directions), on_moments)
+        if (estimator := fitted.estimator).has_robust_tests:
+            on_moments = estimator.errors.on_moments and not estimator.observed_information
+            meat = estimator.meat(model, points, places, len(directions), on_moments)
             self._cov = directions.T @ meat @ directions
-        pairs = zip(terms, places, strict=True)
-        self._scores = np.sum([term.gradient() @ directions[at] for term, at in pairs], axis=0)
+        pairs = zip(points, places, strict=True)
+        self._scores = np.sum([point.gradient() @ directions[at] for point, at in pairs], axis=0)
 
     def of(self, releases: Indices) -> ChiSquare:
         """Test these releases together. One that would not be identified counts for nothing."""

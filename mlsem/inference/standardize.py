@@ -11,7 +11,7 @@ import numpy as np
 
 from mlsem.arguments import choice
 from mlsem.estimation.model import Model
-from mlsem.estimation.objective import Block, Objective
+from mlsem.estimation.objective import FreeCells, Objective
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.products import Products
 from mlsem.inference.uncertainty import Uncertainty
@@ -143,7 +143,7 @@ def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind:
 
 
 def _derivatives(
-    implied: Implied, block: Block, products: Products, kind: str
+    implied: Implied, block: FreeCells, products: Products, kind: str
 ) -> tuple[Array, Array]:
     """Differentiate one group's values, and the logarithms of their units, in the free cells."""
     layout, cells, powers = implied.layout, implied.layout.cells, unit_powers(implied.layout, kind)

@@ -1,17 +1,16 @@
 """The sampling covariance of the estimates, and the delta method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
 
 from mlsem.estimation.identification import Inverse, invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.solution import Solution
-from mlsem.inference.influence import assembled, likelihood_scores, moment_scores, sum_of_products
 from mlsem.linalg import Array, Indices, diagonal
+from mlsem.losses.base import LossPoint
 from mlsem.spec.elimination import Shear
 
 _PINNED = 1e-18  # a variance this small beside its terms' is a constrained zero
@@ -55,62 +54,50 @@ class Uncertainty:
         return np.sqrt(np.where(variances < _PINNED * self.inverse.sd**2, 0, variances))
 
 
-def score_products(
-    model: Model, terms: Sequence[Any], places: Sequence[Indices], size: int, on_moments: bool
-) -> Array:
-    """Return the meat in `size` coordinates, to which `places` send each term's selected cells."""
-    if model.settings.estimator.least_squares:
-        return assembled([term.meat() for term in terms], places, size)
-    influences = [
-        moment_scores(model, group, term, term.directions)
-        if on_moments
-        else likelihood_scores(group, term.discrepancy, term.directions)
-        for group, term in zip(model.sample.groups, terms, strict=True)
-    ]
-    return sum_of_products(model.sample, influences, places, size)
+# The covariance of these points' scores, in `size` coordinates: `Estimator.meat`.
+Meat = Callable[[Model, Sequence[LossPoint], Sequence[Indices], int, bool], Array]
 
 
 class Sandwich:
-    """The bread and meat of a solution, each computed once and only if needed."""
+    """The bread `V` and meat `M` of a solution, each computed once and only if needed."""
 
-    def __init__(self, solution: Solution) -> None:
-        self.solution = solution
+    def __init__(self, solution: Solution, observed_information: bool, meat: Meat) -> None:
+        self.solution, self._is_observed, self._meat = solution, observed_information, meat
         self._meats: dict[bool, Array] = {}
 
     @cached_property
     def bread(self) -> Inverse:
-        """The inverse of the information that the estimator calls for."""
+        """The inverse of the expected or the observed information."""
         solution = self.solution
-        if solution.model.settings.estimator.information == "expected":
-            return solution.inverse
-        return invert(solution.point.hessian(), solution.tangent, solution.inverse)
+        if self._is_observed:
+            return invert(solution.point.hessian(), solution.tangent, solution.inverse)
+        return solution.inverse
 
     def meat(self, on_moments: bool) -> Array:
         """Return the sum of products of scores in θ, from the moments or from the likelihood."""
         if on_moments not in self._meats:
-            objective, terms = self.solution.objective, self.solution.point.terms
-            places = [block.index for block in objective.blocks]
-            self._meats[on_moments] = score_products(
-                objective.model, terms, places, objective.size, on_moments
+            objective, points = self.solution.objective, self.solution.point.losses
+            places = [each.index for each in objective.places]
+            self._meats[on_moments] = self._meat(
+                objective.model, points, places, objective.size, on_moments
             )
         return self._meats[on_moments]
 
     @cached_property
     def plain(self) -> Uncertainty:
-        """The covariance that the information alone gives."""
+        """The covariance `V`, which the information alone gives."""
         return Uncertainty(self.solution.shears, self.bread.matrix, self.bread)
 
-    @cached_property
-    def uncertainty(self) -> Uncertainty:
-        """The covariance by the estimator's rule; NaN if there is none."""
-        solution, rule = self.solution, self.solution.model.settings.estimator.se
-        if rule in ("none", "bootstrap") or not solution.converged:
-            cov = np.full(solution.inverse.matrix.shape, np.nan)
-            return Uncertainty(solution.shears, cov, solution.inverse)
-        if rule == "standard":
-            return self.plain
+    def robust(self, on_moments: bool) -> Uncertainty:
+        """Return the covariance `V M V`."""
         bread = self.bread.matrix
-        return replace(self.plain, cov=bread @ self.meat(rule != "robust.huber.white") @ bread)
+        return replace(self.plain, cov=bread @ self.meat(on_moments) @ bread)
+
+    @property
+    def unknown(self) -> Uncertainty:
+        """A covariance of NaN."""
+        inverse = self.solution.inverse
+        return Uncertainty(self.solution.shears, np.full(inverse.matrix.shape, np.nan), inverse)
 
     def resampled(self, draws: Array) -> Uncertainty:
         """Return the covariance of these draws of θ."""

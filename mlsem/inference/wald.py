@@ -1,6 +1,7 @@
 """Wald tests of equalities among labelled and defined parameters."""
 
 import numpy as np
+from scipy import special
 
 from mlsem.errors import SemError, listing
 from mlsem.inference.chi_square import ChiSquare
@@ -57,3 +58,14 @@ def wald_test(fitted: Fitted, text: str) -> ChiSquare:
                 f"The statements conflict: '{constraints[i]}' cannot hold with the others."
             )
     return quadratic_test(values, fitted.uncertainty.covariance(jacobian))
+
+
+def hotelling_pvalue(wald: ChiSquare, cluster_df: int) -> float:
+    """Refer a Wald statistic `W` on `q` df to F: `W (m - q + 1) / (m q)` is `F(q, m - q + 1)`.
+
+    That allows for a covariance matrix that was estimated on `m` df, as Hotelling's T² does.
+    """
+    if wald.df >= cluster_df:
+        return np.nan
+    left = cluster_df - wald.df + 1
+    return float(special.fdtrc(wald.df, left, wald.statistic * left / (cluster_df * wald.df)))

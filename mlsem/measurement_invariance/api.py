@@ -65,7 +65,7 @@ def invariance(request: InvarianceRequest) -> Invariance:
             settings = replace(
                 common, group_equal=equal, binary_scales_differ="intercepts" in equal
             )
-            stepped = Model.of(build_table(spec, settings, labels), model.sample, settings)
+            stepped = model.with_table(build_table(spec, settings, labels), settings)
             fits[step] = fit_model(stepped.sharing(model), notes)
         warnings = [
             f"{step}: {x}" for step, fit in fits.items() for x in fit.warnings[len(notes) :]

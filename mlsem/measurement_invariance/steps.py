@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from mlsem.estimation.free_scales import marker_rows
-from mlsem.inference.clustered import cluster_pvalue
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import compare
-from mlsem.inference.measures import fit_measures
 from mlsem.inference.restrictions import Release
 from mlsem.inference.score import ScoreTests
 from mlsem.spec.equalities import equality_class
@@ -70,7 +68,7 @@ def is_testable(fitted: Fitted) -> bool:
 
 def index_suffix(fitted: Fitted) -> str:
     """Choose the version of CFI and RMSEA that suits the estimator."""
-    if not fitted.model.settings.estimator.scales_test:
+    if not fitted.estimator.scales_tests:
         return ""
     return "_scaled" if fitted.model.settings.ordered else "_robust"
 
@@ -79,7 +77,7 @@ def comparisons(fits: Mapping[str, Fitted]) -> Iterator[dict[str, float]]:
     """Yield each step's fit, and its change from the last testable step."""
     previous: tuple[str, dict[str, float]] | None = None
     for step, fitted in fits.items():
-        measures, suffix = fit_measures(fitted), index_suffix(fitted)
+        measures, suffix = fitted.measures(), index_suffix(fitted)
         indices = {name: measures.get(name + suffix, np.nan) for name in ("cfi", "rmsea")}
         indices["srmr"] = measures["srmr"]
         row = {"chisq": fitted.test.scaled, "df": fitted.df, **indices}
@@ -87,7 +85,7 @@ def comparisons(fits: Mapping[str, Fitted]) -> Iterator[dict[str, float]]:
             if previous:
                 test = compare({previous[0]: fits[previous[0]], step: fitted}, False).differences[0]
                 row |= {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue}
-                row |= cluster_pvalue(fitted, fits[previous[0]])
+                row |= fitted.estimator.cluster_pvalue(fitted, fits[previous[0]])
                 row |= {
                     f"{name}_diff": value - previous[1][name] for name, value in indices.items()
                 }

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from mlsem.inference.chi_square import ChiSquare
-from mlsem.inference.clustered import cluster_pvalue
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.indices import information_criteria, rmsea
 from mlsem.inference.lrt import Comparison
@@ -57,7 +56,7 @@ def _model_row(fit: Fitted) -> dict[str, float]:
 
 def _difference_row(test: ChiSquare, fit: Fitted) -> dict[str, float]:
     """Give the test, and the RMSEA of the difference (Savalei, Brace and Fouladi 2023)."""
-    n_groups = len(fit.model.terms)
+    n_groups = len(fit.model.losses)
     size = rmsea(test.scaled, test.df, fit.model.n, n_groups, test.scaling or 1)["rmsea"]
     return {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue, "rmsea": size}
 
@@ -73,7 +72,7 @@ def lrt_frame(comparison: Comparison) -> TestTable:
     general: list[Fitted | None] = [fit for _, fit in fits[:-1]] or [None]
     tested = fits[-len(differences) :]
     for (name, fit), against, test in zip(tested, general, differences, strict=True):
-        rows[name] |= _difference_row(test, fit) | cluster_pvalue(fit, against)
+        rows[name] |= _difference_row(test, fit) | fit.estimator.cluster_pvalue(fit, against)
     title, notes = "Chi-Squared Difference Test", comparison.notes
     if any(test.scaling is not None for test in differences):
         title = f"Scaled {title}" + (f": {comparison.method}" if comparison.method else "")

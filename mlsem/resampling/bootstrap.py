@@ -45,7 +45,7 @@ class _Resampler:
     def __init__(self, refitter: Refitter, seed: int) -> None:
         model = refitter.model
         sample, covariates = model.sample, model.table.spec.roles.covariates
-        reduction = Reduction(sample.names, sample.categories, covariates, model.settings.ranks)
+        reduction = model.estimator.reduction(sample.names, sample.categories, covariates)
         self.refitter, self.seed = refitter, seed
         parts = sample.subsamples
         self.sizes = [len(part.clusters) or sample.groups[part.groups[0]].n for part in parts]
@@ -140,7 +140,7 @@ class Resamples:
 def under_the_model(fitted: Fitted) -> Refitter:
     """Turn the rows so that the model fits them exactly (Bollen and Stine 1992)."""
     model, groups = fitted.model, []
-    if model.incomplete or not fitted.has_likelihood:
+    if model.incomplete or not (fitted.estimator.is_normal and fitted.estimator.has_likelihood):
         raise SemError(
             "The Bollen-Stine test needs maximum likelihood on complete, continuous rows."
         )

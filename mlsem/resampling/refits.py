@@ -70,20 +70,18 @@ class Refitter:
 
     model: Model
     start: Start
+    shares_calls: bool  # whether a batch of samples can descend as one
 
     @classmethod
     def of(cls, solution: Solution) -> "Refitter":
         """Start from a solution."""
-        return cls(replace(solution.model), as_start(solution))
-
-    @property
-    def _shares_calls(self) -> bool:
-        return not (self.model.incomplete or self.model.settings.estimator.least_squares)
+        shares_calls = all(loss.takes_many_samples for loss in solution.model.losses)
+        return cls(replace(solution.model), as_start(solution), shares_calls)
 
     @property
     def batch(self) -> int:
         """How many samples to refit at a time."""
-        if not self._shares_calls:
+        if not self.shares_calls:
             return 8
         return min(max(_BATCH_CELLS // (1 + self.model.table.n_free) ** 2, 4), 100)
 
@@ -94,20 +92,20 @@ class Refitter:
         causes = np.array([x if isinstance(x, Cause) else "" for x in samples], object)
         result = Refits(values, np.full(count, np.nan), np.zeros(count, bool), causes)
         usable = {i: x for i, x in enumerate(samples) if not isinstance(x, Cause)}
-        if usable and self._shares_calls:
+        if usable and self.shares_calls:
             sizes = [group.n for group in self.model.sample.groups]
             objective, descent, _, good = self._together(list(usable.values()), sizes)
             point, places = objective.at(descent.position), np.array(list(usable))
             values[places[good]] = point.values[good]
             result.chisq[places[good]] = 2 * point.value[good]
-            result.proper[places] = good & np.all([is_proper(x.implied) for x in point.terms], 0)
+            result.proper[places] = good & np.all([is_proper(x) for x in point.implied], 0)
         for i, groups in usable.items():
             if not np.isnan(result.chisq[i]):
                 continue
             if isinstance(solution := self._alone(groups), Cause):
                 causes[i] = solution
             else:
-                values[i] = np.concatenate([term.implied.values for term in solution.point.terms])
+                values[i] = np.concatenate([implied.values for implied in solution.point.implied])
                 result.chisq[i], result.proper[i] = 2 * solution.point.value, solution.proper
         return result
 
@@ -117,7 +115,7 @@ class Refitter:
         for i, groups in enumerate(samples):
             if isinstance(groups, Cause):
                 continue
-            if self._shares_calls and all(group.coverage is None for group in groups):
+            if self.shares_calls and all(group.coverage is None for group in groups):
                 alike.setdefault(tuple(group.n for group in groups), {})[i] = groups
         found = {}
         for sizes, members in alike.items():

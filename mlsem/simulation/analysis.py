@@ -12,7 +12,6 @@ from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Cases, Group, Sample
 from mlsem.errors import SemError
 from mlsem.inference.fitted import Fitted
-from mlsem.inference.measures import fit_measures
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.resampling.refits import Cause, Groups, Refitter, cause_of
 from mlsem.simulation.population import Population
@@ -48,11 +47,11 @@ class Analysis:
         light = replace(model, sample=Sample(sample.names, moments))
         return cls(
             replace(Refitter.of(fitted.solution), model=light),
-            Reduction(sample.names, sample.categories, covariates, model.settings.ranks),
+            model.estimator.reduction(sample.names, sample.categories, covariates),
             tuple(tuple(at[name] - 1 for name in names) for names in columns),
             levels,
             needed_variables(sample.names, model.settings, covariates)[0],
-            tuple(fit_measures(fitted)),
+            tuple(fitted.measures()),
             fitted.df,
         )
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from mlsem.errors import SemError
 from mlsem.inference.fitted import Fitted
-from mlsem.inference.measures import fit_measures
 from mlsem.linalg import Array, Mask
 from mlsem.resampling.intervals import percentiles
 from mlsem.simulation.analysis import Analysis
@@ -57,7 +56,7 @@ def judged_by_cutoffs(
     fitted: Fitted, outcomes: Outcomes, alpha: float
 ) -> tuple[list[str], Columns]:
     """Put a fit's own measures beside the cut-offs."""
-    measures = fit_measures(fitted)
+    measures = fitted.measures()
     names, values, rising = _chosen(list(measures), outcomes)
     columns = cutoffs(list(measures), outcomes, alpha)[1]
     observed, worse = np.array([measures[name] for name in names]), np.where(rising, -1, 1)

@@ -12,7 +12,6 @@ from mlsem.errors import SemError
 from mlsem.estimation.solution import Solution
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import compare
-from mlsem.inference.measures import fit_measures
 from mlsem.inference.standardize import raw_errors, with_defined
 from mlsem.linalg import Array, Mask
 from mlsem.resampling.refits import Cause, Causes
@@ -123,7 +122,7 @@ def _record(
         outcomes.causes[i] = solution
         return None
     fitted = Fitted(solution)
-    measures = fit_measures(fitted)
+    measures = fitted.measures()
     outcomes.estimates[i] = with_defined(fitted.table, fitted.values)
     outcomes.errors[i] = raw_errors(fitted, fitted.uncertainty)
     outcomes.measures[i] = [measures.get(name, np.nan) for name in analysis.measures]

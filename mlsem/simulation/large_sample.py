@@ -13,6 +13,7 @@ from mlsem.estimation.model import Model
 from mlsem.fit.api import fit_model
 from mlsem.fit.result import Fit
 from mlsem.hints import option_hint
+from mlsem.inference.fitted import estimator_of
 from mlsem.options import Options
 from mlsem.prepare import Request, prepare, with_data
 from mlsem.simulation.generation import ObservedGaps, Source
@@ -119,6 +120,6 @@ def _refuse_design(options: Mapping[str, Any]) -> None:
 
 
 def _refuse_bootstrap(model: Model) -> Model:
-    if model.settings.estimator.se == "bootstrap":
+    if estimator_of(model).errors.is_resampled:
         raise SemError("a study does not bootstrap each replication. Leave se out.")
     return model

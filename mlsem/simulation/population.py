@@ -78,8 +78,8 @@ def counts_in(n: Size) -> tuple[int, ...]:
 def fitted_population(solution: Solution) -> Population:
     """Take a fit's estimates for the truth. The columns of its terms are plain variables."""
     model, strata = solution.model, []
-    for group, term in zip(model.sample.groups, solution.point.terms, strict=True):
-        implied = Implied(model.layout, term.implied.values)
+    for group, fitted in zip(model.sample.groups, solution.point.implied, strict=True):
+        implied = Implied(model.layout, fitted.values)
         means = implied.means.copy()
         if not model.settings.meanstructure:
             means[model.layout.observed] = group.mean

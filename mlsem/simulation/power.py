@@ -185,8 +185,8 @@ def power_satorra_saris(plan: _Misfit) -> pd.DataFrame:
             data = large_sample(Source(population), weights, column)
         fits = {x: fit_to_population(x, model, data, group, options) for x, model in models.items()}
         for fit in fits.values():
-            model = fit.fitted.model
-            is_plain = fit.fitted.has_likelihood and not model.settings.estimator.scales_test
+            model, estimator = fit.fitted.model, fit.fitted.estimator
+            is_plain = estimator.is_normal and not estimator.scales_tests
             if population.categories or population.products or model.sample.design or not is_plain:
                 raise SemError(
                     "This method is for plain ML on normal variables. For ordinal items, products "

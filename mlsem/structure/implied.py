@@ -171,7 +171,9 @@ class Implied:
         """Differentiate `moments` in the selected cells."""
         return selection.directions(self._seen, self._spread @ self._origins(selection).mT)
 
-    def bend(self, selection: Selection, directions: Directions, projected: Array) -> Array:
+    def second_derivatives(
+        self, selection: Selection, directions: Directions, projected: Array
+    ) -> Array:
         """Return `tr(X d²Σ_kl)`, given `directions.project(X)`.
 
         A path `j -> i` changes `E` by `E[:, i] E[j, :]`, so a second derivative has the form of

@@ -13,11 +13,11 @@ from mlsem.estimation.generic import generic_point
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve
+from mlsem.inference.fitted import estimator_of
 from mlsem.linalg import outer
 
 _ENOUGH_CLUSTERS = 20
 _ENOUGH_EFFECTIVE_CLUSTERS = 10
-_EXACT = 1e-5  # a weighted residual below this is that of a statistic which is fitted exactly
 _LARGE = 10  # times a parameter's natural size
 _WEAK_LOADINGS = 0.1, 0.3  # standardized: always weak below one, and never above the other
 _CHANCE = 3.5  # a standardized loading within this many 1/sqrt(n) of zero may be noise
@@ -31,18 +31,19 @@ def diagnose(solution: Solution) -> Iterator[str]:
         return
     if len(solution.inverse.flat):
         yield _unidentified(solution)
-    for g, (term, label) in enumerate(zip(solution.point.terms, model.sample.labels, strict=True)):
+    for g, (implied, label) in enumerate(
+        zip(solution.point.implied, model.sample.labels, strict=True)
+    ):
         if not solution.proper:
-            yield from improprieties(term.implied, label)
-        yield from unstable_loops(term.implied, label)
+            yield from improprieties(implied, label)
+        yield from unstable_loops(implied, label)
         yield from _weak_markers(solution, g)
     if solution.rivals:
         yield from _rivals(solution)
     if model.settings.cluster:
         yield from _few_clusters(model.sample)
         yield from _dominant_clusters(model.sample)
-    if model.settings.ordered and len(model.given):
-        yield from _far_origins(solution)
+    yield from estimator_of(model).warnings(solution)
     if solution.binding.any():
         yield from _boundaries(solution)
     if model.sample.is_correlation and not _scale_free(solution):
@@ -115,12 +116,11 @@ def _unidentified(solution: Solution) -> str:
         f"other values of {involved} fit just as well. They get no standard errors, and the "
         f"degrees of freedom are {count} too few."
     )
-    sd = np.sqrt(solution.model.covs[0].diagonal())
-    if solution.model.settings.estimator.discrepancy == "identity" and sd.max() > 30 * sd.min():
+    estimator = estimator_of(solution.model)
+    if swamping := estimator.swamping_variable(solution.model):
         return (
-            f"The model is not identified by ULS in these units, in which '"
-            f"{solution.model.sample.names[sd.argmax()]}' swamps the rest: {effect} Give the "
-            "variables similar scales, or use another estimator."
+            f"The model is not identified by ULS in these units, in which '{swamping}' swamps the "
+            f"rest: {effect} Give the variables similar scales, or use another estimator."
         )
     try:
         always = len(generic_point(solution.model).inverse.flat)
@@ -150,7 +150,7 @@ def _where_to_look(solution: Solution) -> str:
 
 
 def _weak_markers(solution: Solution, group: int) -> Iterator[str]:
-    model, implied = solution.model, solution.point.terms[group].implied
+    model, implied = solution.model, solution.point.implied[group]
     layout, cells = model.layout, model.layout.cells
     strength = np.abs(implied.values / cells.units(np.sqrt(np.abs(implied.cov.diagonal()))))
     threshold = min(
@@ -187,38 +187,6 @@ def _few_clusters(sample: Sample) -> Iterator[str]:
                     "errors usually too small. Consider the clusters as groups, or as dummy "
                     "covariates."
                 )
-
-
-def _far_origins(solution: Solution) -> Iterator[str]:
-    """Warn of covariates whose origin changes the weights of statistics that the model misses.
-
-    A threshold is estimated where the covariates are 0, and so is a slope within a product. Far
-    from the data it is vague and moves with the other slopes, which diagonal weights ignore.
-    """
-    model, groups = solution.model, solution.model.sample.groups
-    if model.settings.estimator.discrepancy not in ("diagonal", "identity"):
-        return
-    columns = model.sample.design.columns if model.sample.design else {}
-    in_products = {piece.name for pieces in columns.values() if len(pieces) > 1 for piece in pieces}
-    missed: set[int] = set()  # the columns of those statistics: the constant's, or a variable's
-    for term in solution.point.terms:
-        missed.update(term.statistics.arrangement.column[np.abs(term.residuals) > _EXACT])
-    sizes = [group.n for group in groups]
-    means = np.average([group.mean for group in groups], 0, sizes)
-    variances = np.average([group.cov.diagonal() for group in groups], 0, sizes)
-    far = [
-        f"{name} (mean {means[j]:.4g})"
-        for j, name in enumerate(model.sample.names)
-        if name in model.table.spec.roles.covariates and name not in columns
-        if means[j] ** 2 > variances[j]
-        if 0 in missed or (name in in_products and not missed.isdisjoint(model.given))
-    ]
-    if far:
-        yield (
-            f"The estimates and χ² depend on the origin of {listing(far)}. As in lavaan, the "
-            "ordinal items' thresholds and slopes are estimated and weighted where the covariates "
-            "are 0, and this model restricts them. Centre each such covariate at its mean."
-        )
 
 
 def _dominant_clusters(sample: Sample) -> Iterator[str]:

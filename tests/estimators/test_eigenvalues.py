@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mlsem.inference.eigenvalues import block_averages, penalized_block_averages, weighted_tail
+from mlsem.estimators.eigenvalues import block_averages, penalized_block_averages, weighted_tail
 
 
 @pytest.mark.parametrize("df", [1, 2, 24, 5000])

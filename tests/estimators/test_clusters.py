@@ -9,7 +9,7 @@ from statsmodels.stats import multivariate
 
 import mlsem
 from mlsem import SemWarning
-from mlsem.inference.clustered import cluster_test
+from mlsem.estimators.clustered import cluster_test
 from tests.examples import ITEMS, M, holzinger, incomplete, row
 
 MEANS = "y ~ c(a, b)*1; y ~~ y; gap := b - a"

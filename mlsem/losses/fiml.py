@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from mlsem.data.patterns import Completion, Patterns
-from mlsem.discrepancy.normal import LOG_2PI, NormalPoint
 from mlsem.linalg import Array, Indices, Members, augmented, chunks, inverse_and_logdet
+from mlsem.losses.normal import LOG_2PI, NormalPoint
 from mlsem.structure.directions import Directions
 
 

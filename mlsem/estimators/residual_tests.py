@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlsem.discrepancy.least_squares import least_squares
-from mlsem.discrepancy.normal import Normal
 from mlsem.estimation.identification import invert
 from mlsem.estimation.solution import Solution
-from mlsem.estimation.squares import SquaresPoint
-from mlsem.estimators import ESTIMATORS
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.linalg import Array, augmented
+from mlsem.losses.least_squares import LeastSquares, SquaresPoint, squares_points
+from mlsem.losses.normal import Normal
+from mlsem.losses.weights import NormalTheory
 from mlsem.structure.directions import free_moments
 
 
@@ -20,18 +19,19 @@ def residual_based_statistics(solution: Solution, covs: Sequence[Array]) -> Arra
 
     It is what one step of GLS, weighted by `covs`, would leave. It is χ² for any estimator.
     """
-    model, objective, terms = solution.model, solution.objective, []
-    for term, cov, label in zip(solution.point.terms, covs, model.sample.labels, strict=True):
-        statistics, n = term.discrepancy.statistics, term.discrepancy.n
-        gls = least_squares(n, statistics, cov, ESTIMATORS["gls"], label)
-        terms.append(SquaresPoint(term.statistics, gls, term.selection))
-    bread = invert(objective.sum_matrices([term.information() for term in terms]), solution.tangent)
-    step = bread.matrix @ objective.sum_vectors([term.gradient() for term in terms])
+    objective, points = solution.objective, []
+    for point, cov in zip(squares_points(solution.point.losses), covs, strict=True):
+        own = point.loss
+        weights = NormalTheory(own.statistics.arrangement, cov)
+        gls = LeastSquares(own.blocks[0], own.n, own.statistics, weights)
+        points.append(SquaresPoint(point.statistics, gls, point.selection))
+    bread = invert(objective.sum_matrices([x.information() for x in points]), solution.tangent)
+    step = bread.matrix @ objective.sum_vectors([x.gradient() for x in points])
     left = [
-        t.residuals + t.whitened_jacobian @ step[b.index]
-        for t, b in zip(terms, objective.blocks, strict=True)
+        point.residuals + point.whitened_jacobian @ step[places.index]
+        for point, places in zip(points, objective.places, strict=True)
     ]
-    return np.array([term.discrepancy.n * r @ r for term, r in zip(terms, left, strict=True)])
+    return np.array([point.loss.n * r @ r for point, r in zip(points, left, strict=True)])
 
 
 def latent_test(solution: Solution) -> ChiSquare:
@@ -43,17 +43,19 @@ def latent_test(solution: Solution) -> ChiSquare:
     """
     statistic, trace, n_pairs, parts = 0.0, 0.0, 0, []
     model, table = solution.model, solution.model.table
-    for group, term in zip(model.sample.groups, solution.point.terms, strict=True):
-        arrangement, squares = term.statistics.arrangement, term.discrepancy
-        implied = augmented(arrangement.matrix(term.statistics.values, diagonal=1.0)[1:, 1:])
-        point, pairs = Normal(1, group.cov).at(implied), arrangement.pairs
-        statistic += 2 * group.n * float(point.value)
+    for group, point in zip(
+        model.sample.groups, squares_points(solution.point.losses), strict=True
+    ):
+        arrangement, squares = point.statistics.arrangement, point.loss
+        implied = augmented(arrangement.matrix(point.statistics.values, diagonal=1.0)[1:, 1:])
+        normal, pairs = Normal(1, group.cov).at(implied), arrangement.pairs
+        statistic += 2 * group.n * float(normal.value)
         entries = free_moments(
             np.eye(len(implied)), arrangement.row[pairs], arrangement.column[pairs]
         )
-        weights, gamma = point.information(entries), squares.gamma[pairs, pairs]
-        jacobian = term.plain_jacobian[pairs]
-        pulls = squares.weighted(term.whitened_jacobian)[pairs]
+        weights, gamma = normal.information(entries), squares.gamma[pairs, pairs]
+        jacobian = point.plain_jacobian[pairs]
+        pulls = squares.weighted(point.whitened_jacobian)[pairs]
         weighted, spread = squares.n * (weights @ jacobian).T, gamma @ pulls
         trace, n_pairs = trace + float(np.vdot(weights, gamma)), n_pairs + len(gamma)
         parts.append([weighted @ jacobian, weighted @ spread, squares.n * pulls.T @ spread])

@@ -16,13 +16,12 @@ from scipy import linalg, special
 
 from mlsem.data.sample import Sample
 from mlsem.estimation.solution import Solution
-from mlsem.estimation.terms import TermPoint
-from mlsem.inference.chi_square import ChiSquare
-from mlsem.inference.eigenvalues import penalized_block_averages, weighted_tail
+from mlsem.estimators.eigenvalues import penalized_block_averages, weighted_tail
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import by_sampling_unit, likelihood_scores, saturated_directions
 from mlsem.inference.nesting import alignment
 from mlsem.linalg import Array, augmented, inverse
+from mlsem.losses.moments import MomentPoint, moment_points
 from mlsem.structure.directions import Directions, free_moments
 
 _BLOCKS = 4
@@ -47,10 +46,10 @@ class ClusterTest(NamedTuple):
 class _Moments:
     """Coordinates for one group's means and covariances, in which their information is `I`."""
 
-    def __init__(self, term: TermPoint, incomplete: bool) -> None:
-        self.point, root = term.discrepancy, np.linalg.cholesky(term.implied.moments)
+    def __init__(self, point: MomentPoint, incomplete: bool) -> None:
+        self.point, root = point.discrepancy, np.linalg.cholesky(point.implied.moments)
         rows, columns = (each[1:] for each in np.tril_indices(len(root)))  # all but the constant
-        self._whitening = inverse(term.recentring @ root)
+        self._whitening = inverse(point.recentring @ root)
         self._sd = np.sqrt(self.point.n * np.where(rows == columns, 0.5, 1))
         directions = free_moments(root, rows, columns)
         self.directions = replace(directions, scale=directions.scale / self._sd)
@@ -80,8 +79,10 @@ def cluster_test(tested: Fitted, general: Fitted | None = None) -> ClusterTest:
     """Test a model against a `general` one with fewer df, or against the saturated one."""
     sample = tested.model.sample
     moments = [
-        _Moments(term, group.coverage is not None)
-        for group, term in zip(sample.groups, tested.solution.point.terms, strict=True)
+        _Moments(point, group.coverage is not None)
+        for group, point in zip(
+            sample.groups, moment_points(tested.solution.point.losses), strict=True
+        )
     ]
     allowed = _allowed_changes(tested.solution, sample, moments)
 
@@ -96,25 +97,6 @@ def cluster_test(tested: Fitted, general: Fitted | None = None) -> ClusterTest:
     return _score_test(sample, moments, lambda rows: rows @ added.T, df)
 
 
-def cluster_pvalue(tested: Fitted, general: Fitted | None = None) -> dict[str, float]:
-    """Return the entry `pvalue_cluster` for a table's row; nothing if there are no clusters."""
-    if not tested.model.settings.cluster:
-        return {}
-    testable = tested.testable and tested.df > (general.df if general else 0)
-    return {"pvalue_cluster": cluster_test(tested, general).pvalue if testable else np.nan}
-
-
-def hotelling_pvalue(wald: ChiSquare, cluster_df: int) -> float:
-    """Refer a Wald statistic `W` on `q` df to F: `W (m - q + 1) / (m q)` is `F(q, m - q + 1)`.
-
-    That allows for a covariance matrix that was estimated on `m` df, as Hotelling's T² does.
-    """
-    if wald.df >= cluster_df:
-        return np.nan
-    left = cluster_df - wald.df + 1
-    return float(special.fdtrc(wald.df, left, wald.statistic * left / (cluster_df * wald.df)))
-
-
 def _allowed_changes(solution: Solution, sample: Sample, moments: Sequence[_Moments]) -> Array:
     """Return orthonormal columns that span a model's changes of all groups' moments in `sample`.
 
@@ -124,14 +106,14 @@ def _allowed_changes(solution: Solution, sample: Sample, moments: Sequence[_Mome
     variables, groups = alignment(sample, model.sample)
     order = np.append(0, variables + 1)
     for g, own in zip(groups, moments, strict=True):
-        block, term = objective.blocks[g], solution.point.terms[g]
-        rest = saturated_directions(model, augmented(term.implied.observed_cov), explained=False)
+        places, point = objective.places[g], moment_points(solution.point.losses)[g]
+        rest = saturated_directions(model, augmented(point.implied.observed_cov), explained=False)
         cells, unexplained = (
             own.of_changes(replace(x, basis=x.basis[order]))
-            for x in (term.central_directions, rest)
+            for x in (point.central_directions, rest)
         )
         jacobian = np.zeros((len(cells), objective.size))
-        jacobian[:, block.parameters] = block.merge(cells)
+        jacobian[:, places.parameters] = places.merge(cells)
         free.append(solution.tangent.pull(jacobian))
         given.append(unexplained / own.point.n**0.5)
     units = solution.inverse.sd[solution.tangent.independent]

@@ -70,7 +70,7 @@ def test_derivatives_equal_numerical_ones(kind):
     assert objective.at(objective.settled(at, solution.free)).value == pytest.approx(point.value)
     slope = differences(lambda x: evaluate(x).value, solution, at)
     np.testing.assert_allclose(point.gradient(), slope, rtol=1e-5, atol=1e-5)
-    if not solution.model.settings.estimator.least_squares:  # which takes Gauss-Newton steps
+    if fit(kind).fitted.estimator.is_normal:  # least squares takes Gauss-Newton steps
         curvature = differences(lambda x: evaluate(x).gradient(), solution, at)
         np.testing.assert_allclose(point.hessian(), curvature, rtol=1e-5, atol=1e-4)
 

@@ -1,1 +1,0 @@
-"""Distances from sample to implied moments, with derivatives in the moments, not in parameters."""

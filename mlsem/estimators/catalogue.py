@@ -1,0 +1,168 @@
+"""The estimators by name, what each supports, and the one check of that against a call."""
+
+from collections.abc import Iterable, Mapping
+
+from mlsem.arguments import choice, flag
+from mlsem.errors import SemError
+from mlsem.estimators.corrections import BrowneResidual, SatorraBentler, ScaledShifted, YuanBentler
+from mlsem.estimators.least_squares import WeightedLeastSquares, Weighting
+from mlsem.estimators.maximum_likelihood import MaximumLikelihood
+from mlsem.inference.fitted import Estimator
+from mlsem.inference.standard_errors import (
+    BOOTSTRAP,
+    HUBER_WHITE,
+    NO_ERRORS,
+    NORMAL_THEORY,
+    ROBUST_SEM,
+    STANDARD,
+)
+from mlsem.options import Feature, Options, requested_features
+
+_LIKELIHOOD: frozenset[Feature] = frozenset(
+    {"continuous", "cluster", "fixed_x", "random_x", "plain_errors", "observed"}
+)
+_ML: frozenset[Feature] = _LIKELIHOOD | {
+    "fiml",
+    "sampling_weights",
+    "ranks",
+    "wishart",
+    "sample_cov",
+}
+_MLM: frozenset[Feature] = _LIKELIHOOD | {"ranks"}
+_MLR: frozenset[Feature] = _LIKELIHOOD | {"fiml", "sampling_weights"}
+_GLS: frozenset[Feature] = frozenset({"continuous", "random_x", "plain_errors", "sample_cov"})
+_WLSM: frozenset[Feature] = frozenset({"continuous", "random_x", "ordinal", "pairwise"})
+
+
+def _partly_weighted(plain: str, stem: str, weighting: Weighting) -> list[Estimator]:
+    """Return the forms of an estimator whose weights are not efficient."""
+    return [
+        WeightedLeastSquares(
+            plain,
+            _WLSM | {"sample_cov"},
+            NORMAL_THEORY,
+            test=BrowneResidual(),
+            weighting=weighting,
+            normal_weights=True,
+        ),
+        *(
+            WeightedLeastSquares(stem + end, _WLSM, ROBUST_SEM, test=test, weighting=weighting)
+            for end, test in (("M", SatorraBentler()), ("MV", ScaledShifted()))
+        ),
+    ]
+
+
+ESTIMATORS: Mapping[str, Estimator] = {
+    estimator.name.lower(): estimator
+    for estimator in (
+        MaximumLikelihood("ML", _ML),
+        MaximumLikelihood("MLM", _MLM, ROBUST_SEM, test=SatorraBentler()),
+        MaximumLikelihood("MLMV", _MLM, ROBUST_SEM, test=ScaledShifted()),
+        MaximumLikelihood("MLR", _MLR, HUBER_WHITE, observed_information=True, test=YuanBentler()),
+        WeightedLeastSquares("GLS", _GLS, normal_weights=True),
+        WeightedLeastSquares("WLS", _WLSM | {"plain_errors"}),
+        *_partly_weighted("DWLS", "WLS", Weighting.DIAGONAL),
+        *_partly_weighted("ULS", "ULS", Weighting.NONE),
+    )
+}
+_ERRORS = {
+    "standard": STANDARD,
+    "robust": None,  # whichever suits the information
+    "robust.sem": ROBUST_SEM,
+    "robust.huber.white": HUBER_WHITE,
+    "bootstrap": BOOTSTRAP,
+    "boot": BOOTSTRAP,
+    "none": NO_ERRORS,
+}
+_OF_DATA: tuple[Feature, ...] = (
+    "continuous",
+    "ordinal",
+    "ranks",
+    "pairwise",
+    "cluster",
+    "sampling_weights",
+    "fiml",
+)
+
+
+def chosen_estimator(options: Options, ordinal: bool) -> Estimator:
+    """Return the named or default estimator, as the data and the options call for it."""
+    wanted = requested_features(options, ordinal)
+    if isinstance(options.estimator, Estimator):
+        named = options.estimator
+    elif options.estimator is None:
+        named = ESTIMATORS["wlsmv" if ordinal else "ml"]
+    else:
+        named = ESTIMATORS[choice("estimator", options.estimator, ESTIMATORS)]
+    estimator = named.adapted(wanted)
+    _require(estimator, _OF_DATA, wanted)
+    if options.se is not None or options.information is not None:
+        estimator = _with_errors(estimator, options, wanted)
+    _require(estimator, (*_OF_DATA, "wishart"), wanted)
+    return estimator
+
+
+def _with_errors(estimator: Estimator, options: Options, wanted: dict[Feature, str]) -> Estimator:
+    """Apply the user's choice of standard errors and information."""
+    errors, observed = estimator.errors, estimator.observed_information
+    if options.se is not None:
+        errors = _ERRORS[choice("se", options.se, _ERRORS)] or (
+            HUBER_WHITE if observed else ROBUST_SEM
+        )
+        if errors == STANDARD:
+            wanted["plain_errors"] = "se='standard'"
+        observed = observed or errors == HUBER_WHITE
+    if options.information is not None:
+        observed = (
+            choice("information", options.information, ("expected", "observed")) != "expected"
+        )
+    if observed:
+        wanted["observed"] = "observed information"
+    _require(estimator, ("plain_errors", "observed"), wanted)
+    return estimator.with_errors(errors, observed)
+
+
+def fixed_covariates(options: Options, estimator: Estimator) -> bool:
+    """Settle `fixed_x`: the covariates are taken as given wherever the estimator can."""
+    fixed_x = flag("fixed_x", options.fixed_x, "fixed_x" in estimator.supports)
+    feature: Feature = "fixed_x" if fixed_x else "random_x"
+    _require(estimator, [feature], {feature: f"fixed_x={fixed_x}"})
+    return fixed_x
+
+
+def _require(
+    estimator: Estimator, features: Iterable[Feature], wanted: Mapping[Feature, str]
+) -> None:
+    """Refuse the first of these features that is wanted and not supported."""
+    for feature in features:
+        if feature in wanted and feature not in estimator.supports:
+            raise SemError(_refusal(estimator, feature, wanted))
+
+
+def _refusal(estimator: Estimator, feature: Feature, wanted: Mapping[Feature, str]) -> str:
+    name, written = estimator.name, wanted[feature]
+    if feature == "ordinal":
+        return (
+            f"estimator='{name}' does not go with ordinal items. Use WLSMV, which is their "
+            "default, or treat them as continuous with ordered=False."
+        )
+    if "ranks" in wanted and feature in _OF_DATA:
+        others: tuple[Feature, ...] = ("cluster", "sampling_weights", "fiml", "pairwise")
+        culprit = next((wanted[x] for x in others if x in wanted), name)
+        return (
+            f"ranks=True does not go with {culprit}. Leave one out: on the values themselves, "
+            "estimator='MLR' also allows for skewness and heavy tails."
+        )
+    if estimator.errors == STANDARD and feature in STANDARD.lacks and "plain_errors" in wanted:
+        return f"se='standard' would ignore {written}. Leave se out."
+    usual: dict[Feature, str] = {
+        "pairwise": "missing='pairwise' is for ordinal items. Otherwise use missing='fiml'.",
+        "wishart": "likelihood='wishart' is only for plain ML on complete rows.",
+        "plain_errors": f"se='standard' would be wrong for these data and {name}. Leave it out.",
+        "observed": f"{name} has no observed information and no Huber-White errors. Leave out "
+        "information and se.",
+        "fixed_x": f"{written} does not go with {name}. Leave it out.",
+        "random_x": f"{written} does not go with ordinal items. Leave it out.",
+    }
+    own = estimator.refusal(feature, wanted)
+    return own or usual.get(feature, f"{name} does not go with {written}. Leave one out.")

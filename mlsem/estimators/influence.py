@@ -1,0 +1,60 @@
+"""Each case's pull on the sample moments, in the metric of a normal likelihood.
+
+For a case `z = (1, x)` and `W = Σ⁻¹`, the pull in the direction `dΣ` is
+`tr(W dΣ W (z z' - S)) / 2` (Satorra and Bentler 1994).
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mlsem.data.sample import Group
+from mlsem.estimation.model import Model
+from mlsem.inference.influence import Influence, Rows, cases_of, saturated_directions
+from mlsem.linalg import Array, augmented, chunks, submatrix
+from mlsem.losses.moments import MomentPoint
+from mlsem.structure.directions import Directions
+
+MomentScores = Callable[[Model, Group, MomentPoint, Directions], Influence]
+
+
+def moment_scores(
+    model: Model, group: Group, point: MomentPoint, directions: Directions
+) -> Influence:
+    """Return that pull, less what the covariates alone explain of it if they are given."""
+    pull = directions.transformed(point.discrepancy.precision * 0.5**0.5)
+    # Rows are centred on the sample's means, and the weights on the model's.
+    pull = replace(pull, basis=np.vstack([point.implied.moments[0] @ pull.basis, pull.basis[1:]]))
+    values, given, moments = cases_of(group).values, np.append(0, model.given), augmented(group.cov)
+    slopes = np.linalg.solve(submatrix(moments, given), moments[given])
+    mean = pull.traces(pull.project(moments - moments[:, given] @ slopes))
+
+    def influence(rows: Rows) -> Array:
+        z = np.column_stack([np.ones(len(some := values[rows])), some])
+        scores = pull.quadratic_forms(z)
+        scores -= pull.quadratic_forms(z[:, given] @ slopes if len(given) > 1 else slopes)
+        scores -= mean
+        return scores
+
+    return Influence(group, influence, len(directions))
+
+
+def rank_scores(group: Group, point: MomentPoint, directions: Directions) -> Influence:
+    """Return that pull, with a case's influence on the rank correlations for `z z' - S`."""
+    pull = directions.transformed(point.discrepancy.precision * 0.5**0.5)
+    changes, pull = group.rank_influence, replace(pull, basis=pull.basis[1:])
+
+    def influence(rows: Rows) -> Array:
+        some = changes[rows]
+        runs = chunks(len(some), pull.basis.shape[1] ** 2)
+        return np.concatenate([pull.traces(pull.project(some[run])) for run in runs])
+
+    return Influence(group, influence, len(directions))
+
+
+def whitened_directions(model: Model, point: MomentPoint) -> Directions:
+    """Return `saturated_directions` at the implied moments, each with an information of 1."""
+    directions = saturated_directions(model, point.implied.moments)
+    sd = np.sqrt(point.discrepancy.information_diagonal(directions))
+    return replace(directions, scale=directions.scale / sd)

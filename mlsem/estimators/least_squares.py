@@ -1,0 +1,237 @@
+"""Least squares on means and covariances, or on thresholds and polychoric correlations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import ClassVar
+
+import numpy as np
+
+from mlsem.data.arrangement import Arrangement, Statistics
+from mlsem.data.reduction import OrdinalReduction, Reduction, moment_statistics
+from mlsem.data.sample import Group
+from mlsem.errors import listing
+from mlsem.estimation.model import Model
+from mlsem.estimation.solution import Solution
+from mlsem.estimation.solve import solve_from
+from mlsem.estimation.starts import starting_values
+from mlsem.estimators import moment_errors
+from mlsem.estimators.corrections import NoTest
+from mlsem.estimators.moments import MomentEstimator, Pair
+from mlsem.estimators.residual_tests import latent_test, residual_based_statistics
+from mlsem.estimators.traces import traces_from_statistics
+from mlsem.inference import indices
+from mlsem.inference.baseline import baseline_model
+from mlsem.inference.fitted import Estimator, Fitted
+from mlsem.inference.indices import Measures
+from mlsem.inference.influence import assembled
+from mlsem.inference.residual_errors import MomentErrors
+from mlsem.inference.residuals import residual_names
+from mlsem.inference.standard_errors import NORMAL_THEORY, ROBUST_SEM
+from mlsem.linalg import Array, Indices, augmented, inverse_and_logdet
+from mlsem.losses.base import LossPoint
+from mlsem.losses.least_squares import LeastSquares, squares_points
+from mlsem.losses.weights import Diagonal, Full, NormalTheory, Weights
+from mlsem.options import Feature
+
+_EXACT = 1e-5  # a weighted residual below this is that of a statistic which is fitted exactly
+_SWAMPING = 30  # a ratio of SDs
+
+
+class Weighting(Enum):
+    """How much of `Γ`, the covariance of the statistics, the weights invert."""
+
+    FULL = auto()
+    DIAGONAL = auto()
+    NONE = auto()
+
+
+@dataclass(frozen=True)
+class WeightedLeastSquares(MomentEstimator):
+    """GLS, WLS, DWLS, ULS and their robust forms, for continuous variables.
+
+    With `normal_weights`, the `Γ` behind the weights is normal theory's, and not the cases'.
+    """
+
+    weighting: Weighting = Weighting.FULL
+    normal_weights: bool = False
+
+    has_likelihood: ClassVar[bool] = False
+
+    def adapted(self, wanted: Mapping[Feature, str]) -> Estimator:
+        """Return the form for ordinal items, if there are any."""
+        if "ordinal" not in wanted or "ordinal" not in self.supports:
+            return replace(self, supports=self.supports - {"pairwise"})
+        supports: frozenset[Feature] = self.supports - {"sample_cov", "random_x"} | {"fixed_x"}
+        errors, test = (ROBUST_SEM, NoTest()) if self.normal_weights else (self.errors, self.test)
+        return OrdinalLeastSquares(self.name, supports, errors, test=test, weighting=self.weighting)
+
+    def refusal(self, feature: Feature, wanted: Mapping[Feature, str]) -> str | None:
+        """Point to MLR for a sampling design or gaps."""
+        if feature in ("cluster", "sampling_weights", "fiml"):
+            culprit = "FIML" if feature == "fiml" else feature
+            return f"{self.name} does not go with {culprit}. {self._advice(feature)}"
+        return None
+
+    def _advice(self, feature: Feature) -> str:
+        return "Use estimator='MLR', which does."
+
+    def input_warnings(self, ordered: object) -> Iterator[str]:
+        """Warn of diagonal weights for items that were probably meant to be ordinal."""
+        if self.weighting is Weighting.DIAGONAL and ordered is None:
+            yield (
+                f"{self.name} is meant for ordinal items, but all variables are treated as "
+                "continuous. Name the items with ordered, or confirm with ordered=False."
+            )
+
+    def swamping_variable(self, model: Model) -> str | None:
+        """Name a variable whose SD dwarfs another's, if there are no weights."""
+        sd = np.sqrt(model.covs[0].diagonal())
+        swamps = self.weighting is Weighting.NONE and sd.max() > _SWAMPING * sd.min()
+        return model.sample.names[sd.argmax()] if swamps else None
+
+    def sample_size(self, group: Group) -> int:
+        """Return `n - 1`, as lavaan does."""
+        return group.n - 1
+
+    def magnitude(self, model: Model) -> float:
+        """Return `n`; with no weights, times the typical squared variance."""
+        if self.weighting is not Weighting.NONE:
+            return model.n
+        return model.n * float(np.exp(2 * np.log(model.covs[0].diagonal()).mean()))
+
+    def index_factor(self, model: Model) -> float:
+        """Follow lavaan, whose information counts all `N` rows here."""
+        return model.n / model.sample.n
+
+    def loss(self, model: Model, group: int) -> LeastSquares:
+        """Return the weighted distance from a group's statistics."""
+        rows, cov = model.sample.groups[group], model.covs[group]
+        statistics = rows.statistics
+        if statistics is None:
+            arrangement = Arrangement(model.sample.names, {}, (), model.settings.meanstructure)
+            statistics = moment_statistics(rows, arrangement, "sample_cov" not in self.supports)
+        weights = self._weights(statistics, cov, rows.label)
+        is_normal = statistics.gamma is None or self.errors == NORMAL_THEORY
+        return LeastSquares(
+            group, model.count(rows), statistics, weights, cov if is_normal else None
+        )
+
+    def _weights(self, statistics: Statistics, cov: Array, label: object) -> Weights:
+        arrangement, gamma = statistics.arrangement, statistics.gamma
+        if self.weighting is Weighting.NONE:
+            return Diagonal(np.ones(len(arrangement)))
+        is_full = self.weighting is Weighting.FULL
+        if gamma is not None and not self.normal_weights:
+            return Full(gamma, label) if is_full else Diagonal(gamma.diagonal())
+        if is_full:
+            return NormalTheory(arrangement, cov)
+        moments, i, j = augmented(cov), arrangement.row, arrangement.column
+        return Diagonal(moments[i, i] * moments[j, j] + moments[i, j] ** 2)
+
+    def meat(
+        self,
+        model: Model,
+        points: Sequence[LossPoint],
+        places: Sequence[Indices],
+        size: int,
+        on_moments: bool,
+    ) -> Array:
+        """Return `n Δ' W Γ W Δ`, summed over the groups."""
+        return assembled([point.meat() for point in squares_points(points)], places, size)
+
+    def eigenvalue_sums(self, fitted: Fitted, squared: bool) -> tuple[float, float]:
+        """Return `tr(UΓ)` and `tr(UΓUΓ)`."""
+        return traces_from_statistics(fitted)
+
+    def baseline_solution(self, model: Model) -> Solution:
+        """Fit the baseline model to the same data."""
+        baseline = baseline_model(model)
+        return solve_from(baseline, starting_values(baseline))
+
+    def gfi(self, fitted: Fitted) -> Measures:
+        """Return the GFI of the residuals, in the metric of the implied covariances."""
+        model, covs = fitted.model, [implied.observed_cov for implied in fitted.implied]
+        definite = np.isfinite(inverse_and_logdet(np.array(covs))[1]).all()
+        statistic = residual_based_statistics(fitted.solution, covs).sum() if definite else np.nan
+        return indices.gfi(np.float64(statistic), fitted.df, model.n, len(residual_names(model)))
+
+    def moment_errors(self, fitted: Fitted, group: int) -> MomentErrors:
+        """Return the errors of one group's statistics."""
+        return moment_errors.from_statistics(fitted, group)
+
+
+@dataclass(frozen=True)
+class OrdinalLeastSquares(WeightedLeastSquares):
+    """The same for ordinal items, given the covariates (Muthén 1984)."""
+
+    reduction: ClassVar[type[Reduction]] = OrdinalReduction
+
+    def _advice(self, feature: Feature) -> str:
+        if feature == "fiml":
+            return "For ordinal items, use missing='pairwise'."
+        return (
+            "Treat the items as continuous, with ordered=False and estimator='MLR', which is "
+            "sound with five or more categories that are not very skewed."
+        )
+
+    def input_warnings(self, ordered: object) -> Iterator[str]:
+        """Yield nothing: the items are ordinal."""
+        return iter(())
+
+    def magnitude(self, model: Model) -> float:
+        """Return `n`, since correlations have no units."""
+        return model.n
+
+    def robust_sample_size(self, model: Model) -> int:
+        """Return `N`, as ML on the latent responses would count it."""
+        return model.sample.n
+
+    def gfi(self, fitted: Fitted) -> Measures:
+        """Return the GFI of χ²."""
+        model = fitted.model
+        return indices.gfi(fitted.test.statistic, fitted.df, model.n, len(residual_names(model)))
+
+    def other_measures(self, fitted: Fitted) -> Measures:
+        """Return nothing: the ECVI needs a likelihood."""
+        return {}
+
+    def population_tests(self, fitted: Fitted, tests: Pair, baseline: Fitted | None) -> Pair | None:
+        """Return the ML statistics of the latent responses, if every variable is ordinal."""
+        model = fitted.model
+        all_ordinal = len(model.settings.ordered) == len(model.sample.names)
+        if not (self.scales_tests and all_ordinal and baseline):
+            return None
+        return latent_test(fitted.solution), latent_test(baseline.solution)
+
+    def warnings(self, solution: Solution) -> Iterator[str]:
+        """Warn of covariates whose origin changes the weights of statistics that the model misses.
+
+        A threshold is estimated where the covariates are 0, and so is a slope within a product.
+        Far from the data it is vague and moves with the other slopes, which only full weights see.
+        """
+        model, groups = solution.model, solution.model.sample.groups
+        if self.weighting is Weighting.FULL or not len(model.given):
+            return
+        columns = model.sample.design.columns if model.sample.design else {}
+        in_products = {x.name for pieces in columns.values() if len(pieces) > 1 for x in pieces}
+        missed: set[int] = set()  # the columns of those statistics: the constant's, or a variable's
+        for point in squares_points(solution.point.losses):
+            missed.update(point.statistics.arrangement.column[np.abs(point.residuals) > _EXACT])
+        sizes = [group.n for group in groups]
+        means = np.average([group.mean for group in groups], 0, sizes)
+        variances = np.average([group.cov.diagonal() for group in groups], 0, sizes)
+        far = [
+            f"{name} (mean {means[j]:.4g})"
+            for j, name in enumerate(model.sample.names)
+            if name in model.table.spec.roles.covariates and name not in columns
+            if means[j] ** 2 > variances[j]
+            if 0 in missed or (name in in_products and not missed.isdisjoint(model.given))
+        ]
+        if far:
+            yield (
+                f"The estimates and χ² depend on the origin of {listing(far)}. As in lavaan, the "
+                "ordinal items' thresholds and slopes are estimated and weighted where the "
+                "covariates are 0, and this model restricts them. Centre each such covariate at "
+                "its mean."
+            )

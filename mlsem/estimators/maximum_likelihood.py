@@ -1,0 +1,200 @@
+"""Normal-theory maximum likelihood: on complete rows, with gaps (FIML), and on ranks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from mlsem.data.reduction import RankReduction, Reduction
+from mlsem.data.sample import Group
+from mlsem.estimation.model import Model
+from mlsem.estimation.solution import Solution
+from mlsem.estimators import moment_errors
+from mlsem.estimators.clustered import cluster_test
+from mlsem.estimators.completed import completed_test
+from mlsem.estimators.corrections import ScaledShifted, YuanBentler
+from mlsem.estimators.gfi import normal_gfi
+from mlsem.estimators.influence import moment_scores, rank_scores
+from mlsem.estimators.moments import MomentEstimator, Pair
+from mlsem.estimators.traces import traces_from_cases
+from mlsem.inference import indices
+from mlsem.inference.baseline import baseline_df, independence_statistic, normal_baseline
+from mlsem.inference.chi_square import ChiSquare
+from mlsem.inference.fitted import Estimator, Fitted
+from mlsem.inference.indices import Measures
+from mlsem.inference.influence import Influence, sum_of_products
+from mlsem.inference.nuisance import nuisance_loglik
+from mlsem.inference.residual_errors import MomentErrors
+from mlsem.inference.standard_errors import ROBUST_SEM
+from mlsem.linalg import Array, Indices
+from mlsem.losses.base import LossPoint
+from mlsem.losses.moments import MomentLoss, MomentPoint, discrepancy_of, moment_points
+from mlsem.options import Feature
+from mlsem.structure.directions import Directions
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood(MomentEstimator):
+    """ML, MLM, MLMV and MLR, which differ only in their errors and tests.
+
+    With `wishart`, each group counts one row fewer. With `fiml`, the measures are those of
+    incomplete rows, even if these data have none.
+    """
+
+    wishart: bool = False
+    fiml: bool = False
+
+    is_normal: ClassVar[bool] = True
+
+    def adapted(self, wanted: Mapping[Feature, str]) -> Estimator:
+        """Allow for ranks, a sampling design, gaps or the Wishart likelihood."""
+        if "ranks" in wanted and "ranks" in self.supports:
+            test = self.test if self.scales_tests else ScaledShifted()
+            return OnRanks("ML on ranks", _ON_RANKS, ROBUST_SEM, test=test)
+        form = super().adapted(wanted)
+        assert isinstance(form, MaximumLikelihood)
+        if form.errors != self.errors:  # a sampling design, which the plain test would ignore too
+            form = replace(form, test=YuanBentler())
+        if "fiml" in wanted:
+            supports = form.supports - {"wishart"}
+            form = replace(form, supports=supports, observed_information=True, fiml=True)
+        return replace(form, wishart=True) if "wishart" in wanted else form
+
+    def refusal(self, feature: Feature, wanted: Mapping[Feature, str]) -> str | None:
+        """Point from the corrections that rest on moments to MLR."""
+        if feature in ("sampling_weights", "fiml") and self.errors.on_moments:
+            return f"MLM, MLMV and se='robust.sem' do not go with {wanted[feature]}. Use MLR."
+        return None
+
+    @property
+    def title(self) -> str:
+        """The name, and the likelihood if that is not the usual one."""
+        return f"{self.name} (Wishart)" if self.wishart else self.name
+
+    def sample_size(self, group: Group) -> int:
+        """Return `n`, or `n - 1` for the Wishart likelihood."""
+        return group.n - 1 if self.wishart else group.n
+
+    def loss(self, model: Model, group: int) -> MomentLoss:
+        """Return the normal discrepancy from a group's moments or, with gaps, from its rows."""
+        rows = model.sample.groups[group]
+        discrepancy = discrepancy_of(rows, model.count(rows), model.covs[group])
+        return MomentLoss(group, discrepancy, rows.mean if model.settings.meanstructure else None)
+
+    def approximation(self, model: Model) -> Model | None:
+        """Return the fit to the saturated moments, if rows have gaps."""
+        return model.completed() if model.incomplete else None
+
+    def moment_scores(
+        self, model: Model, group: Group, point: MomentPoint, directions: Directions
+    ) -> Influence:
+        """Return each case's pull on the sample moments, in these directions."""
+        return moment_scores(model, group, point, directions)
+
+    def meat(
+        self,
+        model: Model,
+        points: Sequence[LossPoint],
+        places: Sequence[Indices],
+        size: int,
+        on_moments: bool,
+    ) -> Array:
+        """Return the covariance of the scores, from the likelihood or from the moments."""
+        if not on_moments:
+            return super().meat(model, points, places, size, on_moments)
+        pairs = zip(model.sample.groups, moment_points(points), strict=True)
+        scores = [self.moment_scores(model, group, x, x.directions) for group, x in pairs]
+        return sum_of_products(model.sample, scores, places, size)
+
+    def eigenvalue_sums(self, fitted: Fitted, squared: bool) -> tuple[float, float]:
+        """Return `tr(UΓ)` and, if asked, `tr(UΓUΓ)`."""
+        return traces_from_cases(fitted, self.moment_scores, squared)
+
+    def loglik(self, fitted: Fitted) -> float:
+        """Return the saturated model's log-likelihood, less the misfit of all `n` rows."""
+        model = fitted.model
+        shares = zip(model.sample.groups, fitted.solution.point.losses, strict=True)
+        misfit = sum(point.value * group.n / model.count(group) for group, point in shares)
+        return float(_unrestricted_loglik(fitted) - misfit)
+
+    def minimum(self, fitted: Fitted) -> float:
+        """Return the loss for each row that counts."""
+        return float(fitted.solution.point.value / fitted.model.n)
+
+    def baseline_solution(self, model: Model) -> Solution:
+        """Fit the baseline model to the same data."""
+        return normal_baseline(model)
+
+    def baseline(self, fitted: Fitted) -> tuple[ChiSquare, Fitted | None]:
+        """Return the baseline model's test, by its formula where nothing more is needed."""
+        if self.scales_tests or self.fiml:
+            return super().baseline(fitted)
+        return ChiSquare(independence_statistic(fitted.model)[()], baseline_df(fitted.model)), None
+
+    def population_tests(self, fitted: Fitted, tests: Pair, baseline: Fitted | None) -> Pair | None:
+        """Under FIML, return the statistics that complete rows would have given."""
+        if not self.fiml or baseline is None:
+            return super().population_tests(fitted, tests, baseline)
+        return (
+            completed_test(fitted.solution, fitted.df, fitted.saturated),
+            completed_test(baseline.solution, tests[1].df, fitted.saturated),
+        )
+
+    def gfi(self, fitted: Fitted) -> Measures:
+        """Return both kinds of GFI. Under FIML, χ² stands in for the reweighted statistic."""
+        return normal_gfi(fitted, fitted.test.statistic if self.fiml else None)
+
+    def other_measures(self, fitted: Fitted) -> Measures:
+        """Add the log-likelihoods and the information criteria."""
+        measures = super().other_measures(fitted)
+        if self.has_likelihood:
+            measures |= {"logl": fitted.loglik, "unrestricted_logl": _unrestricted_loglik(fitted)}
+            n_parameters, n = fitted.n_parameters, fitted.model.sample.n
+            measures |= indices.information_criteria(fitted.loglik, n_parameters, n)
+        return measures
+
+    def cluster_pvalue(self, tested: Fitted, general: Fitted | None = None) -> Measures:
+        """Return the p-value that holds its level with few clusters, if there are clusters."""
+        if not tested.model.settings.cluster:
+            return {}
+        testable = tested.testable and tested.df > (general.df if general else 0)
+        return {"pvalue_cluster": cluster_test(tested, general).pvalue if testable else np.nan}
+
+    def moment_errors(self, fitted: Fitted, group: int) -> MomentErrors:
+        """Return the errors of one group's moments, by the theory behind the standard errors."""
+        if self.fiml:
+            return moment_errors.from_likelihood(fitted, group)
+        if self.errors.is_sandwich or fitted.model.settings.cluster:
+            return moment_errors.from_cases(fitted, group, self.moment_scores)
+        return moment_errors.from_normality(fitted, group)
+
+
+def _unrestricted_loglik(fitted: Fitted) -> float:
+    return float(sum(fitted.saturated.logliks)) - nuisance_loglik(fitted.model)
+
+
+_ON_RANKS: frozenset[Feature] = frozenset({"continuous", "ranks", "random_x"})
+
+
+@dataclass(frozen=True)
+class OnRanks(MaximumLikelihood):
+    """The normal discrepancy from Spearman correlations, with errors and a test that suit them."""
+
+    has_likelihood: ClassVar[bool] = False
+    reduction: ClassVar[type[Reduction]] = RankReduction
+
+    @property
+    def option(self) -> str:
+        """The estimator that has the same test."""
+        return "MLMV" if self.test == ScaledShifted() else "MLM"
+
+    def refusal(self, feature: Feature, wanted: Mapping[Feature, str]) -> str | None:
+        """Leave the wording to the general rule on ranks."""
+        return None
+
+    def moment_scores(
+        self, model: Model, group: Group, point: MomentPoint, directions: Directions
+    ) -> Influence:
+        """Return each case's influence on the rank correlations, in these directions."""
+        return rank_scores(group, point, directions)

@@ -1,0 +1,1 @@
+"""What is minimised: each loss gives a value and derivatives for one independent sample."""
