@@ -3,9 +3,9 @@
 from importlib.util import find_spec
 
 from bayes.api import build, cfa, growth, sem
-from bayes.comparison import Comparison, compare
-from bayes.posterior import Posterior
-from bayes.ranking import fit_table
+from bayes.comparison.criteria import fit_table
+from bayes.comparison.result import Comparison, compare
+from bayes.posterior.result import Posterior
 
 __all__ = ["Comparison", "Posterior", "build", "cfa", "compare", "fit_table", "growth", "sem"]
 

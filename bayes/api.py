@@ -4,11 +4,11 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-from bayes.analysis.doubts import doubts
+from bayes.analysis.checks import doubts
 from bayes.collection import collection_paused
-from bayes.posterior import Posterior
-from bayes.problem import Problem
-from bayes.request import BuildRequest, PosteriorRequest, checked, sampling_options
+from bayes.model.problem import Problem
+from bayes.options import BuildRequest, PosteriorRequest, checked, sampling_options
+from bayes.posterior.result import Posterior
 from mlsem import SemError
 from mlsem.engine import listing, quiet_numerics, require, settled_seed, takes, warn
 

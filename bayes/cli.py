@@ -7,8 +7,8 @@ from typing import Any
 
 import mlsem
 from bayes import api
-from bayes.comparison import Comparison, compare
-from bayes.publishing import comparison_tables
+from bayes.comparison.result import Comparison, compare
+from bayes.comparison.tables import side_by_side
 from mlsem.cli.arguments import (
     Commands,
     Output,
@@ -105,7 +105,7 @@ def _output(comparison: Comparison) -> Output:
             "posterior": posterior.standardized if standardized else posterior.estimates,
             "estimates": fit.standardized if standardized else fit.estimates,
         },
-        tables=partial(comparison_tables, comparison),
+        tables=partial(side_by_side, fit, posterior, comparison.table, standardized),
         report=comparison.report,
         warnings=list(comparison.warnings),
         converged=fit.converged and posterior.converged,

@@ -21,7 +21,7 @@ def blocks(page, language):
 
 
 def with_examples(language):
-    # tests/bayes/test_questions.py runs effects.md, and checks its figures too.
+    # tests/bayes/posterior/test_effects.py runs effects.md, and checks its figures too.
     pages = [page for page in PAGES if blocks(page, language) and page.name != "effects.md"]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 

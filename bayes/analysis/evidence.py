@@ -4,10 +4,10 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from bayes.draws import Draws
-from bayes.frame import Frame
+from bayes.chains.draws import Draws
+from bayes.chains.frame import Frame
+from bayes.model.problem import Problem
 from bayes.priors.signs import forward_signs
-from bayes.problem import Problem
 from mlsem.engine import Array
 
 _PRIOR_DRAWS, _BATCH, _LEAST_HITS = 20_000, 500, 20

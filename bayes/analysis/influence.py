@@ -8,8 +8,8 @@ standard form, where the likelihood is nearest to normal, and `p` is taken relat
 
 import numpy as np
 
-from bayes.draws import Draws
-from bayes.problem import Problem
+from bayes.chains.draws import Draws
+from bayes.model.problem import Problem
 from mlsem.engine import Array, Mask, Objective, inverse_and_logdet, invert
 
 _RELATED = 0.3  # a correlation

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 from bayes.analysis.evidence import marginal_loglik
 from bayes.analysis.predictive import replicates
-from bayes.draws import Draws
+from bayes.chains.draws import Draws
 from mlsem.engine import (
     Array,
     Densities,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes.draws import Draws
+from bayes.chains.draws import Draws
 from mlsem.engine import Array, choice, frames, standardize
 
 

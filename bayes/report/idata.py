@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes.draws import Draws
+from bayes.chains.draws import Draws
 from bayes.sampling.compat import inference_data
 from mlsem.engine import Array
 

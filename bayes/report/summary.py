@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from bayes.draws import Draws
+from bayes.chains.draws import Draws
 from mlsem import Spec
 from mlsem.engine import text
 

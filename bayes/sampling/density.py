@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 from pytensor.link.vm import VMLinker
 
-from bayes.problem import Problem
+from bayes.model.problem import Problem
 from bayes.sampling.graph import build_model
 from mlsem.engine import Array
 

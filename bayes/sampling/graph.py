@@ -15,9 +15,9 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 
+from bayes.model.problem import Problem
 from bayes.priors.families import FAMILIES
 from bayes.priors.signs import forward_signs
-from bayes.problem import Problem
 from bayes.sampling.compat import Differentiable
 from bayes.sampling.scales import choose_scales
 

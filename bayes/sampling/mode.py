@@ -6,8 +6,8 @@ import numpy as np
 from scipy import optimize
 from scipy.special import logsumexp, softmax
 
-from bayes.analysis.modes import Mode
-from bayes.frame import Frame
+from bayes.chains.frame import Frame
+from bayes.chains.modes import Mode
 from bayes.sampling.density import Density
 from mlsem.engine import Array
 
@@ -78,13 +78,3 @@ def _climb(density: Density, frame: Frame) -> Frame:
         if widths.max() < 30 and widths.min() > 1 / 30 and found.success:
             break
     return frame
-
-
-def near_centre(density: Density, frame: Frame, rng: np.random.Generator) -> Array:
-    """Draw from the approximation: wider jitter can trap a chain in a minor mode."""
-    level, size = float(density(frame.centre)[0]), len(frame.centre)
-    for width in 0.7 ** np.arange(30):
-        u = frame.place(width * rng.normal(size=size))
-        if density(u)[0] > level - 2 * size - 10:
-            return u
-    return frame.centre

@@ -11,7 +11,7 @@ import numpy as np
 import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from bayes.frame import Frame, LogDensity
+from bayes.chains.frame import Frame, LogDensity
 from mlsem.engine import Array
 
 _STATS = {

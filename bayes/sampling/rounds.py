@@ -3,22 +3,20 @@
 import math
 import sys
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from bayes.analysis.diagnostics import LEAST_ESS, Diagnostics
-from bayes.analysis.modes import Mode, separate_modes
+from bayes.chains.diagnostics import LEAST_ESS, Diagnostics
+from bayes.chains.draws import Draws
+from bayes.chains.frame import Frame
+from bayes.chains.modes import Mode, separate_modes
 from bayes.collection import collection_paused
-from bayes.draws import Draws
-from bayes.frame import Frame
-from bayes.problem import Problem
-from bayes.request import PosteriorRequest
+from bayes.model.problem import Problem
+from bayes.options import PosteriorRequest
 from bayes.sampling.density import Density
-from bayes.sampling.mode import find_modes, near_centre
+from bayes.sampling.mode import find_modes
 from bayes.sampling.nuts import Care, Chain, run_chain
-from bayes.starts import named_start
-from mlsem.engine import Array
+from bayes.sampling.starts import chain_starts
 
 _FIRST_DRAWS, _MOST_DRAWS, _MOST_EXTENSIONS = 800, 16_000, 4
 _CARES = (Care(100, 0.8), Care(200, 0.95), Care(400, 0.99))
@@ -31,7 +29,7 @@ def sample(problem: Problem, request: PosteriorRequest, seed: int) -> Draws:
         density, rng = Density(problem), np.random.default_rng([seed, 0])
     modes = find_modes(density)
     frame = modes[0].frame
-    starts, cares = _starts(density, frame, request, rng), _cares(request)
+    starts, cares = chain_starts(density, frame, request, rng), _cares(request)
     progress = sys.stderr.isatty() if request.progress is None else bool(request.progress)
     length, extensions = int(request.draws or _FIRST_DRAWS), 0
     kept: Chain = {}
@@ -70,17 +68,6 @@ def _longer(length: int, ess: float) -> int:
     """Return the draws a chain that should reach the least ESS with some to spare."""
     factor = min(max(1.3 * LEAST_ESS / max(ess, 1), 1.5), 4)
     return min(100 * math.ceil(length * factor / 100), _MOST_DRAWS)
-
-
-def _starts(
-    density: Density, frame: Frame, request: PosteriorRequest, rng: np.random.Generator
-) -> Array:
-    starts = np.array([near_centre(density, frame, rng) for _ in range(int(request.chains))])
-    if request.initvals is None:
-        return starts
-    bases = density.problem.reported(density.constrained(starts))
-    named = map(partial(named_start, density.problem), bases, request.initvals)
-    return density.unconstrained(np.array(list(named)))
 
 
 def _record(density: Density, seed: int, chains: Chain, modes: list[Mode]) -> Draws:

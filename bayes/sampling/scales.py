@@ -16,7 +16,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from bayes.problem import Problem
+from bayes.model.problem import Problem
 from mlsem.engine import Array, Elimination, Mask, Objective, diagonal, invert
 
 _SLOPE_KNEE, _VARIANCE_KNEE = 3.0, 2.8  # in standard errors

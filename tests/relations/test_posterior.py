@@ -13,8 +13,8 @@ import pytest
 
 import bayes
 import mlsem
-from bayes.problem import Problem
-from bayes.request import PosteriorRequest, checked
+from bayes.model.problem import Problem
+from bayes.options import PosteriorRequest, checked
 from mlsem.engine import diagonal, quiet_numerics, standardize
 
 SCALINGS = ("marker", "std_lv", "effect_coding")

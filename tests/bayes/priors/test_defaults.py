@@ -13,9 +13,9 @@ from scipy import stats
 
 import bayes
 import mlsem
-from bayes.frame import Frame
-from bayes.problem import Problem
-from bayes.request import PosteriorRequest, checked
+from bayes.chains.frame import Frame
+from bayes.model.problem import Problem
+from bayes.options import PosteriorRequest, checked
 from bayes.sampling.nuts import Care, run_chain
 from mlsem.engine import quiet_numerics, standardize
 

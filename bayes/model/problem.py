@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from bayes.model.starts import first_guesses, likelihood_optima
 from bayes.priors.defaults import Scales, by_class, class_of
 from bayes.priors.form import StandardForm
 from bayes.priors.plan import make_plan, pinned_rows
 from bayes.priors.signs import find_reflections, forward_signs, turned_to
-from bayes.starts import find_starts, first_guesses, likelihood_optima
 from mlsem import SemError
 from mlsem.engine import (
     Array,
@@ -25,6 +26,7 @@ from mlsem.engine import (
 )
 
 _DECISIVE = np.log(20)  # the prior odds that overrule the usual sign of a factor
+_TRIES = 2000
 
 
 class Problem:
@@ -54,7 +56,7 @@ class Problem:
         self.reflections = find_reflections(model, self._pinned(), guesses[0], units)
         self._heed_priors(guesses[0])
         self.reflections = turned_to(self.reflections, self.optima, units)
-        self.starts = find_starts(self, guesses)
+        self.starts = self._find_starts(guesses)
 
     def _pinned(self) -> Mask:
         """Mark the parameters whose bounds or priors' limits are not symmetric about zero."""
@@ -76,6 +78,30 @@ class Problem:
                     replace(x, direction=reflection.mirrored(x.direction)) if j >= i else x
                     for j, x in enumerate(self.reflections)
                 ]
+
+    def _find_starts(self, guesses: list[Array]) -> list[Array]:
+        """Return the sites of the first possible guess, then of each optimum, the best last."""
+        sites = self.sites
+
+        def near(points: list[Array]) -> list[Array]:
+            found = (self.nearest_sites(self.forward(free)) for free in points)
+            return list(islice((x for x in found if self.is_possible(x)), 1))
+
+        if starts := near(guesses):
+            return starts + [x for free in reversed(self.optima) for x in near([free])]
+        rng = np.random.default_rng(0)
+        for _ in range(_TRIES):
+            if self.is_possible(x := sites.quantiles(rng.uniform(0.1, 0.9, len(sites)))):
+                return [x]
+        raise SemError(
+            "No parameter values were found that meet the priors and constraints and keep the "
+            "covariance matrices positive definite. Check the fixed variances and covariances "
+            "and the bounds, or give start() values."
+        )
+
+    def is_possible(self, x: Array) -> bool:
+        """Tell whether the likelihood is positive at the sites `x`."""
+        return bool(np.isfinite(self.log_likelihood(x)[0]))
 
     def nearest_sites(self, free: Array) -> Array:
         """Return the sites of θ, moving any that its prior excludes to a near quantile."""

@@ -7,8 +7,8 @@ from scipy import integrate, stats
 
 import bayes
 import mlsem
-from bayes.problem import Problem
-from bayes.request import PosteriorRequest, checked
+from bayes.model.problem import Problem
+from bayes.options import PosteriorRequest, checked
 from bayes.sampling import rounds
 from bayes.sampling.density import Density
 from mlsem.engine import quiet_numerics

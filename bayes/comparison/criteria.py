@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from bayes.posterior import Posterior
+from bayes.posterior.result import Posterior
 from mlsem import SemError
 from mlsem.engine import Array, Model, incomparable, outcome_columns
 

@@ -1,31 +1,38 @@
 """The result of sampling. Its tables are built when asked for."""
 
+import inspect
+import os
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes.analysis import measures, predictive, quantities
-from bayes.analysis.diagnostics import Diagnostics
 from bayes.analysis.scores import factor_scores
-from bayes.draws import Draws
-from bayes.publishing import PublishingMethods
-from bayes.questions import QuestionMethods
+from bayes.chains.diagnostics import Diagnostics
+from bayes.chains.draws import Draws
+from bayes.posterior.effects import QuestionMethods
 from bayes.report import plots, summary
-from mlsem import SemError, Spec
+from mlsem import SemError, Spec, Table
 from mlsem.engine import (
     Array,
+    Publishable,
+    apa,
     choice,
     choose_groups,
     correlation,
+    diagram_blocks,
     frames,
     heat_maps,
     listing,
+    page,
     quiet_numerics,
     residual_names,
     several,
+    stated_options,
     submatrix,
     suggestion,
     text,
@@ -34,9 +41,10 @@ from mlsem.engine import (
 )
 
 _REPLICATES = 1000
+_PACKAGES = ("pymc", "pytensor", "arviz-stats")
 
 
-class Posterior(PublishingMethods, QuestionMethods):
+class Posterior(Publishable, QuestionMethods):
     """A sampled posterior, as `cfa`, `sem` and `growth` return it.
 
     Attributes
@@ -264,6 +272,10 @@ class Posterior(PublishingMethods, QuestionMethods):
             lines += text.rsquare_block(self.rsquare()["est"])
         return text.Text("\n".join(lines))
 
+    def report(self, path: str | os.PathLike[str], title: str = "Posterior") -> Path:
+        """Write one self-contained HTML page of the model, its fit, diagram and estimates."""
+        return page.write_page(path, title, page_sections(self))
+
     def __repr__(self) -> str:
         parts = [
             f"{self.nobs} rows",
@@ -272,3 +284,38 @@ class Posterior(PublishingMethods, QuestionMethods):
         ]
         parts += [f"{len(self.warnings)} warning(s)"] if self.warnings else []
         return f"<Posterior: {', '.join(parts)}; see .summary()>"
+
+
+def page_sections(posterior: Posterior) -> dict[str, list[page.Block]]:
+    """Return the blocks of a posterior's report, by heading."""
+    record = posterior.record
+    checks: list[page.Block] = []
+    residuals: list[page.Block] = []
+    for label in record.model.sample.labels:
+        heading = [] if label is None else [f"Group {label}:"]
+        plot = partial(posterior.plot_predictive, group=label)
+        checks += [*heading, *page.plotted("Predictive checks", plot, "png")]
+        plot = partial(posterior.plot_residuals, label)
+        residuals += [*heading, *page.plotted("Predictive residual correlations", plot)]
+    return {
+        "Model": [
+            page.Code(inspect.cleandoc(posterior.spec.text)),
+            stated_options(record.model),
+            page.Code("\n".join(summary.heading(record))),
+        ],
+        "Warnings": page.warning_blocks(posterior.warnings),
+        "Fit": page.attempted(lambda: [posterior.measures_table()]),
+        "Diagram": diagram_blocks(posterior),
+        "Estimates": [posterior.estimates_table(digits=3)],
+        "Priors and diagnostics": [_diagnostics(posterior)],
+        "Predictive checks": checks,
+        "Residuals": residuals,
+        "Versions and seed": page.provenance(record.seed, _PACKAGES),
+    }
+
+
+def _diagnostics(posterior: Posterior) -> Table:
+    rows = posterior.estimates().assign(name=posterior.record.reported_names).query("sd > 0")
+    rows["ess_bulk"] = rows["ess_bulk"].map("{:.0f}".format)
+    headings = {"name": "Parameter", "prior": "Prior", "r_hat": "R-hat", "ess_bulk": "Bulk ESS"}
+    return apa.frame_table(rows[list(headings)].rename(columns=headings), "")

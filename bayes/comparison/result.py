@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bayes.analysis import quantities
-from bayes.analysis.causes import explain
 from bayes.analysis.influence import Influence
-from bayes.matching import matching_rows, require_same_data
-from bayes.posterior import Posterior
-from bayes.publishing import comparison_report, comparison_tables
+from bayes.comparison.causes import explain
+from bayes.comparison.checks import matching_rows, require_same_data
+from bayes.comparison.tables import side_by_side
+from bayes.posterior.result import Posterior, page_sections
 from bayes.report import plots, summary
 from mlsem import Fit, SemError, plot_estimates
 from mlsem.engine import (
@@ -23,6 +23,8 @@ from mlsem.engine import (
     Objective,
     aligned,
     frames,
+    modification_blocks,
+    page,
     quiet_numerics,
     several,
     text,
@@ -159,7 +161,27 @@ class Comparison:
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write one self-contained HTML page with both fits and the plots."""
-        return comparison_report(self, path)
+        fit, posterior = self.fit, self.posterior
+        measures, *estimates = side_by_side(self.fit, self.posterior, self.table, self.standardized)
+        reasons = "\n".join(
+            summary.reasons(posterior.record.reported_names, self.table["evidence"])
+        )
+        sections = page_sections(posterior)
+        versions = sections.pop("Versions and seed")
+        sections["Warnings"] = page.warning_blocks(self.warnings)
+        sections["Fit"] = [measures]
+        sections["Diagram"].insert(0, "The numbers are posterior means.")
+        sections["Estimates"] = [
+            f"The estimator is {fit.fitted.estimator.name}, and its factors are given "
+            "the posterior's signs.",
+            *estimates,
+            page.Code(reasons.strip()),
+            *page.plotted("Prior, posterior and MLE", self.plot, "png"),
+            *page.plotted("Confidence and credible intervals", self.plot_intervals),
+        ]
+        sections["Modification indices"] = modification_blocks(fit)
+        sections["Versions and seed"] = versions
+        return page.write_page(path, "Maximum likelihood beside the posterior", sections)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -167,7 +189,10 @@ class Comparison:
     def _repr_html_(self) -> str:
         reasons = summary.reasons(self._names, self.table["evidence"])
         notes = [*self.warnings, *reasons]
-        tables = [table.to_html() for table in comparison_tables(self)]
+        tables = [
+            table.to_html()
+            for table in side_by_side(self.fit, self.posterior, self.table, self.standardized)
+        ]
         return text.html_notes(filter(None, notes)) + "".join(tables)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes.analysis.quantities import summarized
-from bayes.draws import Draws
+from bayes.chains.draws import Draws
 from mlsem import SemError
 from mlsem.engine import (
     Array,

@@ -18,7 +18,7 @@ import bayes
 import mlsem
 
 matplotlib.use("Agg")
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 BLOCKS = re.findall(
     r"```python\n(.*?)```", (ROOT / "docs/effects.md").read_text("utf-8"), re.DOTALL
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes.analysis import quantities
 from bayes.analysis.influence import Influence
-from bayes.draws import Draws
+from bayes.chains.draws import Draws
 from mlsem.engine import Objective, invert, listing
 
 _MOVED = 0.5  # in posterior SDs

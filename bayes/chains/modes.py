@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from bayes.frame import Frame
+from bayes.chains.frame import Frame
 from mlsem.engine import Array
 
 _LEAST_SHARE = 0.02

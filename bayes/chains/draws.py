@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes.analysis.diagnostics import Diagnostics
-from bayes.analysis.modes import Mode
-from bayes.problem import Problem
+from bayes.chains.diagnostics import Diagnostics
+from bayes.chains.modes import Mode
+from bayes.model.problem import Problem
 from mlsem.engine import Array, Implied, Model
 
 _CELLS = 2_000_000  # of the matrices that one batch of draws fills

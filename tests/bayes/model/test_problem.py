@@ -9,8 +9,8 @@ from scipy import stats
 
 import bayes
 import mlsem
-from bayes.problem import Problem
-from bayes.request import PosteriorRequest, checked
+from bayes.model.problem import Problem
+from bayes.options import PosteriorRequest, checked
 from mlsem.engine import quiet_numerics, standardize
 
 DATA = mlsem.datasets.holzinger()

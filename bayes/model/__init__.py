@@ -1,0 +1,1 @@
+"""A model with its priors, as a density in NumPy. No PyMC."""

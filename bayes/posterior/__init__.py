@@ -1,0 +1,1 @@
+"""The `Posterior` that `cfa`, `sem` and `growth` return."""
