@@ -170,14 +170,18 @@ def random_searches(fit: mlsem.Fit, seed: int, count: int = 30) -> list[Solution
             free = sizes * rng.uniform(-1, 1, len(rows))
             free[cells.is_variance] = rng.uniform(0.2, 1, cells.is_variance.sum())
             search = solve_from(model, with_means(model, free * units, units), 100)
-            found += [search] * bool(np.isfinite(search.point.value))
+            if np.isfinite(search.point.value) and not search.unmet:
+                found.append(search)
             if len(found) == count:
                 break
     return found
 
 
-def search(count: int = 1000, first: int = 0) -> None:
-    """Print, for each kind of model, how many fits gave no warning, and how many were beaten."""
+def search(count: int = 1000, first: int = 2000) -> None:
+    """Print, for each kind of model, how many fits gave no warning, and how many were beaten.
+
+    The search's thresholds were chosen on lower seeds than the `first`.
+    """
     tally = {kind: Counter[str]() for kind in KINDS}
     for seed in range(first, first + count):
         job = random_job(seed)
@@ -190,7 +194,10 @@ def search(count: int = 1000, first: int = 0) -> None:
             best = min(random_searches(fit, seed), key=lambda search: search.point.value)
             if (chisq := 2 * best.point.value) < (ours := fit.fit_measures()["chisq"]) - 0.01:
                 tally[job.name].update(beaten=1)
-                print(f"seed {seed}, {job.name}: χ² {ours:.2f}, and {chisq:.2f} from elsewhere")
+                print(
+                    f"seed {seed}, {job.name}: χ² {ours:.2f}, and {chisq:.2f} from elsewhere",
+                    flush=True,
+                )
     print("| Models | Fits | With no warning | Beaten |\n|---|--:|--:|--:|")
     for kind, counts in (tally | {"all": sum(tally.values(), Counter())}).items():
         print(f"| {kind} | {counts['fits']} | {counts['quiet']} | {counts['beaten']} |")

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 import mlsem
+from mlsem.estimators.catalogue import ESTIMATORS
+from mlsem.options import Feature
 
-CONTINUOUS = ("ML", "ML", "ML", "MLR", "MLR", "MLM", "MLMV", "GLS", "WLS", "DWLS", "ULS", "ULSMV")
-ORDINAL = ("WLSMV", "WLSMV", "WLSMV", "WLSM", "ULSMV", "WLS")
 TERMS = ("x1:x2", "C(kind)", "bs(x3, df=4)", "m:x2")
 _CLUSTER_SIZE = 4
 
@@ -72,13 +72,16 @@ class Case:
         return f"seed {self.seed}, {self.options}: " + self.text.replace("\n", "; ")
 
 
-def random_case(seed: int, n: int = 600, sample: int = 0, likelihood: bool = False) -> Case:
-    """Draw a true model, for ML if `likelihood`, and its `sample`-th `n` rows for each group."""
+def random_case(seed: int, n: int = 600, sample: int = 0, needs: Feature | None = None) -> Case:
+    """Draw a true model, with an estimator that supports what it `needs`.
+
+    Its data are the `sample`-th draw of `n` rows for each group.
+    """
     rng = np.random.default_rng(seed)
     sizes = rng.integers(3, 6, rng.integers(2, 4))
     sizes[0] = 4
     factors = {f"f{k}": tuple(f"y{k}{j}" for j in range(size)) for k, size in enumerate(sizes)}
-    options = _options(rng, [x for items in factors.values() for x in items], likelihood)
+    options = _options(rng, [x for items in factors.values() for x in items], needs)
     lines, paths = _structure(rng, factors, options)
     tied = factors["f0"][1:3] if rng.random() < 0.4 else ()
     loadings = {x: rng.uniform(0.6, 0.9) for items in factors.values() for x in items}
@@ -99,12 +102,14 @@ def random_case(seed: int, n: int = 600, sample: int = 0, likelihood: bool = Fal
     return Case(seed, factors, tuple(lines), options, data, tied)
 
 
-def _options(rng: np.random.Generator, items: list[str], likelihood: bool) -> dict[str, Any]:
-    """Draw options that go together."""
-    options: dict[str, Any] = {}
-    is_ordinal = rng.random() < 0.35 and not likelihood
-    estimators = ORDINAL if is_ordinal else ("ML", "MLR") if likelihood else CONTINUOUS
-    options["estimator"] = estimator = str(rng.choice(estimators))
+def _options(rng: np.random.Generator, items: list[str], needs: Feature | None) -> dict[str, Any]:
+    """Draw an estimator, and then options from among those that it declares."""
+    kinds: list[Feature] = ["continuous", "ordinal", "fiml", "cluster"]
+    feature = needs or kinds[rng.integers(len(kinds))]
+    able = [estimator for estimator in ESTIMATORS.values() if feature in estimator.supports]
+    estimator = able[rng.integers(len(able))]
+    options: dict[str, Any] = {"estimator": estimator.name}
+    is_ordinal, supports = feature == "ordinal", estimator.supports
     if is_ordinal:
         options["ordered"] = items if rng.random() < 0.7 else items[: len(items) // 2]
     if rng.random() < 0.35:
@@ -116,11 +121,11 @@ def _options(rng: np.random.Generator, items: list[str], likelihood: bool) -> di
             options["group_equal"] = steps[:count]
     elif not is_ordinal and rng.random() < 0.4:
         options["meanstructure"] = True
-    if rng.random() < 0.35 and (is_ordinal or estimator in ("ML", "MLR")):
+    if rng.random() < 0.35 and ("pairwise" if is_ordinal else "fiml") in supports:
         options["missing"] = "pairwise" if is_ordinal else str(rng.choice(["fiml", "ml.x"]))
-    if rng.random() < 0.25 and estimator.startswith("ML"):
+    if rng.random() < 0.25 and "cluster" in supports:
         options["cluster"] = "team"
-    if rng.random() < 0.25 and estimator in ("ML", "MLR"):
+    if rng.random() < 0.25 and "sampling_weights" in supports:
         options["sampling_weights"] = "w"
     return options
 

@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.relations.cases import Case, random_case
 from benchmarks.relations.results import differences, estimates, everything
 from benchmarks.relations.rewritings import REWRITINGS
+from mlsem.estimators.catalogue import ESTIMATORS
 
 _ROUNDING = 1e-4
 
@@ -30,12 +31,13 @@ def _complete(case: Case) -> Case:
 def idle_options_change_nothing(seed: int) -> Iterator[str]:
     """FIML with no gaps, equal weights and a single group change no estimate and no χ²."""
     case = _complete(random_case(seed)).with_options(sampling_weights=None)
-    is_ordinal, estimator = "ordered" in case.options, case.options["estimator"]
+    supports = ESTIMATORS[case.options["estimator"].lower()].supports
+    is_ordinal = "ordered" in case.options
     case = case.with_options(meanstructure=True)
     idle = {}
-    if is_ordinal or estimator in ("ML", "MLR"):
+    if is_ordinal or "fiml" in supports:
         idle["no gaps"] = case.with_options(missing="pairwise" if is_ordinal else "fiml")
-    if estimator in ("ML", "MLR"):
+    if "sampling_weights" in supports:
         weighted = replace(case, data=case.data.assign(w=3.0))
         idle["equal weights"] = weighted.with_options(sampling_weights="w")
     if "group" not in case.options:
@@ -49,14 +51,18 @@ def idle_options_change_nothing(seed: int) -> Iterator[str]:
 
 
 def the_first_gap_changes_little(seed: int) -> Iterator[str]:
-    """Under FIML, losing one value that the rest of its row predicts moves every figure by 1/n."""
-    case = _complete(random_case(seed, n=3000, likelihood=True)).with_options(missing="fiml")
-    lost = case.items[0]
-    centre = case.data[case.data["g"] == "a"].mean(numeric_only=True)
-    row = case.data[case.data["g"] == "a"].head(1).assign(**centre[[*case.items, "x1", "x2", "m"]])
+    """Blank one value in two typical rows, which under FIML moves every figure by about `1 / n`.
+
+    The values lie one conditional SD to either side of the mean, just as FIML expects.
+    """
+    case = _complete(random_case(seed, n=3000, needs="fiml")).with_options(missing="fiml")
+    lost, names = case.items[0], [*case.items, "x1", "x2", "m"]
+    group = case.data[case.data["g"] == "a"]
+    rows = group.iloc[[0, 0]].assign(**group[names].mean())
+    spread = np.linalg.inv(group[names].cov())[0, 0] ** -0.5
     whole, gapped = (
-        everything(replace(case, data=pd.concat([case.data, x], ignore_index=True)))
-        for x in (row, row.assign(**{lost: np.nan}))
+        everything(replace(case, data=pd.concat([case.data, rows.assign(**{lost: x})])))
+        for x in (group[lost].mean() + np.array([spread, -spread]), np.nan)
     )
     yield from differences(whole, gapped, "", 5e-3)
 
@@ -88,7 +94,8 @@ def errors_match_a_simulation(seed: int, replications: int = 120) -> Iterator[st
     n = 4000 if random_case(seed).options["estimator"] == "WLS" else 800
     tables = [random_case(seed, n, sample).fit().estimates() for sample in range(replications)]
     values, errors = (np.array([table[x] for table in tables]) for x in ("est", "se"))
-    free, noise = errors.min(0) > 0, (2 * replications) ** -0.5
+    free = (errors.min(0) > 0) & ~tables[0]["lhs"].str.startswith("bs(")  # knots move by sample
+    noise = (2 * replications) ** -0.5
     logs = np.log(np.sqrt((errors[:, free] ** 2).mean(0)) / values[:, free].std(0, ddof=1))
     for row, log in zip(tables[0][free].itertuples(), logs, strict=True):
         if not abs(log) < 5 * noise:

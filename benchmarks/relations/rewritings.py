@@ -85,15 +85,20 @@ def other_units(case: Case) -> Rewritten:
 def other_origins(case: Case) -> Rewritten:
     """Shift the continuous variables.
 
-    Weights that ignore how the statistics covary depend on the origins of a product's parts, and
-    on those of ordinal items' covariates. So does the SRMR of a product, as in lavaan.
+    The covariates stay where their origin is a part of the model or of the weights: intercepts are
+    held equal at that origin, and least squares without full weights depends on it for products and
+    for ordinal items. The SRMR of a product depends on it, as in lavaan, and so does the index of a
+    product that is added without its parts.
     """
     rng, ordinal = np.random.default_rng(case.seed), case.options.get("ordered", ())
-    is_diagonal = case.options["estimator"] in ("WLSMV", "WLSM", "DWLS", "ULS", "ULSMV")
-    kept = is_diagonal and (ordinal or ":" in case.text)
-    names = [*case.items, *(() if kept else ("x1", "x2", "x3", "m"))]
+    has_product, estimator = ":" in case.text, case.options["estimator"]
+    is_weighted = estimator.startswith(("ML", "GLS")) or (estimator == "WLS" and not has_product)
+    stay = "intercepts" in case.options.get("group_equal", ()) or (
+        not is_weighted and (ordinal or has_product)
+    )
+    names = [*case.items, *(() if stay else ("x1", "x2", "x3", "m"))]
     shifted = {x: case.data[x] + rng.uniform(-50, 50) for x in names if x not in ordinal}
-    exempt = f"{_LOCATIONS}|{_LISREL}" + "|rmr|^residual.*:" * (":" in case.text)
+    exempt = f"{_LOCATIONS}|{_LISREL}" + ("|rmr|^(residual|modindex).*:" if has_product else "")
     return replace(case, data=case.data.assign(**shifted)), exempt
 
 

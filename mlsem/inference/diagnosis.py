@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlsem.data.checks import dependent_variables
 from mlsem.data.sample import Sample, cluster_codes
 from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.admissibility import improprieties, unstable_loops
 from mlsem.estimation.free_scales import marker_rows
 from mlsem.estimation.generic import generic_point
+from mlsem.estimation.model import Model
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve
@@ -18,6 +20,7 @@ from mlsem.linalg import outer
 
 _ENOUGH_CLUSTERS = 20
 _ENOUGH_EFFECTIVE_CLUSTERS = 10
+_COLLINEAR = 1e4  # the inflation of a variance
 _LARGE = 10  # times a parameter's natural size
 _WEAK_LOADINGS = 0.1, 0.3  # standardized: always weak below one, and never above the other
 _CHANCE = 3.5  # a standardized loading within this many 1/sqrt(n) of zero may be noise
@@ -27,10 +30,10 @@ def diagnose(solution: Solution) -> Iterator[str]:
     """Yield a warning for each fault of the solution."""
     model = solution.model
     if not solution.converged:
-        yield _failure(solution)
+        yield _failure(solution) + _uncentred_products(model)
         return
     if len(solution.inverse.flat):
-        yield _unidentified(solution)
+        yield _unidentified(solution) + _uncentred_products(model)
     for g, (implied, label) in enumerate(
         zip(solution.point.implied, model.sample.labels, strict=True)
     ):
@@ -74,6 +77,19 @@ def _failure(solution: Solution) -> str:
     return (
         f"The estimation did not converge: {cause}. The estimates are only where the search "
         "stopped, and have no standard errors or fit measures."
+    )
+
+
+def _uncentred_products(model: Model) -> str:
+    """Name products that are all but a multiple of one of their parts, as those of years are."""
+    columns = model.sample.design.columns if model.sample.design else {}
+    products = {name for name, pieces in columns.items() if len(pieces) > 1}
+    found = dependent_variables(model.covs[0], model.sample.names, _COLLINEAR) if products else []
+    if products.isdisjoint(found):
+        return ""
+    return (
+        f" The cause may be rounding error, since {listing(found)} are nearly collinear: subtract "
+        "a typical value from each variable in a product."
     )
 
 

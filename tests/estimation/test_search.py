@@ -146,3 +146,9 @@ def test_an_improper_growth_model_is_improper_in_calendar_years():
     cov = loadings @ [[1, 0.52], [0.52, 0.25]] @ loadings.T + np.eye(4)
     with pytest.warns(SemWarning, match="not admissible.* i.* s"):
         assert not mlsem.sem(growth(2001), with_moments(cov).set_axis(WAVES, axis=1)).admissible
+
+
+def test_a_square_of_years_that_defeats_the_search_is_named():
+    data = holzinger().assign(year=2010 + np.arange(301) % 11)
+    with pytest.warns(SemWarning, match="year, year:year are nearly collinear: subtract"):
+        mlsem.sem("x4 ~ year + year:year; x5 ~ x4", data, fixed_x=False)

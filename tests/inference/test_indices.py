@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mlsem
-from tests.examples import ITEMS, M, holzinger, incomplete, with_moments
+from tests.examples import ITEMS, M, holzinger, incomplete, row, with_moments
 
 DATA = holzinger()
 QUARTILES = DATA.assign(**{name: pd.qcut(DATA[name], 4, labels=False) for name in ITEMS})
@@ -65,3 +65,12 @@ def test_the_shifted_difference_test_survives_wild_units():
         for data in (DATA, wild)
     )
     assert rescaled.chisq_diff.iloc[1] == pytest.approx(plain.chisq_diff.iloc[1], rel=0.02)
+
+
+def test_the_index_of_a_path_to_a_covariate_ignores_origins():
+    data, model = incomplete(), "f =~ x4 + x5 + x6; f ~ ageyr + sex; x5 ~ ageyr"
+    near, far = (
+        row(mlsem.sem(model, x, missing="ml.x").modindices(), "ageyr", "~", "x5").mi
+        for x in (data, data.assign(x5=data.x5 + 50))
+    )
+    assert far == pytest.approx(near)
