@@ -50,9 +50,10 @@ def everything(case: Case) -> Figures:
     figures |= _by_index("residual", fit.residuals("standardized"))
     figures |= _by_index("score test", fit.score_test(add=ADDED).loc["total"])
     figures |= _by_index("Wald test", wider.wald_test([f"{x} == 0" for x in labels]))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", mlsem.SemWarning)
-        figures |= _by_index("lrt", mlsem.lrt(fit, wider).iloc[1][["chisq_diff", "df_diff"]])
+    if fit.fit_measures().filter(regex="^pvalue").notna().any():  # else lrt is refused
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", mlsem.SemWarning)
+            figures |= _by_index("lrt", mlsem.lrt(fit, wider).iloc[1][["chisq_diff", "df_diff"]])
     return figures | {"admissible": fit.admissible}
 
 
