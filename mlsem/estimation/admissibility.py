@@ -23,15 +23,16 @@ _ROUNDING = 1e-7  # as a share of a variable's variance
 
 
 def _scaled(disturbances: Array, cov: Array) -> Array:
+    """Divide `S` by the variables' total SDs, without the constant, and allow for rounding."""
     total = np.abs(diagonal(cov)[..., 1:])
     scaled = disturbances[..., 1:, 1:] / outer(np.sqrt(np.where(total > 0, total, 1)))
     return scaled + _ROUNDING * np.eye(scaled.shape[-1])
 
 
 def is_proper(implied: Implied) -> Mask:
-    """Tell, for each member of a batch, whether the disturbances' covariances are possible."""
+    """Tell, for each member of a batch, whether `S` is positive semidefinite."""
     covs = implied.disturbances, implied.cov
-    if orthogonal := implied.layout.orthogonal:  # as written, rounding would hide the answer
+    if orthogonal := implied.layout.orthogonal:  # collinearity would hide the answer in rounding
         back = inverse(orthogonal.matrix)
         covs = back @ covs[0] @ back.T, back @ covs[1] @ back.T
     return np.isfinite(inverse_and_logdet(_scaled(*covs))[1])
@@ -82,7 +83,11 @@ def improprieties(implied: Implied, label: Any) -> Iterator[str]:
 
 
 def unstable_loops(implied: Implied, label: Any) -> Iterator[str]:
-    """Name each feedback loop whose effects grow from one pass to the next."""
+    """Name each feedback loop whose effects grow from one pass to the next.
+
+    Its gain is the squared spectral radius of its paths, which must be below 1 for `Σ Aᵏ` to
+    converge (Bentler and Freeman 1983).
+    """
     if not implied.layout.has_loop:
         return
     from scipy.sparse.csgraph import connected_components

@@ -1,18 +1,18 @@
 """Working coordinates for the covariances of nearly collinear factors (`structure/collinear`).
 
 A step `dS*` in the covariances of the orthogonal factors is the step `T dS* T'` in those of the
-factors as written. So a change of one covariance also moves others, wherever those can follow.
+user's factors. So a change of one covariance also moves others, wherever those can follow.
 """
 
 import numpy as np
 
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, Mask
-from mlsem.spec.elimination import Shear
+from mlsem.spec.elimination import LinearMap
 
 
-def covariance_shear(model: Model, basis: Array, unconstrained: Mask) -> Shear | None:
-    """Return how each covariance in θ moves the others; None if none can.
+def covariance_jacobian(model: Model, basis: Array, unconstrained: Mask) -> LinearMap | None:
+    """Return `∂θ / ∂(working coordinates)`: how each covariance moves others; None if none can.
 
     The others must be free and in no constraint, and those that share a label must move alike.
     """
@@ -21,9 +21,11 @@ def covariance_shear(model: Model, basis: Array, unconstrained: Mask) -> Shear |
     sources = np.flatnonzero(~cells.is_path & (mixed[cells.row] | mixed[cells.column]))
     left, right = basis[:, cells.row[sources]], basis[:, cells.column[sources]]
     moves = left[cells.row] * right[cells.column] + right[cells.row] * left[cells.column]
-    moves *= np.where(cells.is_variance[sources], 0.5, 1) * ~cells.is_path[:, None]
+    moves *= np.where(cells.is_variance[sources], 0.5, 1)
+    moves[cells.is_path] = 0
     # A covariance that has no row is fixed to zero, so the rows must take the whole of a move.
-    in_rows = np.where(cells.is_variance, 1, 2) @ np.abs(moves) * (1 + cells.is_variance[sources])
+    in_rows = np.where(cells.is_variance, 1, 2) @ np.abs(moves)
+    in_rows *= np.where(cells.is_variance[sources], 2, 1)
     whole = np.abs(left[:, None] * right + right[:, None] * left).sum((0, 1))
     complete = np.isclose(in_rows, whole, rtol=1e-12, atol=0)
     moves[sources, np.arange(len(sources))] = 0
@@ -41,4 +43,4 @@ def covariance_shear(model: Model, basis: Array, unconstrained: Mask) -> Shear |
         return None
     weights = np.array(list(usable.values()))
     targets = np.flatnonzero(weights.any(0))
-    return Shear(targets, np.array(list(usable)), weights[:, targets])
+    return LinearMap(targets, np.array(list(usable)), weights[:, targets])

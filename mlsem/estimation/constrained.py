@@ -16,12 +16,12 @@ from mlsem.linalg import Array, Mask, Members, select
 from mlsem.spec.elimination import Elimination, eliminate
 
 _ROUNDS = 24
-_FIRST_STIFFNESS, _MOST_STIFFNESS = 30.0, 1e6  # beside the objective's own curvature
+_FIRST_PENALTY, _MOST_PENALTY = 30.0, 1e6  # beside the objective's own curvature
 _SATISFIED = 1e-9  # in the restriction's natural unit
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class _ReducedObjective:
     """The objective over the parameters that linear equalities leave free."""
 
     objective: Objective
@@ -29,9 +29,9 @@ class Search:
     n: float
     anchor: Array
 
-    def at(self, position: Array, members: Members) -> "_Reduced":
+    def at(self, position: Array, members: Members) -> "_ReducedPoint":
         """Evaluate at working coordinates."""
-        return _Reduced(self.point(position, members), self.elimination)
+        return _ReducedPoint(self.point(position, members), self.elimination)
 
     def point(self, position: Array, members: Members) -> Point:
         """Evaluate the objective itself. Each member's coordinates equal θ at its `anchor`."""
@@ -39,84 +39,92 @@ class Search:
 
     def displacement(self, step: Array) -> Array:
         """Turn a step of the independent coordinates into a change of all."""
-        return self.elimination.push(step)
+        return self.elimination.expand_step(step)
 
 
-class _Reduced:
-    def __init__(self, point: "Point | _PenalizedPoint", elimination: Elimination) -> None:
+class _ReducedPoint:
+    """A point with its derivatives in the independent parameters: `K' g` and `K' H K`."""
+
+    def __init__(self, point: "Point | _LagrangianPoint", elimination: Elimination) -> None:
         self._point, self._elimination, self.value = point, elimination, point.value
 
     def gradient(self) -> Array:
-        return self._elimination.pull(self._point.gradient())
+        return self._elimination.reduce_gradient(self._point.gradient())
 
     def information(self) -> Array:
-        return self._elimination.pull_form(self._point.information())
+        return self._elimination.reduce_hessian(self._point.information())
 
     def hessian(self) -> Array:
-        return self._elimination.pull_form(self._point.hessian())
+        return self._elimination.reduce_hessian(self._point.hessian())
 
 
 @dataclass(frozen=True, eq=False)
-class _Penalized(Search):
+class _Lagrangian(_ReducedObjective):
+    """The augmented Lagrangian, with `multipliers` λ and `penalties` ρ: `(batch, restrictions)`."""
+
     restrictions: Restrictions
     units: Array
     multipliers: Array
-    stiffness: Array
+    penalties: Array
 
-    def at(self, position: Array, members: Members) -> _Reduced:
-        return _Reduced(_PenalizedPoint(self, position, members), self.elimination)
+    def at(self, position: Array, members: Members) -> _ReducedPoint:
+        return _ReducedPoint(_LagrangianPoint(self, position, members), self.elimination)
 
 
-class _PenalizedPoint:
-    """The objective plus `(force² - multiplier²) / 2ρ`, where `force = multiplier - ρ c`."""
+class _LagrangianPoint:
+    """The objective plus `Σ (μ² - λ²) / 2ρ`, where the new multipliers are `μ = λ - ρ c`.
 
-    def __init__(self, search: _Penalized, position: Array, members: Members) -> None:
-        self._search, self._position, self._members = search, position, members
-        self._point = search.point(position, members)
-        multipliers = select(search.multipliers, members, 1)
-        stiffness = select(search.stiffness, members, 1)
-        self.margins, self._jacobian = search.restrictions.at(position, members)
-        force = multipliers - stiffness * self.margins
-        self.binding = search.restrictions.is_equality | ~(force <= 0)
-        self.force = np.where(self.binding, force, 0)
-        self._stiffness = stiffness * self.binding
-        penalty = (self.force**2 - multipliers**2) / (2 * stiffness)
-        self.value = self._point.value + penalty.sum(-1)
+    For an inequality, `μ` is at least 0. The gradient is `g - J' μ`, for the Jacobian `J` of `c`.
+    """
+
+    def __init__(self, function: _Lagrangian, position: Array, members: Members) -> None:
+        self._lagrangian, self._position, self._members = function, position, members
+        self._point = function.point(position, members)
+        multipliers = select(function.multipliers, members, 1)
+        penalties = select(function.penalties, members, 1)
+        self.margins, self._jacobian = function.restrictions.at(position, members)
+        updated = multipliers - penalties * self.margins
+        self.binding = function.restrictions.is_equality | ~(updated <= 0)
+        self.new_multipliers = np.where(self.binding, updated, 0)
+        self._penalties = np.where(self.binding, penalties, 0)
+        terms = (self.new_multipliers**2 - multipliers**2) / (2 * penalties)
+        self.value = self._point.value + terms.sum(-1)
 
     def gradient(self) -> Array:
-        return self._point.gradient() - (self.force[:, None] @ self._jacobian)[:, 0]
+        return self._point.gradient() - (self.new_multipliers[:, None] @ self._jacobian)[:, 0]
 
     @cached_property
-    def _springs(self) -> Array:
-        return self._jacobian.mT @ (self._stiffness[..., None] * self._jacobian)
+    def _penalty_curvature(self) -> Array:
+        """`J' diag(ρ) J`, over the restrictions that bind."""
+        return self._jacobian.mT @ (self._penalties[..., None] * self._jacobian)
 
     def information(self) -> Array:
-        return self._point.information() + self._springs
+        return self._point.information() + self._penalty_curvature
 
     def hessian(self) -> Array:
-        search = self._search
-        bend = search.restrictions.curvature(
-            self._position, self._members, self.force, search.units
+        curvature = self._lagrangian.restrictions.curvature(
+            self._position, self._members, self.new_multipliers, self._lagrangian.units
         )
-        return self._point.hessian() + self._springs - bend
+        return self._point.hessian() + self._penalty_curvature - curvature
 
 
 def descend(
     objective: Objective, start: Array, units: Array, most_iterations: int, near: bool = False
 ) -> tuple[Descent, Mask]:
-    """Minimise from each row of `start`, and mark the restrictions that bind at the end.
+    """Minimise from each row of `start`, `(batch, k)`, and mark the restrictions that bind.
 
-    `units` are the parameters' natural sizes.
+    `units`, `(k,)`, are the parameters' natural sizes. Each round minimises the augmented
+    Lagrangian, updates the multipliers and raises the penalties, until the restrictions hold.
     """
     model, constraints = objective.model, objective.model.table.constraints
     elimination = constraints.elimination
-    if elimination.shear is not None:
+    if elimination.substitution is not None:
         elimination = eliminate(constraints.coefficients, constraints.constants, units)[0]
         start = elimination.expand(start[:, elimination.independent])
     if not constraints.restricted:
-        search = Search(objective, elimination, model.magnitude, start)
-        descent = minimize(search, start, most_iterations, near, model.noise)
-        descent.position[:] = objective.settled(descent.position, start)
+        function = _ReducedObjective(objective, elimination, model.magnitude, start)
+        descent = minimize(function, start, most_iterations, near, model.noise)
+        descent.position[:] = objective.to_parameters(descent.position, start)
         return descent, np.zeros((len(start), 0), bool)
 
     restrictions = Restrictions(model)
@@ -126,10 +134,8 @@ def descend(
         margins, jacobian = restrictions.at(position)
         sizes = np.linalg.norm(jacobian * units, axis=-1)
         sizes = np.where(sizes > 0, sizes, np.maximum(np.abs(margins), 1))
-        stiffness = (
-            model.magnitude * min(_FIRST_STIFFNESS * 10.0**round_, _MOST_STIFFNESS) / sizes**2
-        )
-        penalized = _Penalized(
+        penalties = model.magnitude * min(_FIRST_PENALTY * 10.0**round_, _MOST_PENALTY) / sizes**2
+        lagrangian = _Lagrangian(
             objective,
             elimination,
             model.magnitude,
@@ -137,14 +143,14 @@ def descend(
             restrictions,
             units,
             multipliers,
-            stiffness,
+            penalties,
         )
-        descent = minimize(penalized, position, most_iterations, near or round_ > 0, model.noise)
+        descent = minimize(lagrangian, position, most_iterations, near or round_ > 0, model.noise)
         position, iterations = descent.position, iterations + descent.iterations
-        end = _PenalizedPoint(penalized, position, None)
+        end = _LagrangianPoint(lagrangian, position, None)
         satisfied = (np.abs(end.margins * end.binding) <= _SATISFIED * sizes).all(-1)
-        multipliers = end.force
+        multipliers = end.new_multipliers
         if (satisfied | ~descent.converged).all() and (round_ > 2 or descent.converged.all()):
             break
-    position = objective.settled(restrictions.snapped(position, end.binding), start)
+    position = objective.to_parameters(restrictions.snapped(position, end.binding), start)
     return Descent(position, descent.converged & satisfied, iterations), end.binding

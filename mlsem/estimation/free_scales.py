@@ -29,13 +29,13 @@ def marker_rows(model: Model, group: int) -> Indices:
 class FreeScales:
     """A model whose markers are free and which has no constraints, and the way back from it."""
 
-    def __init__(self, written: Model) -> None:
-        self._written, table = written, written.table
-        self._markers = [marker_rows(written, group) for group in range(len(table.groups))]
-        self._is_coded = "loadings" in written.settings.effect_coding
+    def __init__(self, original: Model) -> None:
+        self._original, table = original, original.table
+        self._markers = [marker_rows(original, group) for group in range(len(table.groups))]
+        self._is_coded = "loadings" in original.settings.effect_coding
         rows = [table.span(g).start + row for g, rows in enumerate(self._markers) for row in rows]
-        shared = "loadings" in written.settings.group_equal
-        self.model = replace(written, table=relaxed(table, rows, shared)).sharing(written)
+        shared = "loadings" in original.settings.group_equal
+        self.model = replace(original, table=relaxed(table, rows, shared)).sharing(original)
 
     def __bool__(self) -> bool:
         """Tell whether loadings set any factor's scale."""
@@ -43,8 +43,8 @@ class FreeScales:
 
     @property
     def lifts_constraints(self) -> bool:
-        """Whether the model as written may fit worse than this one, for what it asks of θ."""
-        table, layout = self._written.table, self._written.layout
+        """Whether the original model may fit worse than this one, for what it asks of θ."""
+        table, layout = self._original.table, self._original.layout
         cells, scaled = layout.cells, np.zeros(layout.size, bool)
         scaled[cells.column[layout.is_loading]] = True
         rows = table.rows[table.span(0)]
@@ -56,26 +56,26 @@ class FreeScales:
         ]
         return bool(held or table.spec.constraints or table.constraints.restricted)
 
-    def loosened(self, start: Start) -> Start:
-        """Express a start of the model as written in the parameters of this one."""
-        written, first = self._written, self.model.table.first_rows
-        units = written.table.fill(np.abs(written.fixed), start.units)
-        return replace(start, free=written.values(start.free)[first], units=units[first])
+    def from_original(self, start: Start) -> Start:
+        """Express a start of the original model in the parameters of this one."""
+        original, first = self._original, self.model.table.first_rows
+        units = original.table.fill(np.abs(original.fixed), start.units)
+        return replace(start, free=original.values(start.free)[first], units=units[first])
 
-    def rescaled(self, start: Start) -> Start:
-        """Turn a start of this model into one of the model as written."""
-        written, layout = self._written, self.model.layout
+    def to_original(self, start: Start) -> Start:
+        """Turn a start of this model into one of the original model."""
+        original, layout = self._original, self.model.layout
         values = self.model.values(start.free)
         units = self.model.table.fill(np.abs(self.model.fixed), start.units)
         for g, markers in enumerate(self._markers):
-            span, stretch = written.table.span(g), np.ones(layout.size)
+            span, scales = original.table.span(g), np.ones(layout.size)
             if self._is_coded:
                 factors = layout.cells.column[layout.is_loading]
                 sums = np.bincount(factors, values[span][layout.is_loading])
-                stretch[factors] = sums[factors] / np.bincount(factors)[factors]
-            stretch[layout.cells.column[markers]] = (values / written.fixed)[span][markers]
-            change = layout.cells.units(stretch)
+                scales[factors] = sums[factors] / np.bincount(factors)[factors]
+            scales[layout.cells.column[markers]] = (values / original.fixed)[span][markers]
+            change = layout.cells.units(scales)
             values[span] *= change
             units[span] *= np.abs(change)
-        first = written.table.first_rows
-        return with_means(written, values[first], units[first], near=True)
+        first = original.table.first_rows
+        return with_means(original, values[first], units[first], near=True)

@@ -20,8 +20,8 @@ from mlsem.structure.layout import SCALE
 _POINTS, _TRIES, _PROJECTIONS = 3, 12, 30
 
 
-def _random_values(model: Model, units: Array, caution: float, rng: np.random.Generator) -> Array:
-    """Draw θ of moderate size. More `caution` makes it likelier that `Σ` is positive definite."""
+def _random_values(model: Model, units: Array, shrinkage: float, rng: np.random.Generator) -> Array:
+    """Draw θ of moderate size. `shrinkage` raises the variances over the rest, to keep `Σ > 0`."""
     table, layout = model.table, model.layout
     cells, is_loading = layout.cells, layout.is_loading
     ends = np.concatenate([cells.row, cells.column[~cells.is_path]])
@@ -35,21 +35,21 @@ def _random_values(model: Model, units: Array, caution: float, rng: np.random.Ge
     if layout.derives_variances:  # loadings must leave a residual variance
         sizes = np.where(is_loading, 0.6, sizes)
     is_spread = cells.is_variance | (cells.outside == SCALE)
-    sizes = np.where(is_spread, np.where(cells.is_variance, caution, 1), sizes / caution**0.5)
+    sizes = np.where(is_spread, np.where(cells.is_variance, shrinkage, 1), sizes / shrinkage**0.5)
     rows = table.first_rows % table.rows_per_group
     signs = np.where(is_spread[rows], 1, rng.choice([-1, 1], len(rows)))
     return units * sizes[rows] * signs * rng.uniform(0.6, 1.2, len(rows))
 
 
 def _onto_constraints(model: Model, free: Array, units: Array) -> Array:
-    """Move to a point nearby at which the equalities hold."""
+    """Move to a point nearby at which the equalities hold, by Gauss-Newton steps `-J⁺ c`."""
     elimination, restrictions = model.table.constraints.elimination, Restrictions(model)
     free, equal = elimination.expand(free[elimination.independent]), restrictions.is_equality
     scale = units[elimination.independent]
     for _ in range(_PROJECTIONS if equal.any() else 0):
         gaps, slopes = (np.nan_to_num(x[equal]) for x in restrictions.at(free))
-        scaled = np.nan_to_num(elimination.pull(slopes) * scale)
-        free = free - elimination.push(np.linalg.lstsq(scaled, gaps)[0] * scale)
+        scaled = np.nan_to_num(elimination.reduce_gradient(slopes) * scale)
+        free = free - elimination.expand_step(np.linalg.lstsq(scaled, gaps)[0] * scale)
     return free
 
 
@@ -57,7 +57,7 @@ def generic_point(model: Model) -> Solution:
     """Return the random point, of a few, at which the fewest directions are flat."""
     if model.incomplete:  # which values are missing is a matter of the data
         model = model.completed()
-    start, rng = starting_values(model, caution=1), np.random.default_rng(0)
+    start, rng = starting_values(model, shrinkage=1), np.random.default_rng(0)
     objective, equal = Objective(model, start.means), Restrictions(model).is_equality
     origin = Solution(objective, start.free, start.units, equal, False, 0)
     points: list[Solution] = []

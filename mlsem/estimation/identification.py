@@ -34,25 +34,28 @@ class Inverse:
 
 
 def invert(information: Array, tangent: Elimination, known: Inverse | None = None) -> Inverse:
-    """Invert `information` over the changes of θ that `tangent` allows.
+    """Return `K (K' I K)⁺ K'`, for the information `I`, `(k, k)`, and the `tangent`'s basis `K`.
 
-    A Hessian is singular only to within the gradient's error, so it takes the flat directions
-    that are `known` from the expected information.
+    A model is locally identified where `K' I K` is regular (Rothenberg 1971). A Hessian is singular
+    only to within the gradient's error, so it takes the flat directions that are `known` from the
+    expected information.
     """
-    reduced = tangent.pull_form(information)
+    reduced = tangent.reduce_hessian(information)
     least_flat = 0 if known is None else len(known.flat)
     matrix, flat = inverse_and_logdet(reduced)[0], np.zeros((0, len(reduced)))
     inflation = (diagonal(matrix) * diagonal(reduced)).max(initial=0)
     if least_flat or not inflation < 0.01 / _SINGULAR:
-        sd = _spread(reduced)
+        sd = _conditional_sd(reduced)
         values, vectors = np.linalg.eigh(np.nan_to_num(reduced * outer(sd)))
         vectors, seen = vectors * sd[:, None], np.abs(values) > _SINGULAR
         seen[np.abs(values).argsort()[:least_flat]] = False
         matrix = (vectors[:, seen] / values[seen]) @ vectors[:, seen].T
         flat = vectors[:, ~seen].T
-    return Inverse(tangent.push_form(matrix), tangent.push(flat), _spread(information))
+    return Inverse(
+        tangent.expand_cov(matrix), tangent.expand_step(flat), _conditional_sd(information)
+    )
 
 
-def _spread(information: Array) -> Array:
+def _conditional_sd(information: Array) -> Array:
     scales = diagonal(information)
     return np.where(scales > 0, scales, 1) ** -0.5

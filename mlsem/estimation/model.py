@@ -122,17 +122,19 @@ class Model:
     @property
     def given(self) -> Indices:
         """The positions in `layout` of the covariates whose moments the sample supplies."""
-        return self.layout.covariates[: None if self.settings.fixed_x else 0]
+        return self.layout.covariates if self.settings.fixed_x else np.zeros(0, np.intp)
 
     def count_moments(self, n_variables: int) -> int:
         """Count the means and covariances of that many variables, in one group."""
-        return n_variables * (n_variables + 1) // 2 + self.settings.meanstructure * n_variables
+        n_means = n_variables if self.settings.meanstructure else 0
+        return n_means + n_variables * (n_variables + 1) // 2
 
     @cached_property
     def n_moments(self) -> int:
         """The number of sample moments that the model explains."""
         each = self.count_moments(self.layout.n_observed) - self.count_moments(len(self.given))
-        each += sum(self.settings.n_thresholds.values()) - 2 * len(self.settings.n_thresholds)
+        # An ordinal variable has thresholds in the place of a mean and a variance.
+        each += sum(count - 2 for count in self.settings.n_thresholds.values())
         return each * len(self.sample.groups) - self.n_unseen
 
     @property

@@ -39,22 +39,23 @@ class _End:
 
 
 def promising_starts(model: Model, first: Start) -> Iterator[Start]:
-    """Yield the ends of the best random searches, to be searched from with full care.
+    """Yield the ends of the best random searches, as starts for searches to full precision.
 
     Freed scales make a search likelier to succeed. They also lift the constraints, so a model
-    that has any is searched as it is written too. The random numbers are always the same.
+    that has any is searched with them too. The random numbers are always the same.
     """
     rng, freed = np.random.default_rng(0), FreeScales(model)
     if freed:
-        guess = _search(freed.model, [freed.loosened(first)])
-        ends = _explore(freed.model, lambda: freed.loosened(_random_start(model, rng)))
-        yield from (freed.rescaled(end.start) for end in guess + ends)
+        guess = _search(freed.model, [freed.from_original(first)])
+        ends = _explore(freed.model, lambda: freed.from_original(_random_start(model, rng)))
+        yield from (freed.to_original(end.start) for end in guess + ends)
     if not freed or freed.lifts_constraints:
         yield from (end.start for end in _explore(model, lambda: _random_start(model, rng)))
 
 
 def _random_start(model: Model, rng: np.random.Generator) -> Start:
-    start = starting_values(model, caution=1, rng=rng)
+    """Draw the loadings at random, and add normal noise to the guess of the other parameters."""
+    start = starting_values(model, shrinkage=1, rng=rng)
     rows = model.table.first_rows % model.table.rows_per_group
     cells, is_loading = model.layout.cells[rows], model.layout.is_loading[rows]
     is_regression, is_covariance = (

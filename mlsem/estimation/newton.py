@@ -1,7 +1,9 @@
 """Minimise a batch of objectives: Fisher scoring from afar, then damped Newton steps.
 
-Every decision rests on the Newton decrement `g' H^-1 g` or on the information matrix, so the
-path does not depend on the variables' units.
+A step is `-t (H + d M)^-1 g`. `H` is the information while scoring, and then the Hessian. The
+damping `d` makes the matrix definite (Levenberg 1944, Marquardt 1963), with the information as `M`,
+and the length `t` makes the step go downhill. Every decision rests on the Newton decrement
+`g' H^-1 g` or on the information, so the path does not depend on the variables' units.
 """
 
 from dataclasses import dataclass
@@ -23,30 +25,30 @@ _SHORTENINGS = 16
 _count = np.count_nonzero  # a fifth of the cost of `any` on short arrays
 
 
-class Local(Protocol):
-    """An objective at a point, in the coordinates of the search."""
+class Evaluation(Protocol):
+    """A batch of objectives at their positions; `value` has the shape `(batch,)`."""
 
     value: Array
 
     def gradient(self) -> Array:
-        """Return the first derivatives."""
+        """Return the first derivatives, `(batch, k)`."""
 
     def information(self) -> Array:
-        """Return second derivatives that are never indefinite."""
+        """Return second derivatives that are never indefinite, `(batch, k, k)`."""
 
     def hessian(self) -> Array:
-        """Return the second derivatives."""
+        """Return the second derivatives, `(batch, k, k)`."""
 
 
-class Landscape(Protocol):
-    """An objective over `n` cases, and the way to move on it."""
+class ObjectiveFunction(Protocol):
+    """A batch of objectives, each a sum over `n` cases, with `k` coordinates to search in."""
 
     @property
     def n(self) -> float:
         """The number of cases."""
 
-    def at(self, position: Array, members: Members) -> Local:
-        """Evaluate at each member's position."""
+    def at(self, position: Array, members: Members) -> Evaluation:
+        """Evaluate these members of the batch, or all if None, each at its row of `position`."""
 
     def displacement(self, step: Array) -> Array:
         """Turn a step in the coordinates of the search into a change of position."""
@@ -62,28 +64,29 @@ class Descent:
 
 
 def minimize(
-    landscape: Landscape, start: Array, most_iterations: int, near: bool, noise: float = 0.0
+    function: ObjectiveFunction, start: Array, most_iterations: int, near: bool, noise: float = 0.0
 ) -> Descent:
     """Descend from each row of `start`. A member leaves the batch once it has finished.
 
-    `noise` is the rounding error in a value, per case, if that is more than usual.
+    Starts that are `near` the minimum need no scoring. `noise` is the rounding error in a value,
+    per case, if that is more than usual.
     """
     converged = max(_CONVERGED, 100 * noise**2)
     nearly = max(_NEARLY, 100 * converged)
-    size, n = len(start), landscape.n
+    size, n = len(start), function.n
     result = Descent(start.copy(), np.zeros(size, bool), np.zeros(size, np.intp))
     members, position = np.arange(size), start
     damping: Array = np.zeros(size)
     previous = np.zeros(size)
-    local, scoring = landscape.at(position, None), not near
-    stale = True
+    point, scoring = function.at(position, None), not near
+    needs_curvature = True
     for iteration in range(1, most_iterations + 1):
-        gradient = local.gradient()
-        if stale:
-            curvature = local.information() if scoring else local.hessian()
-        step, damping = _step(local, curvature, gradient, damping, scoring)
+        gradient = point.gradient()
+        if needs_curvature:
+            curvature = point.information() if scoring else point.hessian()
+        step, damping = _damped_step(point, curvature, gradient, damping, scoring)
         decrement = np.vecdot(gradient, step) / n
-        change, finished = landscape.displacement(step), decrement < nearly
+        change, finished = function.displacement(step), decrement < nearly
         safe = False
         if _count(finished):
             # At worst the decrement goes on shrinking by the ratio of the last two. Scoring
@@ -96,26 +99,28 @@ def minimize(
         if safe:
             position, length = position - change, finished.astype(float)
         else:
-            position, local, length = _search(
-                landscape, members, position, local, change, decrement, max(noise, _ROUNDING)
+            position, point, length = _line_search(
+                function, members, position, point, change, decrement, max(noise, _ROUNDING)
             )
             finished |= (length == 0) & (not scoring)
         if iteration == most_iterations or _count(finished):
-            settled = (decrement < nearly) & (damping <= _FLAT_DAMPING)  # else at a saddle
+            is_minimum = (decrement < nearly) & (damping <= _FLAT_DAMPING)  # else at a saddle
             result.position[members], result.iterations[members] = position, iteration
-            result.converged[members] = finished & settled
+            result.converged[members] = finished & is_minimum
             if _count(finished) == len(members):
                 break
             if _count(finished):
                 members, position, length, damping, decrement, curvature = (
                     x[~finished] for x in (members, position, length, damping, decrement, curvature)
                 )
-                local = landscape.at(position, members)
+                point = function.at(position, members)
         if _count(length < 0.1) or _count(damping):
             eased = np.where(damping > _LEAST_DAMPING, damping / 10, 0)
             damping = np.where(length < 0.1, np.maximum(10 * damping, _FLAT_DAMPING), eased)
         # After so short a step the Hessian is good for one more.
-        stale = scoring or not stale or bool(_count(decrement > _SHORT) or _count(damping))
+        needs_curvature = (
+            scoring or not needs_curvature or bool(_count(decrement > _SHORT) or _count(damping))
+        )
         scoring = (
             scoring and iteration < _SCORING_STEPS and (decrement * length).max() > _SCORING_ABOVE
         )
@@ -123,14 +128,14 @@ def minimize(
     return result
 
 
-def _step(
-    local: Local, curvature: Array, gradient: Array, damping: Array, scoring: bool
+def _damped_step(
+    point: Evaluation, curvature: Array, gradient: Array, damping: Array, scoring: bool
 ) -> tuple[Array, Array]:
     """Solve `(H + damping · metric) step = g`, raising the damping until that is definite."""
     step = gradient * np.nan if _count(damping) else solve_definite(curvature, gradient)
     if not _count(np.isnan(step)):
         return step, damping
-    metric = curvature.copy() if scoring else local.information()
+    metric = curvature.copy() if scoring else point.information()
     along, scales = np.arange(gradient.shape[-1]), diagonal(metric)
     metric[:, along, along] = np.where(scales > 0, 1.01 * scales, 1)
     damping, failed = damping.copy(), np.isnan(step.sum(-1))
@@ -142,26 +147,26 @@ def _step(
     return step, damping
 
 
-def _search(
-    landscape: Landscape,
+def _line_search(
+    function: ObjectiveFunction,
     members: Indices,
     position: Array,
-    local: Local,
+    point: Evaluation,
     change: Array,
     decrement: Array,
     noise: float,
-) -> tuple[Array, Local, Array]:
-    """Shorten each step until it goes downhill; its length is zero if it never does."""
+) -> tuple[Array, Evaluation, Array]:
+    """Shorten each step until `f(x - t s) <= f(x) - 1e-4 t g's` (Armijo 1966); else `t` is 0."""
     length, moved = np.ones(len(members)), position - change
-    trial = landscape.at(moved, members)
-    downhill = trial.value <= local.value + landscape.n * (noise - 1e-4 * decrement)
+    trial = function.at(moved, members)
+    downhill = trial.value <= point.value + function.n * (noise - 1e-4 * decrement)
     for attempt in range(_SHORTENINGS + 1):
         if _count(downhill) == len(members):
             break
         hopeless = ~(decrement > _CONVERGED) | (attempt == _SHORTENINGS)
         length = np.where(downhill, length, np.where(hopeless, 0, 0.35 * length))
         moved = np.where(length[:, None] > 0, position - length[:, None] * change, position)
-        trial = landscape.at(moved, members)
-        downhill |= trial.value <= local.value - landscape.n * 1e-4 * length * decrement
+        trial = function.at(moved, members)
+        downhill |= trial.value <= point.value - function.n * 1e-4 * length * decrement
         downhill |= length == 0
     return moved, trial, length

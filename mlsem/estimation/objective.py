@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlsem.estimation.admissibility import has_imaginary_factor
-from mlsem.estimation.centred_paths import Turning, alone, unconstrained
-from mlsem.estimation.collinear import covariance_shear
+from mlsem.estimation.centred_paths import CentredPaths, unconstrained, unshared
+from mlsem.estimation.collinear import covariance_jacobian
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, Indices, Mask, Members, select
 from mlsem.losses.base import LossPoint
-from mlsem.spec.elimination import Shear
+from mlsem.spec.elimination import LinearMap
 from mlsem.structure.implied import Implied, Selection
 from mlsem.structure.layout import Cells
 
@@ -40,9 +40,9 @@ class FreeCells(Places):
     """One block's free cells, and the parameters that they hold."""
 
     def __init__(
-        self, model: Model, block: int, turning: Turning | None, mixing: Shear | None
+        self, model: Model, block: int, centring: CentredPaths | None, mixing: LinearMap | None
     ) -> None:
-        self._layout, self.turning = model.layout, turning
+        self._layout, self.centring = model.layout, centring
         self.span = model.table.span(block)
         index = model.table.index[self.span]
         rows = (index >= 0).nonzero()[0]
@@ -54,8 +54,8 @@ class FreeCells(Places):
 
     def select(self, cells: Cells) -> Selection:
         """Prepare to differentiate in the free cells and any after them, in working coordinates."""
-        pivots = None if self.turning is None else self.turning.pivots(cells)
-        selection = Selection.of(cells, self._layout.size, pivots)
+        means = None if self.centring is None else self.centring.predictor_means(cells)
+        selection = Selection.of(cells, self._layout.size, means)
         if self._mixed is None or self._layout.orthogonal is None:
             return selection
         return selection.mixed(self._mixed, self._layout.orthogonal.matrix)
@@ -73,13 +73,15 @@ class Objective:
         self.means = means or [None] * len(model.table.groups)
         self._mixing = None
         if means and (orthogonal := model.layout.orthogonal):
-            self._mixing = covariance_shear(model, orthogonal.matrix, unconstrained(model))
-        single = None if self.means[0] is None else alone(model)
+            self._mixing = covariance_jacobian(model, orthogonal.matrix, unconstrained(model))
+        single = None if self.means[0] is None else unshared(model)
         self.blocks = []
         for g, mean in enumerate(self.means):
-            turning = None if single is None or mean is None else Turning(model, g, mean, single)
-            self.blocks.append(FreeCells(model, g, turning, self._mixing))
-        self.turnings = [(block.span, block.turning) for block in self.blocks if block.turning]
+            centring = (
+                None if single is None or mean is None else CentredPaths(model, g, mean, single)
+            )
+            self.blocks.append(FreeCells(model, g, centring, self._mixing))
+        self.centrings = [(block.span, block.centring) for block in self.blocks if block.centring]
         self.places = [self._places(loss.blocks) for loss in model.losses]
         centres = {b: loss.centre(b) for loss in model.losses for b in loss.blocks}
         self._centres = [centres.get(b) for b in range(len(self.blocks))]
@@ -94,11 +96,11 @@ class Objective:
     def at(self, free: Array, members: Members = None, anchor: Array | None = None) -> "Point":
         """Evaluate at θ, or at working coordinates that equal θ at the `anchor`."""
         if anchor is not None and self._mixing:
-            free = anchor + self._mixing.push(free - anchor)
+            free = anchor + self._mixing.apply(free - anchor)
         values = self.model.table.fill(select(self.model.fixed, members, 1), free)
         if anchor is not None:
-            for span, turning in self.turnings:
-                turning.turn(values[..., span], anchor)
+            for span, centring in self.centrings:
+                centring.move_intercepts(values[..., span], anchor)
         implied = [
             Implied(
                 self.model.layout,
@@ -113,18 +115,18 @@ class Objective:
         ]
         return Point(self, values, implied, losses)
 
-    def shears(self, free: Array) -> list[Shear]:
-        """Return the maps from changes in working coordinates to changes of θ, at these paths."""
-        values = self.model.values(free) if self.turnings else free
-        shears = [Shear(*turning.shear(values[..., span])) for span, turning in self.turnings]
-        return [*shears, self._mixing] if self._mixing else shears
+    def jacobians(self, free: Array) -> list[LinearMap]:
+        """Return `∂θ / ∂(working coordinates)` at this θ, as maps to apply one after another."""
+        values = self.model.values(free) if self.centrings else free
+        jacobians = [centring.jacobian(values[..., span]) for span, centring in self.centrings]
+        return [*jacobians, self._mixing] if self._mixing else jacobians
 
-    def settled(self, position: Array, anchor: Array) -> Array:
+    def to_parameters(self, position: Array, anchor: Array) -> Array:
         """Return the θ of working coordinates that equal it at the `anchor`."""
         free = position.copy()
-        for shear in self.shears(position):
-            moved = (position - anchor)[..., None, shear.sources]
-            free[..., shear.targets] += (moved @ shear.weights)[..., 0, :]
+        for jacobian in self.jacobians(position):
+            moved = (position - anchor)[..., None, jacobian.sources]
+            free[..., jacobian.targets] += (moved @ jacobian.weights)[..., 0, :]
         return free
 
     def sum_vectors(self, parts: Sequence[Array]) -> Array:

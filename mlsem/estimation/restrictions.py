@@ -40,7 +40,7 @@ class Restrictions:
         return self._formulas.linearized(values, table.index, table.n_free)
 
     def at(self, free: Array, members: Members = None) -> tuple[Array, Array]:
-        """Return the restrictions' values and their Jacobian."""
+        """Return the `r` restrictions' values, `(..., r)`, and their Jacobian, `(..., r, k)`."""
         values, jacobian = self._general(free, members)
         slopes = np.zeros((*free.shape[:-1], len(self._signs), free.shape[-1]))
         slopes[..., np.arange(len(self._signs)), self._bounded] = self._signs

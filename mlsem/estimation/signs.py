@@ -6,7 +6,7 @@ from mlsem.estimation.model import Model
 from mlsem.linalg import Array
 
 
-def upright(model: Model, free: Array) -> Array:
+def with_positive_loadings(model: Model, free: Array) -> Array:
     """Return θ with each first loading positive, wherever the model is the same either way.
 
     Factors that share a loading, in several groups or waves, are reversed together.

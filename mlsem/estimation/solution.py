@@ -11,9 +11,9 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective, Point
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.linalg import Array, Indices, Mask
-from mlsem.spec.elimination import Elimination, Shear, eliminate
+from mlsem.spec.elimination import Elimination, LinearMap, eliminate
 
-ESCAPED = 100  # times a parameter's natural size
+DIVERGED = 100  # times a parameter's natural size
 
 
 def relative_sizes(model: Model, free: Array, units: Array) -> Array:
@@ -50,9 +50,9 @@ class Solution:
         return self.objective.at(self.free)
 
     @cached_property
-    def shears(self) -> list[Shear]:
-        """The maps from changes in working coordinates to changes of θ."""
-        return self.objective.shears(self.free)
+    def jacobians(self) -> list[LinearMap]:
+        """`∂θ / ∂(working coordinates)`, as maps to apply one after another."""
+        return self.objective.jacobians(self.free)
 
     def _eliminate(self, restrictions: Mask) -> Elimination:
         constraints = self.model.table.constraints
@@ -91,11 +91,11 @@ class Solution:
         return relative_sizes(self.model, self.free, self.units)
 
     @cached_property
-    def runaways(self) -> Indices:
+    def diverging(self) -> Indices:
         """The parameters that have grown huge along a direction that has become flat."""
         if not len(self.inverse.flat):
             return np.zeros(0, np.intp)
-        return (self.inverse.involved() & (self.sizes > ESCAPED)).nonzero()[0]
+        return (self.inverse.involved() & (self.sizes > DIVERGED)).nonzero()[0]
 
     @cached_property
     def unmet(self) -> list[str]:
@@ -116,4 +116,4 @@ class Solution:
     @property
     def converged(self) -> bool:
         """Whether this is a minimum, rather than a stop on the way to infinity."""
-        return self.stationary and not len(self.runaways)
+        return self.stationary and not len(self.diverging)

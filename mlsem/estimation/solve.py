@@ -11,7 +11,7 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.multistart import SAME_MINIMUM, promising_starts
 from mlsem.estimation.newton import Descent
 from mlsem.estimation.objective import Objective
-from mlsem.estimation.signs import upright
+from mlsem.estimation.signs import with_positive_loadings
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.starts import Start, starting_values, with_means
 from mlsem.estimation.uniqueness import may_be_local
@@ -19,7 +19,7 @@ from mlsem.linalg import Mask
 
 _ITERATIONS = 60
 _LAST_ITERATIONS = 400
-_CAUTIONS = 5
+_SHRINKAGES = 5
 
 
 def solve(model: Model) -> Solution:
@@ -48,7 +48,7 @@ def _searches(model: Model) -> list[Solution]:
     if cheaper or not may_be_local(first):
         ends.insert(0, first)
     else:
-        if first.converged and (upright(model, first.free) != first.free).any():
+        if first.converged and (with_positive_loadings(model, first.free) != first.free).any():
             first = _polished(model, as_start(first))
         others = [_polished(model, other) for other in promising_starts(model, start)]
         real = [end for end in others if not end.point.has_imaginary_factor]
@@ -63,7 +63,9 @@ def _searches(model: Model) -> list[Solution]:
 
 
 def _polished(model: Model, start: Start) -> Solution:
-    return solve_from(model, with_means(model, upright(model, start.free), start.units, near=True))
+    return solve_from(
+        model, with_means(model, with_positive_loadings(model, start.free), start.units, near=True)
+    )
 
 
 def _distinct(ends: list[Solution]) -> list[Solution]:
@@ -96,7 +98,7 @@ def solution_at(
     """Describe where one member of a descent ended. `objective` is that member's alone."""
     model, free = objective.model, descent.position[member]
     stationary, iterations = bool(descent.converged[member]), int(descent.iterations[member])
-    if objective.turnings:  # derivatives at the end must turn about the means there
+    if objective.centrings:  # derivatives at the end are centred at the means there
         objective = Objective(model, [x.means for x in model.implied(model.values(free))])
     return Solution(objective, free, start.units, binding[member], stationary, iterations)
 
@@ -118,8 +120,8 @@ def _check_counts(model: Model) -> None:
 
 
 def _first_attempt(model: Model) -> tuple[Start, Solution]:
-    for caution in range(_CAUTIONS):
-        start = starting_values(model, caution)
+    for shrinkage in range(_SHRINKAGES):
+        start = starting_values(model, shrinkage)
         solution = solve_from(model, start)
         searched = solution.converged and len(solution.tangent.independent)
         if not (culprits := [] if searched else _singular_variables(model, start)):

@@ -32,12 +32,13 @@ class Start:
 
 
 def starting_values(
-    model: Model, caution: int = 0, rng: np.random.Generator | None = None
+    model: Model, shrinkage: int = 0, rng: np.random.Generator | None = None
 ) -> Start:
     """Guess θ from the sample.
 
-    Each level of `caution` gives up more of the guess to stay positive definite: covariances
-    and regressions first, then small variances. With `rng` the loadings are drawn at random.
+    Each level of `shrinkage` moves the guess towards a diagonal, and so definite, matrix: 1 sets
+    covariances and regressions to zero, and more raises the variances. With `rng` the loadings are
+    drawn at random.
     """
     table, layout = model.table, model.layout
     free, units = np.full(table.n_free + 1, np.nan), np.ones(table.n_free + 1)  # [-1] is unused
@@ -47,13 +48,15 @@ def starting_values(
     for g, cov in enumerate(model.covs):
         index = table.index[table.span(g)]
         known = np.where(index < 0, model.fixed[table.span(g)], free[index])
-        guess, unit = _guess(layout, cov, known, caution, rng)
+        guess, unit = _guess(layout, cov, known, shrinkage, rng)
         if statistics := model.sample.groups[g].statistics:
             sd = np.ones(layout.size)
             if not layout.derives_variances:  # stretch each response to suit its residual variance
                 wanted = np.nan_to_num(known[layout.variance_rows], nan=1)
                 sd[layout.ordinal] = np.sqrt(np.maximum(wanted / guess[layout.variance_rows], 1))
-                guess, unit = _guess(layout, cov * outer(sd[layout.observed]), known, caution, rng)
+                guess, unit = _guess(
+                    layout, cov * outer(sd[layout.observed]), known, shrinkage, rng
+                )
             thresholds = statistics.values[statistics.arrangement.threshold >= 0]
             guess[layout.threshold_rows] = thresholds * sd[layout.cells.row[layout.threshold_rows]]
             guess[layout.scale_rows] = 1
@@ -64,27 +67,27 @@ def starting_values(
     free, constraints = free[:-1], table.constraints
     if constraints.restricted:
         free = np.clip(free, constraints.lower, constraints.upper)
-    exact = not (caution or table.spec.latent or layout.has_loop)  # regressions start at OLS
+    exact = not (shrinkage or table.spec.latent or layout.has_loop)  # regressions start at OLS
     return with_means(model, free, units[:-1], near=exact)
 
 
 def _guess(
-    layout: Layout, cov: Array, known: Array, caution: int, rng: np.random.Generator | None
+    layout: Layout, cov: Array, known: Array, shrinkage: int, rng: np.random.Generator | None
 ) -> tuple[Array, Array]:
     """Return a guess and a unit for each row of one group; `known` is NaN where one is needed."""
     if layout.orthogonal is None:
-        paths, disturbances, sd = _guess_matrices(layout, cov, known, caution, rng)
+        paths, disturbances, sd = _guess_matrices(layout, cov, known, shrinkage, rng)
         return layout.read(paths, disturbances), layout.cells.units(sd)
     basis, back = layout.orthogonal.matrix, inverse(layout.orthogonal.matrix)
     paths, disturbances = layout.matrices(np.nan_to_num(known))
     known = np.where(layout.is_loading, layout.read(paths @ basis, disturbances) + 0 * known, known)
-    paths, disturbances, sd = _guess_matrices(layout, cov, known, caution, rng)
+    paths, disturbances, sd = _guess_matrices(layout, cov, known, shrinkage, rng)
     guess = layout.read(basis @ paths @ back, basis @ disturbances @ basis.T)
     return guess, layout.cells.units(np.sqrt(basis**2 @ sd**2))
 
 
 def _guess_matrices(
-    layout: Layout, cov: Array, known: Array, caution: int, rng: np.random.Generator | None
+    layout: Layout, cov: Array, known: Array, shrinkage: int, rng: np.random.Generator | None
 ) -> tuple[Array, Array, Array]:
     """Return a guess of the paths, of the disturbances' covariances and of all variables' SDs."""
     cells, size = layout.cells, layout.size
@@ -110,7 +113,7 @@ def _guess_matrices(
         standardized *= np.sign(scale)
         sd[factors], paths[:, factors] = np.abs(scale), standardized
         _extend(corr, factors, standardized)
-    if not caution:
+    if not shrinkage:
         _regress(paths, corr, layout, known)
     units = cells.units(sd)
     fixed = cells.is_slope & ~np.isnan(known)
@@ -123,9 +126,9 @@ def _guess_matrices(
     rough[layout.latent] = True
     variances = disturbances.diagonal()
     variances = np.where(rough, np.maximum(_within(variances, 1), _LEAST_RESIDUAL), variances)
-    if caution:
+    if shrinkage:
         disturbances[:] = 0
-        variances = np.maximum(variances, 0.3 * 10.0 ** (caution - 1))
+        variances = np.maximum(variances, 0.3 * 10.0 ** (shrinkage - 1))
     disturbances.flat[:: size + 1] = variances
     return paths * sd[:, None] / sd, disturbances * outer(sd), sd
 
@@ -141,10 +144,13 @@ def _levels(measures: Mask) -> Iterator[Indices]:
 
 
 def _principal_axes(corr: Array, pattern: Mask) -> Array:
-    """Fit one factor to each column's indicators, by least squares off the diagonal."""
+    """Fit one factor to the indicators in each column of `pattern`, `(variables, factors)`.
+
+    Least squares off the diagonal has `λ_i = Σ_j r_ij λ_j / Σ_j λ_j²`, over `j ≠ i`.
+    """
     others = corr - np.eye(len(corr))
-    hubs = ((others * others) @ pattern * pattern + pattern).argmax(0)
-    loadings: Array = pattern * _within(corr[:, hubs] / 0.75, 0.75)
+    most_central = ((others * others) @ pattern * pattern + pattern).argmax(0)
+    loadings: Array = pattern * _within(corr[:, most_central] / 0.75, 0.75)
     for _ in range(_SWEEPS):
         squares = loadings * loadings
         # The constant stands for a weak extra indicator, which steadies lone ones and pairs.
@@ -153,8 +159,8 @@ def _principal_axes(corr: Array, pattern: Mask) -> Array:
     return np.copysign(np.maximum(np.abs(loadings), _WEAKEST), loadings) * pattern
 
 
-def _within(values: Array, limit: float) -> Array:
-    return np.minimum(np.maximum(values, -limit), limit)
+def _within(values: Array, bound: float) -> Array:
+    return np.minimum(np.maximum(values, -bound), bound)
 
 
 def _random(pattern: Mask, rng: np.random.Generator) -> Array:
@@ -189,6 +195,7 @@ def _extend(corr: Array, factors: Indices, loadings: Array) -> None:
 
 
 def _regress(paths: Array, corr: Array, layout: Layout, known: Array) -> None:
+    """Enter each outcome's standardized slopes, `R_xx^-1 r_xy`, in `paths`."""
     cells = layout.cells
     slopes = cells[cells.is_slope & ~layout.is_loading & (known != 0)]
     predictors: dict[int, list[int]] = {}
@@ -201,7 +208,7 @@ def _regress(paths: Array, corr: Array, layout: Layout, known: Array) -> None:
 
 
 def with_means(model: Model, free: Array, units: Array, near: bool = False) -> Start:
-    """Set the intercepts in θ to fit the sample means, in which they are linear."""
+    """Set the intercepts in θ by least squares on the standardized means, which is linear."""
     table, layout = model.table, model.layout
     if not model.settings.meanstructure:
         return Start(free, units, [None] * len(table.groups), near)
@@ -212,7 +219,7 @@ def with_means(model: Model, free: Array, units: Array, near: bool = False) -> S
     for g, implied in enumerate(model.implied(model.values(free))):
         slope = np.zeros((table.n_free + 1, layout.size))
         np.add.at(slope, table.index[table.span(g)][intercepts], implied.effects.T[variables])
-        slopes.append(elimination.pull(slope[:-1].T))
+        slopes.append(elimination.reduce_gradient(slope[:-1].T))
         means.append(implied.means)
         gaps.append(model.sample.groups[g].mean - implied.observed_mean)
         weights.append(model.covs[g].diagonal() ** -0.5)
@@ -229,4 +236,4 @@ def with_means(model: Model, free: Array, units: Array, near: bool = False) -> S
     moved: list[Array | None] = [
         np.nan_to_num(mean + slope @ step) for mean, slope in zip(means, slopes, strict=True)
     ]
-    return Start(free + elimination.push(step), units, moved, near)
+    return Start(free + elimination.expand_step(step), units, moved, near)

@@ -14,7 +14,7 @@ from mlsem.linalg import Mask, correlation
 _GROSS_RMSEA = 0.1
 _GROSS_RESIDUAL = 0.3  # a correlation
 _UNEXPLAINED = 0.3  # of the correlations among one factor's indicators, as a root mean square
-_VAGUE = 0.3  # a loading's standard error, in its natural unit
+_IMPRECISE = 0.3  # a loading's standard error, in its natural unit
 
 
 def may_be_local(solution: Solution) -> bool:
@@ -29,7 +29,7 @@ def may_be_local(solution: Solution) -> bool:
         return True
     if not _has_products_of_parameters(model):
         return False
-    return _is_vague(solution) or _misfits(solution)
+    return _has_imprecise_loading(solution) or _misfits(solution)
 
 
 def _free_cells(model: Model) -> Mask:
@@ -67,19 +67,20 @@ def _has_products_of_parameters(model: Model) -> bool:
     return bool((is_covariance & (is_target[cells.row] | is_target[cells.column])).any())
 
 
-def _is_vague(solution: Solution) -> bool:
+def _has_imprecise_loading(solution: Solution) -> bool:
     """Tell whether the data leave some loading open, as when a marker hardly loads."""
     model, table = solution.model, solution.model.table
     errors = np.sqrt(solution.inverse.matrix.diagonal() * model.magnitude / model.n)
     is_loading = model.layout.is_loading[table.first_rows % table.rows_per_group]
-    vaguest = (errors / solution.units)[is_loading].max(initial=0)
-    return bool(vaguest > _VAGUE or len(solution.inverse.flat))
+    largest = (errors / solution.units)[is_loading].max(initial=0)
+    return bool(largest > _IMPRECISE or len(solution.inverse.flat))
 
 
 def _misfits(solution: Solution) -> bool:
     """Tell whether so much is left unexplained that a factor might rather explain that."""
     model, layout = solution.model, solution.model.layout
     df, chisq = model.n_moments - solution.n_parameters, 2 * float(solution.point.value)
+    # RMSEA² = groups (χ² - df) / (df n), which must not divide by a df of zero.
     is_gross = (chisq - df) * len(model.losses) > _GROSS_RMSEA**2 * df * model.magnitude
     if is_gross and model.estimator.has_saturated_model:
         return True

@@ -114,7 +114,7 @@ def _allowed_changes(solution: Solution, sample: Sample, moments: Sequence[_Mome
         )
         jacobian = np.zeros((len(cells), objective.size))
         jacobian[:, places.parameters] = places.merge(cells)
-        free.append(solution.tangent.pull(jacobian))
+        free.append(solution.tangent.reduce_gradient(jacobian))
         given.append(unexplained / own.point.n**0.5)
     units = solution.inverse.sd[solution.tangent.independent]
     return linalg.orth(np.hstack([np.vstack(free) * units, linalg.block_diag(*given)]), _RANK)

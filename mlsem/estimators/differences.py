@@ -19,7 +19,7 @@ def lost_eigenvalues(restricted: Fitted, general: Fitted, on_moments: bool) -> t
     within = np.linalg.lstsq(
         _jacobian(general, general), _jacobian(restricted, general), rcond=1e-10
     )[0]
-    within = solution.tangent.push(within.T * _units(general)).T
+    within = solution.tangent.expand_step(within.T * _units(general)).T
     information = solution.point.information()
     narrow = invert(within.T @ information @ within, Elimination.none(within.shape[1])).matrix
     meat = general.sandwich.meat(on_moments)
@@ -42,7 +42,7 @@ def _jacobian(fit: Fitted, like: Fitted) -> Array:
         )
         part = np.zeros((len(cells), solution.objective.size))
         part[:, places.parameters] = places.merge(cells)
-        parts.append(solution.tangent.pull(part))
+        parts.append(solution.tangent.reduce_gradient(part))
     return np.concatenate(parts) * _units(fit)
 
 

@@ -11,26 +11,26 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.solution import Solution
 from mlsem.linalg import Array, Indices, diagonal
 from mlsem.losses.base import LossPoint
-from mlsem.spec.elimination import Shear
+from mlsem.spec.elimination import LinearMap
 
 _PINNED = 1e-18  # a variance this small beside its terms' is a constrained zero
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """The covariance `cov` of θ, in working coordinates, which `shears` map to θ."""
+    """The covariance `cov` of θ, in working coordinates, which `jacobians` map to θ."""
 
-    shears: Sequence[Shear]
+    jacobians: Sequence[LinearMap]
     cov: Array
     inverse: Inverse
 
     def natural(self, steps: Array) -> Array:
         """Turn changes in working coordinates into changes of θ."""
-        return reduce(lambda x, shear: shear.push(x), self.shears, steps)
+        return reduce(lambda x, jacobian: jacobian.apply(x), self.jacobians, steps)
 
     def working(self, gradients: Array) -> Array:
         """Turn gradients in θ into gradients in working coordinates."""
-        return reduce(lambda x, shear: shear.pull(x), self.shears, gradients)
+        return reduce(lambda x, jacobian: jacobian.apply_transpose(x), self.jacobians, gradients)
 
     def covariance(self, jacobian: Array) -> Array:
         """Return the covariance of functions with this Jacobian in θ; NaN if not identified."""
@@ -86,7 +86,7 @@ class Sandwich:
     @cached_property
     def plain(self) -> Uncertainty:
         """The covariance `V`, which the information alone gives."""
-        return Uncertainty(self.solution.shears, self.bread.matrix, self.bread)
+        return Uncertainty(self.solution.jacobians, self.bread.matrix, self.bread)
 
     def robust(self, on_moments: bool) -> Uncertainty:
         """Return the covariance `V M V`."""
@@ -97,10 +97,12 @@ class Sandwich:
     def unknown(self) -> Uncertainty:
         """A covariance of NaN."""
         inverse = self.solution.inverse
-        return Uncertainty(self.solution.shears, np.full(inverse.matrix.shape, np.nan), inverse)
+        return Uncertainty(self.solution.jacobians, np.full(inverse.matrix.shape, np.nan), inverse)
 
     def resampled(self, draws: Array) -> Uncertainty:
         """Return the covariance of these draws of θ."""
         changes = draws - draws.sum(0) / len(draws)
-        changes = reduce(lambda x, shear: shear.undo(x), self.plain.shears[::-1], changes)
+        changes = reduce(
+            lambda x, jacobian: jacobian.apply_inverse(x), self.plain.jacobians[::-1], changes
+        )
         return replace(self.plain, cov=changes.T @ changes / np.float64(max(len(draws) - 1, 0)))

@@ -14,7 +14,7 @@ from mlsem.estimation.constrained import descend
 from mlsem.estimation.model import Model
 from mlsem.estimation.newton import Descent
 from mlsem.estimation.objective import Objective
-from mlsem.estimation.solution import ESCAPED, Solution, relative_sizes
+from mlsem.estimation.solution import DIVERGED, Solution, relative_sizes
 from mlsem.estimation.solve import as_start, solution_at, solve, solve_from
 from mlsem.estimation.starts import Start
 from mlsem.linalg import Array, Mask
@@ -146,7 +146,7 @@ class Refitter:
         free = np.tile(start.free, (len(samples), 1))
         descent, binding = descend(objective, free, start.units, _ITERATIONS)
         largest = relative_sizes(self.model, descent.position, start.units).max(-1, initial=0)
-        return objective, descent, binding, descent.converged & (largest < ESCAPED)
+        return objective, descent, binding, descent.converged & (largest < DIVERGED)
 
     def _alone(self, groups: Groups) -> Solution | Cause:
         model = self._with(groups)

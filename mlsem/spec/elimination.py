@@ -10,73 +10,82 @@ _TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
-class Shear:
-    """The linear map that adds `x[sources] @ weights` to `x[targets]`."""
+class LinearMap:
+    """The identity plus a sparse block: it adds `x[sources] @ weights` to `x[targets]`."""
 
     targets: Indices
     sources: Indices
     weights: Array
 
-    def push(self, vectors: Array) -> Array:
+    def apply(self, vectors: Array) -> Array:
         """Apply the map along the last axis."""
         result = vectors.copy()
         result[..., self.targets] += vectors[..., self.sources] @ self.weights
         return result
 
-    def undo(self, vectors: Array) -> Array:
+    def apply_inverse(self, vectors: Array) -> Array:
         """Apply the inverse map. No chain of sources and targets may lead back to its start."""
         result = vectors
         for _ in range(1 + len(np.intersect1d(self.sources, self.targets))):
-            result = vectors + result - self.push(result)
+            result = vectors + result - self.apply(result)
         return result
 
-    def pull(self, gradients: Array) -> Array:
+    def apply_transpose(self, gradients: Array) -> Array:
         """Apply its transpose along the last axis."""
         result = gradients.copy()
-        pulled = gradients[..., self.targets] @ self.weights.T
-        np.add.at(result.T, self.sources, pulled.T)  # a source may be listed twice
+        added = gradients[..., self.targets] @ self.weights.T
+        np.add.at(result.T, self.sources, added.T)  # a source may be listed twice
         return result
 
 
 @dataclass(frozen=True)
 class Elimination:
-    """The solutions of linear equalities, as a function of the `independent` parameters."""
+    """The solutions `θ = K φ + offset` of linear equalities; `φ` are the `independent` parameters.
+
+    Every method acts on the last axis of its argument, or on the last two of a matrix.
+    """
 
     size: int
     independent: Indices
     offset: Array
-    shear: Shear | None = None
+    substitution: LinearMap | None = None
 
     @classmethod
     def none(cls, size: int) -> "Elimination":
         """No equalities: every parameter is independent."""
         return cls(size, np.arange(size), np.zeros(size))
 
-    def push(self, steps: Array) -> Array:
-        """Turn changes of the independent parameters into changes of all."""
-        if self.shear is None:
+    def expand_step(self, steps: Array) -> Array:
+        """Return `K dφ`, the change of all parameters."""
+        if self.substitution is None:
             return steps
         result = np.zeros((*steps.shape[:-1], self.size))
         result[..., self.independent] = steps
-        return self.shear.push(result)
+        return self.substitution.apply(result)
 
     def expand(self, independent: Array) -> Array:
         """Return all parameters, given the independent ones."""
-        return independent if self.shear is None else self.push(independent) + self.offset
+        if self.substitution is None:
+            return independent
+        return self.expand_step(independent) + self.offset
 
-    def pull(self, gradients: Array) -> Array:
-        """Turn gradients in all parameters into gradients in the independent ones."""
-        if self.shear is None:
+    def reduce_gradient(self, gradients: Array) -> Array:
+        """Return `K' g`, the gradient in the independent parameters."""
+        if self.substitution is None:
             return gradients
-        return self.shear.pull(gradients).take(self.independent, -1)
+        return self.substitution.apply_transpose(gradients).take(self.independent, -1)
 
-    def pull_form(self, matrices: Array) -> Array:
-        """Do as `pull` on both sides of symmetric matrices, such as Hessians."""
-        return matrices if self.shear is None else self.pull(self.pull(matrices).mT)
+    def reduce_hessian(self, matrices: Array) -> Array:
+        """Return `K' H K`, the second derivatives in the independent parameters."""
+        if self.substitution is None:
+            return matrices
+        return self.reduce_gradient(self.reduce_gradient(matrices).mT)
 
-    def push_form(self, matrices: Array) -> Array:
-        """Do as `push` on both sides of symmetric matrices, such as covariances."""
-        return matrices if self.shear is None else self.push(self.push(matrices).mT)
+    def expand_cov(self, matrices: Array) -> Array:
+        """Return `K V K'`, the covariances of all parameters."""
+        if self.substitution is None:
+            return matrices
+        return self.expand_step(self.expand_step(matrices).mT)
 
 
 def eliminate(
@@ -116,6 +125,6 @@ def eliminate(
     offset = np.zeros(size)
     offset[used[dependent]] = -solved[:, -1] * units[dependent]
     weights = -(solved[:, sources] * units[dependent, None] / units[sources]).T
-    shear = Shear(used[dependent], used[sources], weights)
-    independent = np.delete(np.arange(size), shear.targets)
-    return Elimination(size, independent, offset, shear), contradictions
+    substitution = LinearMap(used[dependent], used[sources], weights)
+    independent = np.delete(np.arange(size), substitution.targets)
+    return Elimination(size, independent, offset, substitution), contradictions

@@ -3,7 +3,7 @@
 With slope loadings 2001 to 2004, the intercept and the slope correlate -0.9999999, and the
 information on their covariances is singular to rounding error. The same model has other factors
 `η* = T⁻¹ η`, whose loadings `Λ T` are orthogonal: those of centred time. The starting values and
-the derivatives are worked out for those, and the estimates are still those of the model as written.
+the derivatives are worked out for those, and the estimates are still those of the user's model.
 """
 
 from collections.abc import Sequence
@@ -16,18 +16,21 @@ from mlsem.linalg import Array
 from mlsem.spec.parameter import Parameter
 
 # The inflation of a factor's squared loadings over the part that the other factors leave.
-_HARMLESS, _HOPELESS, _DEPENDENT = 100.0, 1e10, 1e29
+_HARMLESS, _INCOMPUTABLE, _DEPENDENT = 100.0, 1e10, 1e29
 
 
 class OrthogonalBasis(NamedTuple):
-    """The matrix `T` over all variables, and how much the written form inflates rounding errors."""
+    """`T`, of shape `(m, m)` over all variables, and the largest variance inflation factor."""
 
     matrix: Array
     inflation: float
 
 
 def orthogonal_basis(rows: Sequence[Parameter], position: dict[str, int]) -> OrthogonalBasis | None:
-    """Find `T` by Gram-Schmidt among factors that covary freely; None if there is no need."""
+    """Find `T` by Gram-Schmidt among factors that covary freely; None if there is no need.
+
+    A factor's inflation is `‖λ‖² / ‖λ*‖²`, for its fixed loadings before and after.
+    """
     fixed = [row for row in rows if row.op == "=~" and row.value]
     if len({row.rhs for row in fixed}) == len(fixed):
         return None
@@ -50,7 +53,7 @@ def orthogonal_basis(rows: Sequence[Parameter], position: dict[str, int]) -> Ort
                 along @ np.nan_to_num(known) @ column / (along @ along)
             )
         inflation = np.sum(known[:, own] ** 2) / np.sum((np.nan_to_num(known) @ column) ** 2)
-        if _HOPELESS < inflation < _DEPENDENT:
+        if _INCOMPUTABLE < inflation < _DEPENDENT:
             raise SemError(
                 f"The fixed loadings of '{name}' are so nearly a combination of those of "
                 f"{listing(partners)} that its variance cannot be computed. If they are times, "

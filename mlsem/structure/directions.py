@@ -14,7 +14,11 @@ from mlsem.linalg import Array, Indices
 
 @dataclass(eq=False, slots=True)
 class Directions:
-    """Derivatives `dΣ_k`; `u` and `v` index the columns of `basis`."""
+    """The derivatives `dΣ_k` of a `(p, p)` matrix in `q` parameters.
+
+    `basis` has the shape `(..., p, b)`. `u` and `v` index its columns and, like `scale`, have the
+    shape `(q,)`. A method's `x` and `y` are `project(X)` and `project(Y)`, of symmetric matrices.
+    """
 
     basis: Array
     u: Indices
@@ -32,15 +36,19 @@ class Directions:
         return Directions(matrix @ self.basis, self.u, self.v, self.scale)
 
     def project(self, matrix: Array) -> Array:
-        """Return `basis' X basis`, the form in which the methods below take a matrix."""
+        """Return `basis' X basis`, of shape `(..., b, b)`."""
         return self.basis.mT @ (matrix @ self.basis)
 
     def traces(self, x: Array) -> Array:
-        """Return `tr(X dΣ_k)`."""
+        """Return `tr(X dΣ_k) = 2 scale_k u_k' X v_k`, of shape `(..., q)`."""
         return 2 * self.scale * x[..., self.u, self.v]
 
     def products(self, x: Array, y: Array, other: "Directions | None" = None) -> Array:
-        """Return `tr(X dΣ_k Y dΣ_l)`, with `l` over `other` directions on the same basis."""
+        """Return `tr(X dΣ_k Y dΣ_l)`, of shape `(..., q, r)`, for `r` `other` directions.
+
+        They share this basis. With `x(a, b) = a' X b`, the trace is `scale_k scale_l` times
+        `x(u_k, u_l) y(v_k, v_l) + x(v_k, u_l) y(u_k, v_l)`, plus the same with `x` and `y` swapped.
+        """
         other = self if other is None else other
         # Columns are gathered first, while the matrices are small; whole rows then copy quickly.
         x_u, x_v = x.take(other.u, -1) * other.scale, x.take(other.v, -1)
@@ -66,7 +74,7 @@ class Directions:
         return 2 * self.scale**2 * (x[..., u, u] * x[..., v, v] + x[..., u, v] ** 2)
 
     def quadratic_forms(self, vectors: Array) -> Array:
-        """Return `z' dΣ_k z` for each row `z` of `vectors`."""
+        """Return `z' dΣ_k z`, of shape `(n, q)`, for each row `z` of `vectors`, `(n, p)`."""
         projected = self.basis.T @ vectors.T
         forms = projected.take(self.u, 0)
         forms *= projected.take(self.v, 0)
@@ -74,7 +82,7 @@ class Directions:
         return forms.T
 
     def entries(self, rows: Indices, columns: Indices) -> Array:
-        """Return the explicit Jacobian: `dΣ_k[rows[i], columns[i]]` at `[i, k]`."""
+        """Return the explicit Jacobian: `dΣ_k[rows[i], columns[i]]` at `[..., i, k]`."""
         u, v = self.basis.take(self.u, -1) * self.scale, self.basis.take(self.v, -1)
         jacobian = u.take(rows, -2) * v.take(columns, -2)
         jacobian += v.take(rows, -2) * u.take(columns, -2)

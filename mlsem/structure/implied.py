@@ -1,7 +1,8 @@
 """The moments that parameter values imply, and their first and second derivatives.
 
-With `E = (I - A)^-1`, all variables have the second moments `E S E'`. `F` selects the constant
-and the observed variables and subtracts `centre` from them, which gives `Σ = F E S E' F'`.
+This is the reticular action model (McArdle and McDonald 1984). With paths `A`, covariances `S` and
+`E = (I - A)^-1`, all `m` variables have the second moments `E S E'`. `F` selects the constant and
+the `p` observed variables and subtracts `centre` from them, which gives `Σ = F E S E' F'`.
 """
 
 from dataclasses import dataclass, replace
@@ -20,8 +21,9 @@ _CONSTANT = np.zeros(1, np.intp)
 class Selection:
     """Cells to differentiate in, as indices into the basis `[F E, F E S E'[:, origins]]`.
 
-    A path may turn about a `pivot`: its target's intercept then moves by `-pivot` times as much.
-    That keeps a slope distinct from its intercept however large the predictor's mean is.
+    `dΣ = u v' + v u'` has `u = (F E)[:, i]`, and `v = (F E)[:, j]` for a covariance `S[i, j]` or
+    `v = (F E S E')[:, j]` for a path `A[i, j]`. With `predictor_means`, a path's derivative is that
+    of the centred predictor: the target's intercept moves by `-mean` times as much as the path.
     The basis may end with the columns `F E mixtures`, for the covariances of `collinear` factors.
     """
 
@@ -30,28 +32,28 @@ class Selection:
     v: Indices
     scale: Array
     origins: Indices
-    pivots: Array | None
+    predictor_means: Array | None
     mixtures: Array | None = None
 
     @classmethod
-    def of(cls, cells: Cells, size: int, pivots: Array | None = None) -> "Selection":
-        """Index `cells` among `size` variables, with one pivot a cell if any."""
+    def of(cls, cells: Cells, size: int, predictor_means: Array | None = None) -> "Selection":
+        """Index `cells` among `size` variables. `predictor_means` has one entry for each cell."""
         paths = cells.is_path.nonzero()[0]
-        turns = [0.0] * len(paths) if pivots is None else pivots[paths].tolist()
+        means = [0.0] * len(paths) if predictor_means is None else predictor_means[paths].tolist()
         columns: dict[tuple[int, float], int] = {}
         v = cells.column.copy()
         v[paths] = [
             size + columns.setdefault(key, len(columns))
-            for key in zip(v[paths].tolist(), turns, strict=True)
+            for key in zip(v[paths].tolist(), means, strict=True)
         ]
         origins = np.array([origin for origin, _ in columns], np.intp)
         scale = np.where(cells.is_variance, 0.5, cells.outside == INSIDE)
-        distinct = np.array([turn for _, turn in columns]) if any(turns) else None
+        distinct = np.array([mean for _, mean in columns]) if any(means) else None
         return cls(cells, cells.row, v, scale, origins, distinct)
 
     def __getitem__(self, which: Indices | Mask) -> "Selection":
         picked = self.cells[which], self.u[which], self.v[which], self.scale[which]
-        return Selection(*picked, self.origins, self.pivots, self.mixtures)
+        return Selection(*picked, self.origins, self.predictor_means, self.mixtures)
 
     def mixed(self, which: Indices, basis: Array) -> "Selection":
         """Make these covariances those of the variables whose effects are `E basis`."""
@@ -68,7 +70,15 @@ class Selection:
 
 
 class Implied:
-    """One group's matrices at given values, which may have leading batch axes."""
+    """One block's matrices, given its rows' `values`, which may have leading batch axes.
+
+    Attributes
+    ----------
+    paths, disturbances, effects : array, shape (..., m, m)
+        `A`, `S` and `E`. The constant is variable 0, and `S[0, 0] = 1`.
+    moments : array, shape (..., 1 + p, 1 + p)
+        `Σ`, which is `[[1, d'], [d, cov + d d']]` with `d = mean - centre`.
+    """
 
     def __init__(self, layout: Layout, values: Array, centre: Array | None = None) -> None:
         self.layout, self.values, self._centre = layout, values, centre
@@ -82,14 +92,17 @@ class Implied:
         self.effects += layout.identity
         if len(layout.ordinal):
             self._derive_scales()
-        self._seen = self.effects[..., : 1 + layout.n_observed, :].copy()
+        self._observed_effects = self.effects[..., : 1 + layout.n_observed, :].copy()
         if centre is not None:
-            self._seen[..., 1:, 0] -= centre
-        self._spread = self._seen @ self.disturbances
-        self.moments = self._spread @ self._seen.mT
+            self._observed_effects[..., 1:, 0] -= centre
+        self._weighted_effects = self._observed_effects @ self.disturbances
+        self.moments = self._weighted_effects @ self._observed_effects.mT
 
     def _derive_scales(self) -> None:
-        """Fill in each ordinal variable's residual variance or scale factor from the other."""
+        """Fill in each ordinal variable's residual variance or scale factor from the other.
+
+        The scale factor is `var(y* | covariates)^-1/2`, for the latent response `y*` (Muthén 1984).
+        """
         layout, ordinal = self.layout, self.layout.ordinal
         self.values = self.values.copy()
         if layout.derives_variances:
@@ -97,19 +110,19 @@ class Implied:
         variances = diagonal(self.cov_given(np.append(0, layout.covariates)))[..., ordinal]
         if layout.derives_variances:
             gaps = self.values[..., layout.scale_rows] ** -2 - variances
-            residuals = (self._unmixing @ gaps[..., None])[..., 0]
+            residuals = (self._variances_to_residuals @ gaps[..., None])[..., 0]
             self.values[..., layout.variance_rows] = residuals
             self.disturbances[..., ordinal, ordinal] = residuals
         else:
             self.values[..., layout.scale_rows] = variances**-0.5
 
     @cached_property
-    def _unmixing(self) -> Array:
-        """Maps the ordinal variables' variances to their residuals'; one may affect another."""
+    def _variances_to_residuals(self) -> Array:
+        """The inverse of `∂ var(y*_i) / ∂ S_jj = E_ij²`, among the ordinal variables."""
         return inverse(submatrix(self.effects, self.layout.ordinal) ** 2)
 
     def derived_jacobian(self, selection: Selection) -> Array:
-        """Differentiate the derived residual variances in the selected cells."""
+        """Differentiate the derived residual variances: `(..., ordinal variables, cells)`."""
         layout, ordinal, cells = self.layout, self.layout.ordinal, selection.cells
         given = np.append(0, layout.covariates)
         explained = self.directions_given(selection, given, self.cov_given(given)).entries(
@@ -117,10 +130,13 @@ class Implied:
         )
         is_scale = (cells.outside == SCALE) & (cells.column == ordinal[:, None])
         totals = is_scale * (-2 * self.values[..., layout.scale_rows, None] ** -3)
-        return self._unmixing @ (totals - explained)
+        return self._variances_to_residuals @ (totals - explained)
 
     def cov_given(self, given: Indices) -> Array:
-        """Return the covariances of all variables when these exogenous ones are held constant."""
+        """Return the covariances `(..., m, m)` when these exogenous variables are held constant.
+
+        They are `E S E'`, with the `given` columns of `E` set to zero.
+        """
         effects = self.effects.copy()
         effects[..., given] = 0
         return effects @ self.disturbances @ effects.mT
@@ -163,18 +179,20 @@ class Implied:
 
     def _origins(self, selection: Selection) -> Array:
         origins = self.effects.take(selection.origins, -2)
-        if selection.pivots is not None:
-            origins[..., 0] -= selection.pivots
+        if selection.predictor_means is not None:
+            origins[..., 0] -= selection.predictor_means
         return origins
 
     def directions(self, selection: Selection) -> Directions:
-        """Differentiate `moments` in the selected cells."""
-        return selection.directions(self._seen, self._spread @ self._origins(selection).mT)
+        """Differentiate `moments` in the selected cells; `Selection` gives the formula."""
+        return selection.directions(
+            self._observed_effects, self._weighted_effects @ self._origins(selection).mT
+        )
 
     def second_derivatives(
         self, selection: Selection, directions: Directions, projected: Array
     ) -> Array:
-        """Return `tr(X d²Σ_kl)`, given `directions.project(X)`.
+        """Return `tr(X d²Σ_kl)`, of shape `(..., cells, cells)`, given `directions.project(X)`.
 
         A path `j -> i` changes `E` by `E[:, i] E[j, :]`, so a second derivative has the form of
         `Directions.products`, with entries of `E` and `E S E'` as the other matrix.
@@ -186,7 +204,7 @@ class Implied:
         return directions.products(2 * links, projected)
 
     def variance_jacobian(self, selection: Selection) -> Array:
-        """Differentiate the variances of all variables in the selected cells."""
+        """Differentiate the variances of all variables: `(..., m, cells)`."""
         everyone = np.arange(self.layout.size)
         jacobian = self.directions_given(selection, _CONSTANT, self.cov).entries(everyone, everyone)
         if self.layout.derives_variances:

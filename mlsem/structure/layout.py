@@ -56,7 +56,7 @@ class Cells:
         return self.is_path & (self.column > 0) & (self.row > 0)
 
     def units(self, sd: Array) -> Array:
-        """Return each cell's unit, if the variables have these standard deviations."""
+        """Return each cell's unit: `sd_i / sd_j` for `A[i, j]`, and `sd_i sd_j` for `S[i, j]`."""
         row, column = sd.take(self.row, -1), sd.take(self.column, -1)
         return np.where(self.is_path, row / column, row * column)
 
@@ -86,7 +86,7 @@ class Layout:
         self.identity, self.source_identity = np.eye(size), np.eye(len(self.sources))
         # Places in both matrices, flattened, and then a spare one for what is outside them.
         offset = np.where(inside, np.where(cells.is_path, 0, size * size), 2 * size * size)
-        self._places = offset + inside * (cells.row * size + cells.column)
+        self._places = offset + np.where(inside, cells.row * size + cells.column, 0)
         self._mirrors = np.where(
             cells.is_path, self._places, offset + cells.column * size + cells.row
         )
@@ -129,7 +129,7 @@ class Layout:
         return Cells(row, column, is_path.astype(bool), outside)
 
     def matrices(self, values: Array) -> tuple[Array, Array]:
-        """Fill `A` and `S` with the rows' values."""
+        """Return `A` and `S`, each `(..., size, size)`, given the rows' values `(..., rows)`."""
         batch, size = values.shape[:-1], self.size
         both = np.zeros((*batch, 2 * size * size + 1))
         both.T[self._places] = both.T[self._mirrors] = values.T
@@ -138,7 +138,7 @@ class Layout:
         return both[..., 0, :, :], both[..., 1, :, :]
 
     def read(self, paths: Array, covariances: Array) -> Array:
-        """Take the rows' values from `A` and `S`."""
+        """Take the rows' values from `A` and `S`: the inverse of `matrices`."""
         cells = self.cells
         at = (..., cells.row, cells.column)
         return np.where(cells.is_path, paths[at], covariances[at])

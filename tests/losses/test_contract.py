@@ -67,7 +67,9 @@ def test_derivatives_equal_numerical_ones(kind):
         return objective.at(position, anchor=solution.free)
 
     point = evaluate(at)
-    assert objective.at(objective.settled(at, solution.free)).value == pytest.approx(point.value)
+    assert objective.at(objective.to_parameters(at, solution.free)).value == pytest.approx(
+        point.value
+    )
     slope = differences(lambda x: evaluate(x).value, solution, at)
     np.testing.assert_allclose(point.gradient(), slope, rtol=1e-5, atol=1e-5)
     if fit(kind).fitted.estimator.is_normal:  # least squares takes Gauss-Newton steps
