@@ -200,7 +200,7 @@ class Equalities:
         free[...] = self.elimination.expand(free[..., independent])
 
         def pull(gradient: Array) -> None:
-            gradient[independent] = self.elimination.pull(gradient)
+            gradient[independent] = self.elimination.reduce_gradient(gradient)
 
         return pull
 
