@@ -4,8 +4,7 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-from bayes.analysis.checks import doubts
-from bayes.collection import collection_paused
+from bayes.analysis.checks import posterior_warnings
 from bayes.model.problem import Problem
 from bayes.options import BuildRequest, PosteriorRequest, checked, sampling_options
 from bayes.posterior.result import Posterior
@@ -21,7 +20,7 @@ def _problem(request: PosteriorRequest, growth: bool) -> tuple[Problem, list[str
 
 
 def _sampling(module: str) -> ModuleType:
-    with collection_paused(), warnings.catch_warnings():
+    with warnings.catch_warnings():
         # ArviZ 0.23 announces its successor on import.
         warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
         return require(f"bayes.sampling.{module}", "bayes", "A posterior")
@@ -33,7 +32,7 @@ def _fit(request: PosteriorRequest, growth: bool) -> Posterior:
     sample = _sampling("rounds").sample
     with quiet_numerics():
         draws = sample(problem, request, seed)
-        notes += doubts(draws)
+        notes += posterior_warnings(draws)
     for note in notes:
         warn(note)
     return Posterior(draws, notes)

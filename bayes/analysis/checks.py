@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes.analysis import quantities
-from bayes.analysis.influence import Influence
+from bayes.analysis.influence import PriorInfluence
 from bayes.chains.draws import Draws
 from mlsem.engine import Objective, invert, listing
 
@@ -14,9 +14,11 @@ _REVERSED = 0.005  # a share of the draws
 _SHOWN = 4
 
 
-def doubts(draws: Draws) -> Iterator[str]:
+def posterior_warnings(draws: Draws) -> Iterator[str]:
     """Yield a warning for each."""
     names = draws.names
+    for row in draws.model.table.nuisance_rows:
+        names[row] = draws.problem.row_description(row)
     yield from _modes(draws)
     yield from draws.diagnostics.warnings(names, len(draws))
     if undefined := [names[i] for i in np.flatnonzero(~np.isfinite(draws.values).all(0))]:
@@ -31,6 +33,7 @@ def _modes(draws: Draws) -> Iterator[str]:
         return
     values = quantities.standardized(draws, "all", np.array([mode.free for mode in draws.modes]))
     rows = np.flatnonzero([row.op != "~~" or row.lhs != row.rhs for row in draws.model.table.rows])
+    rows = np.setdiff1d(rows, draws.model.table.nuisance_rows)
     rows = np.sort(rows[np.argsort(-np.ptp(values[:, rows], axis=0))[:_SHOWN]])
     described = [
         f"about {mode.share:.0%} where "
@@ -47,9 +50,9 @@ def _modes(draws: Draws) -> Iterator[str]:
 def _weak_markers(draws: Draws) -> Iterator[str]:
     rows = draws.problem.oriented_rows(draws.standard)
     for unit in draws.problem.form.units:
-        share = np.mean(rows @ unit.written.weights * unit.written.value < 0)
+        share = np.mean(rows @ unit.original.weights * unit.original.value < 0)
         if share > _REVERSED:
-            anchors = [draws.names[i] for i in np.flatnonzero(unit.written.weights)]
+            anchors = [draws.names[i] for i in np.flatnonzero(unit.original.weights)]
             yield (
                 f"A factor's scale is set by {' + '.join(anchors)}, which is near zero: it has "
                 f"the other sign in {share:.1%} of the draws. Unstandardized estimates that "
@@ -63,10 +66,10 @@ def _priors(draws: Draws) -> Iterator[str]:
     problem, table = draws.problem, draws.problem.table
     information = Objective(problem.model, problem.means).at(draws.standard[-1]).information()
     flat = invert(information, table.constraints.elimination).involved()
-    names = np.array(table.free_names())
-    if flat.any() and not flat[list(problem.plan.written)].any():
+    names = np.array([problem.row_description(row) for row in table.first_rows])
+    if flat.any() and not flat[list(problem.plan.explicit)].any():
         yield (
-            f"The data do not identify {listing(names[flat])}: these trade off, "
+            f"The data do not identify {listing(dict.fromkeys(names[flat]))}: these trade off, "
             "so their posterior rests on the priors. Fix or equate some, or give them a prior()."
         )
     if not problem.optima or draws.modes:
@@ -75,17 +78,22 @@ def _priors(draws: Draws) -> Iterator[str]:
     mle = min(
         problem.forward(np.array(problem.optima)), key=lambda x: np.abs((x - mean) / sd).sum()
     )
-    influence, gaps = Influence(draws, draws.standard, mle), (mean - mle) / sd
-    pulls = influence.pulls.sum(1) / sd * np.sign(gaps)
+    influence, gaps = PriorInfluence(draws, draws.standard, mle), (mean - mle) / sd
+    shifts = influence.shifts.sum(1) / sd * np.sign(gaps)
     moved = [
         i
         for i in np.argsort(-np.abs(gaps))
-        if abs(gaps[i]) > _MOVED and not flat[i] and (pulls[i] > _MOVED or influence.wall(i))
+        if abs(gaps[i]) > _MOVED
+        and not flat[i]
+        and (shifts[i] > _MOVED or influence.excluding_prior(i))
     ]
     if moved:
-        culprits = dict.fromkeys(influence.wall(i) or influence.puller(i, gaps[i]) for i in moved)
+        priors = dict.fromkeys(
+            influence.excluding_prior(i) or influence.strongest_prior(i, gaps[i]) for i in moved
+        )
+        shown = listing(dict.fromkeys(names[moved]), 8)
         yield (
-            f"The priors move {listing(names[moved], 8)} by more than half a posterior SD, most of "
-            f"all {listing(culprits, 2)}. Unless that is meant, widen them. bayes.compare shows "
+            f"The priors move {shown} by more than half a posterior SD, most of "
+            f"all {listing(priors, 2)}. Unless that is meant, widen them. bayes.compare shows "
             "where the data alone would put each estimate."
         )

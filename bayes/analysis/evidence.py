@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from bayes.chains.approximation import NormalApproximation
 from bayes.chains.draws import Draws
-from bayes.chains.frame import Frame
 from bayes.model.problem import Problem
 from bayes.priors.signs import forward_signs
 from mlsem.engine import Array
@@ -14,20 +14,25 @@ _PRIOR_DRAWS, _BATCH, _LEAST_HITS = 20_000, 500, 20
 
 
 def marginal_loglik(draws: Draws) -> float:
-    """Integrate over the side on which every factor faces forward, where the draws are.
+    """Return `log ∫ likelihood · prior`, over the side on which every factor faces forward.
 
-    Half of the draws shape a normal proposal, and the other half enter the estimate.
+    Half of the draws shape a normal proposal `q`. With `l = log(likelihood · prior / q)` at the
+    other half and at as many draws from `q`, the optimal bridge estimate `c` solves
+
+        Σ_proposal expit(l - c) = Σ_posterior expit(c - l).
+
+    The prior is then normalised to the part of it that is allowed.
     """
     problem, density, rng = draws.problem, draws.density, draws.rng("evidence")
     u = density.unconstrained(problem.transform.inverse(draws.standard))
     shaping, own = u[: len(u) // 2], u[len(u) // 2 :]
     if len(shaping) < 2 * u.shape[1] or not np.isfinite(u).all():
         return np.nan
-    proposal = Frame.of_draws(shaping)
-    proposed = proposal.place(rng.normal(size=own.shape))
+    proposal = NormalApproximation.of_draws(shaping)
+    proposed = proposal.unwhiten(rng.normal(size=own.shape))
 
     def log_ratios(points: Array) -> Array:
-        normal = proposal.log_normal(points)
+        normal = proposal.log_density(points)
         free = problem.transform.at(density.constrained(points))[0]
         forward = (forward_signs(problem.reflections, free) > 0).all(1)
         values = np.array([float(density(point)[0]) for point in points])
@@ -54,7 +59,9 @@ def _nuisance_evidence(draws: Draws) -> float:
     x, likelihood = problem.transform.inverse(free), problem.likelihood
     logliks = [likelihood.with_gradient(each)[0] for each in free] - likelihood.values(free)
     priors = problem.sites.log_densities(x)[:, own].sum(1)
-    return float(np.mean(logliks + priors - Frame.of_draws(x[:, own]).log_normal(x[:, own])))
+    return float(
+        np.mean(logliks + priors - NormalApproximation.of_draws(x[:, own]).log_density(x[:, own]))
+    )
 
 
 def _log_prior_mass(problem: Problem, rng: np.random.Generator) -> float:

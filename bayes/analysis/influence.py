@@ -1,9 +1,10 @@
 """How far the priors move a posterior.
 
 Raising a prior `p` to a power changes the posterior mean of θ at the rate `Cov(θ, log p)`
-(power-scaling). If the likelihood is about normal with covariance `V`, and the posterior's is
-`C`, the whole shift that the prior causes is `V C^-1 Cov(θ, log p)`. That is worked out in the
-standard form, where the likelihood is nearest to normal, and `p` is taken relative to a flat prior.
+(power-scaling; Kallioinen et al. 2024). If the likelihood is about normal with covariance `V`, and
+the posterior's is `C`, the whole shift that the prior causes is `V C^-1 Cov(θ, log p)`. That is
+worked out in the standard form, where the likelihood is nearest to normal, and `p` is taken
+relative to a flat prior.
 """
 
 import numpy as np
@@ -20,10 +21,10 @@ def _standard(values: Array) -> Array:
     return np.nan_to_num((values - values.mean(0)) / values.std(0), posinf=0, neginf=0)
 
 
-class Influence:
+class PriorInfluence:
     """The priors' influence on the quantities whose draws are `values`. `mle` is the standard θ.
 
-    `pulls` are the shifts by quantity and site, and `narrowing` the relative changes of variance.
+    `shifts` of the means and `narrowing`, the relative changes of variance, are (quantity, site).
     `expected` and `observed` are standard errors from the two kinds of information.
     """
 
@@ -37,27 +38,27 @@ class Influence:
         inverse = np.linalg.pinv(free)
         slopes = (inverse @ z).T * values.std(0)[:, None]
         expected, observed = _covariances(draws, mle)
-        self.pulls: Array = slopes @ expected @ (inverse @ logs)
+        self.shifts: Array = slopes @ expected @ (inverse @ logs)
         self.expected, self.observed = (
             np.sqrt(((slopes @ cov) * slopes).sum(1)) for cov in (expected, observed)
         )
         self.narrowing, self.skews = (z * z).T @ logs / len(z), (z**3).mean(0)
-        self._walls = (np.abs(z.T @ free) > _RELATED * len(z)) & _excluded(problem, mle)
+        self._excluding = (np.abs(z.T @ free) > _RELATED * len(z)) & _excluded(problem, mle)
 
     def prior(self, site: int) -> str:
         """Name a site's prior and its parameter."""
         table, parameter = self._problem.table, self._problem.sites.parameters[site]
-        name = table.row_name(table.first_rows[parameter])
+        name = self._problem.row_description(table.first_rows[parameter])
         return f"the prior {self._problem.plan.texts[parameter]} on {name}"
 
-    def puller(self, quantity: int, gap: float) -> str:
+    def strongest_prior(self, quantity: int, gap: float) -> str:
         """Name the prior that pulls a quantity furthest in the direction of `gap`."""
-        return self.prior(int((self.pulls[quantity] * gap).argmax()))
+        return self.prior(int((self.shifts[quantity] * gap).argmax()))
 
-    def wall(self, quantity: int) -> str:
+    def excluding_prior(self, quantity: int) -> str:
         """Name a prior that excludes the MLE of a related parameter, if there is one."""
-        walls = np.flatnonzero(self._walls[quantity])
-        return self.prior(int(walls[0])) if len(walls) else ""
+        sites = np.flatnonzero(self._excluding[quantity])
+        return self.prior(int(sites[0])) if len(sites) else ""
 
 
 def _excluded(problem: Problem, mle: Array) -> Mask:

@@ -39,9 +39,8 @@ class Measures:
         self._draws, self._model = draws, draws.model
         self._likelihood = draws.problem.likelihood
         self._testable = all(group.saturated for group in self._model.sample.groups)
-        n_nuisance = len(self._model.table.nuisance_rows)
-        self.npar = len(draws.problem.sites) - n_nuisance
-        self._n_moments = self._model.n_moments - n_nuisance
+        self.npar = draws.problem.n_parameters
+        self._n_moments = self._model.n_moments - len(self._model.table.nuisance_rows)
 
     @cached_property
     def _logliks(self) -> Array:
@@ -49,7 +48,8 @@ class Measures:
 
     @cached_property
     def _chisq(self) -> Array:
-        return 2 * (self._likelihood.saturated - self._logliks) * (1 if self._testable else np.nan)
+        saturated = self._likelihood.saturated if self._testable else np.nan
+        return 2 * (saturated - self._logliks)
 
     @cached_property
     def ppp(self) -> float:
@@ -66,16 +66,22 @@ class Measures:
         return float(np.mean(replicated > self._chisq))
 
     def _complete_statistics(self, n: int, rng: np.random.Generator) -> Array:
-        """Draw the statistic by Bartlett's decomposition: it depends on neither θ nor the rows."""
+        """Draw the statistic by Bartlett's decomposition: it depends on neither θ nor the rows.
+
+        A variable that follows `j` others adds `c - n log(c / n) - n`, where `c ~ χ²(n - 1 - j)`.
+        Each of its slopes, and its mean if that is modelled, adds a χ²(1).
+        """
         model, count = self._model, len(self._draws)
         # Each variable is regressed on those before it, and nuisance regressions do not count.
         nuisance = [len(names) for names in model.table.spec.roles.nuisance.values()]
         slopes = np.setdiff1d(np.arange(len(model.given), model.layout.n_observed), nuisance)
         squares = rng.chisquare(n - 1 - slopes, (count, len(slopes)))
-        others = slopes.sum() + len(slopes) * model.settings.meanstructure
+        n_means = len(slopes) if model.settings.meanstructure else 0
+        others = slopes.sum() + n_means
         return (squares - n * np.log(squares / n) - n).sum(1) + rng.gamma(others / 2, 2, count)
 
     def _incomplete_statistics(self, group: int, rng: np.random.Generator) -> Array:
+        """Return the statistics of replicates that lack the same cells as the data."""
         model, free = self._model, self._draws.thinned(_INCOMPLETE_REPLICATES)
         own, statistics = model.sample.groups[group], []
         assert own.cases is not None
@@ -90,7 +96,7 @@ class Measures:
 
     @cached_property
     def p_dic(self) -> float:
-        """The mean deviance less the deviance at the posterior mean."""
+        """`mean D(θ) - D(mean θ)`, with the deviance `D` (Spiegelhalter et al. 2002)."""
         at_mean = self._likelihood.values(self._draws.standard.mean(0)[None])[0]
         count = float(2 * (at_mean - self._logliks.mean()))
         if not count > 0:
@@ -102,12 +108,12 @@ class Measures:
 
     @property
     def dic(self) -> float:
-        """The deviance information criterion."""
+        """`mean D(θ) + p_dic`."""
         return float(self.p_dic - 2 * self._logliks.mean())
 
     @cached_property
     def casewise(self) -> Array | None:
-        """The log-likelihood by draw and case, with the factors integrated out."""
+        """The log-likelihood `l`, (draws, cases), with the factors integrated out."""
         sample = self._model.sample
         if sample.groups[0].cases is None:
             return None
@@ -121,12 +127,12 @@ class Measures:
 
     @cached_property
     def p_waic(self) -> float:
-        """The summed posterior variances of the cases' log-likelihoods."""
+        """`Σ_cases var(l)`, with the variance over draws."""
         return np.nan if self.casewise is None else float(self.casewise.var(0, ddof=1).sum())
 
     @cached_property
     def waic(self) -> float:
-        """The widely applicable information criterion."""
+        """`-2 (Σ_cases log mean exp(l) - p_waic)` (Watanabe 2010)."""
         if self.casewise is None:
             return np.nan
         density = (logsumexp(self.casewise, 0) - np.log(len(self.casewise))).sum()
@@ -178,32 +184,36 @@ class Measures:
 
     @cached_property
     def _misfit(self) -> tuple[Array, float]:
-        """Each draw's noncentrality, and the degrees of freedom: NaN if there are hardly any."""
+        """Each draw's noncentrality `χ² - m`, and `df = m - p_dic`, for `m` moments.
+
+        See Garnier-Villarreal and Jorgensen (2020). `df` is NaN if there are hardly any.
+        """
         moments = self._n_moments
         df = moments - self.p_dic
-        saturated = df < 0.5 or (self.npar == moments and not self._draws.problem.plan.written)
+        saturated = df < 0.5 or (self.npar == moments and not self._draws.problem.plan.explicit)
         return self._chisq - moments, np.nan if saturated else df
 
     @cached_property
     def _baseline(self) -> tuple[float, float]:
+        """The baseline model's ML noncentrality `T - d`, and its degrees of freedom `d`."""
         df = baseline_df(self._model)
         return 2 * float(normal_baseline(self._model).point.value) - df, df or np.nan
 
     @property
     def brmsea(self) -> float:
-        """The posterior mean of the RMSEA."""
+        """The posterior mean of `√(groups · max(χ² - m, 0) / (df · N))`."""
         (excess, df), model = self._misfit, self._model
         return float(np.sqrt(np.maximum(excess, 0) * len(model.losses) / (df * model.n)).mean())
 
     @property
     def bcfi(self) -> float:
-        """The posterior mean of the CFI."""
+        """The posterior mean of `1 - (χ² - m) / (T - d)`, kept within 0 and 1."""
         if not self._baseline[0] > 0 or np.isnan(self.p_dic):
             return np.nan
         return float(np.clip(1 - self._misfit[0] / self._baseline[0], 0, 1).mean())
 
     @property
     def btli(self) -> float:
-        """The posterior mean of the TLI."""
+        """The posterior mean of `1 - ((χ² - m) / df) / ((T - d) / d)`."""
         (excess, df), (worst, worst_df) = self._misfit, self._baseline
         return float(1 - (excess.mean() / df) / (worst / worst_df))

@@ -17,7 +17,11 @@ def observed_rows(model: Model, group: int, rng: np.random.Generator) -> Array:
 
 
 def replicates(model: Model, group: int, free: Array, rng: np.random.Generator) -> Iterator[Array]:
-    """Yield complete rows for each θ, less the group's sample mean."""
+    """Yield complete rows, (n, variables), for each θ, less the group's sample mean.
+
+    A draw `y` from normal(μ, Σ), with covariates `y_x`, becomes `y + Σ_·x Σ_xx^-1 (x - y_x)`, which
+    is a draw given the real covariates `x`.
+    """
     rows, own = observed_rows(model, group, rng), model.sample.groups[group]
     is_given = np.isin(np.arange(rows.shape[1]), model.given - 1)
     for each in free:
@@ -26,7 +30,7 @@ def replicates(model: Model, group: int, free: Array, rng: np.random.Generator) 
         drawn = rng.normal(size=rows.shape) @ np.linalg.cholesky(cov).T
         if model.settings.meanstructure:
             drawn += implied.observed_mean - own.mean
-        if is_given.any():  # adding the regression on the covariates' gaps conditions on them
+        if is_given.any():
             gaps = Patterns.of_cases(np.where(is_given, rows - drawn, np.nan))
             drawn += gaps.given(inverse_and_logdet(augmented(cov))[0]).rows[:, 1:]
         yield drawn
@@ -35,7 +39,7 @@ def replicates(model: Model, group: int, free: Array, rng: np.random.Generator) 
 def covariance_checks(
     model: Model, group: int, free: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Return a group's covariances, and those of replicates that lack the same values."""
+    """Return a group's covariances (p, p), and those of replicates with its gaps (draws, p, p)."""
     rows = observed_rows(model, group, rng)
     present = ~np.isnan(rows)
     counts = present.T.astype(float) @ present

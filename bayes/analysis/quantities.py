@@ -27,7 +27,10 @@ def r_squared(draws: Draws, names: list[str]) -> Array:
 
 
 def summarized(values: Array, level: float) -> dict[str, Array]:
-    """Return the mean, SD and equal-tailed interval of each column. A constant stays exact."""
+    """Return the mean, SD and equal-tailed interval of each column of (draws, quantities).
+
+    A constant stays exact.
+    """
     tail = (1 - frames.check_level(level)) / 2
     constant = np.ptp(values, axis=0) <= 1e-14 * np.abs(values).max(0)
     lower, upper = np.quantile(values, [tail, 1 - tail], axis=0)

@@ -39,7 +39,11 @@ def _rows(draws: Draws, data: object) -> tuple[pd.Index, list[tuple[Indices, Arr
 
 
 def factor_scores(draws: Draws, data: object, level: float) -> pd.DataFrame:
-    """Summarise each row's factors. Means and SDs are those of the mixture over draws of θ."""
+    """Summarise each row's factors, as a mixture over draws of θ.
+
+    Given θ and a row, the factors are normal with mean `m` and variance `v`. The mixture has the
+    mean `E m` and the variance `E v + Var m`; its interval is from one draw for each θ.
+    """
     model, rng, free = draws.model, draws.rng("scores"), draws.thinned(_DRAWS)
     if not (factors := model.table.spec.latent):
         raise SemError("The model has no factor to score.")

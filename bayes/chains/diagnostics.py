@@ -1,4 +1,7 @@
-"""Whether the draws can be trusted: rank-normalised split R-hat, bulk ESS and divergences."""
+"""Whether the draws can be trusted: rank-normalised split R-hat, bulk ESS and divergences.
+
+R-hat and ESS are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), from ArviZ.
+"""
 
 # arviz-stats is only partly typed.
 # mypy: disable-error-code="attr-defined, no-untyped-call"
@@ -24,7 +27,7 @@ class Diagnostics:
 
     @classmethod
     def of(cls, values: Array, diverging: Mask | None = None) -> "Diagnostics":
-        """Judge draws arranged by chain, draw and quantity."""
+        """Judge draws of the shape (chains, draws, quantities)."""
         from arviz_stats.base import array_stats
 
         varies = np.ptp(values, axis=(0, 1)) > 1e-14 * np.abs(values).max((0, 1))
@@ -50,13 +53,13 @@ class Diagnostics:
         if self.stuck:
             yield "The chains did not move, so the draws do not describe the posterior."
         if high := [i for i in np.argsort(-self.r_hat) if self.r_hat[i] > MOST_R_HAT]:
-            shown = listing((f"{names[i]} ({self.r_hat[i]:.3f})" for i in high), 8)
+            shown = _worst([(names[i], f"{self.r_hat[i]:.3f}") for i in high])
             yield (
                 f"The chains disagree after {total:,} draws: R-hat exceeds {MOST_R_HAT} for "
                 f"{shown}. Raise draws, or check that the data or the priors identify these."
             )
         if low := [i for i in np.argsort(self.ess_bulk) if self.ess_bulk[i] < LEAST_ESS]:
-            shown = listing((f"{names[i]} ({self.ess_bulk[i]:.0f})" for i in low), 8)
+            shown = _worst([(names[i], f"{self.ess_bulk[i]:.0f}") for i in low])
             yield (
                 f"The bulk ESS of {total:,} draws is below {LEAST_ESS:,} for {shown}. Raise draws, "
                 "or use more informative priors."
@@ -66,3 +69,11 @@ class Diagnostics:
                 f"{self.divergences:,} of {total:,} transitions diverged, so the draws may miss "
                 "part of the posterior. Raise target_accept, or use more informative priors."
             )
+
+
+def _worst(figures: Sequence[tuple[str, str]]) -> str:
+    """List names with their figures. Quantities that share a name are shown by the first."""
+    first: dict[str, str] = {}
+    for name, figure in figures:
+        first.setdefault(name, f"{name} ({figure})")
+    return listing(first.values(), 8)

@@ -19,8 +19,8 @@ _CELLS = 2_000_000  # of the matrices that one batch of draws fills
 class Draws:
     """Draws, one a row, chain after chain.
 
-    `standard` holds θ in the standard form, and `free` as it is written. `values` are every row of
-    the parameter table and then each `:=` parameter.
+    `standard` holds θ in the standard form, and `free` in the original one. `values` are every row
+    of the parameter table and then each `:=` parameter.
     `density` is the compiled PyMC model, and `stats` are the sampler's, by chain and draw.
     `modes` are those that the chains did not move between, and normally there are none.
     """
@@ -42,7 +42,7 @@ class Draws:
     @property
     def model(self) -> Model:
         """The model and its data."""
-        return self.problem.written
+        return self.problem.original
 
     @property
     def names(self) -> list[str]:

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes.analysis.influence import Influence
+from bayes.analysis.influence import PriorInfluence
 
 _FAR, _WIDER = 0.5, 4 / 3  # a difference in SEs, and a ratio of spreads, that call for a reason
 _SHARE = 1 / 3  # of the difference, that a cause must account for
 _NARROWING, _SKEWED = -0.15, 0.5
 
 
-def explain(influence: Influence, rows: pd.DataFrame, improper: str) -> tuple[list[str], list[str]]:
+def explain(
+    influence: PriorInfluence, rows: pd.DataFrame, improper: str
+) -> tuple[list[str], list[str]]:
     """Return each row's causes and the evidence for them; both empty where the two agree.
 
     `improper` says what is wrong with the MLE, if anything.
@@ -21,21 +23,23 @@ def explain(influence: Influence, rows: pd.DataFrame, improper: str) -> tuple[li
     return [", ".join(each) for each in found], ["; ".join(each.values()) for each in found]
 
 
-def _causes(influence: Influence, i: int, row: Any, improper: str) -> dict[str, str]:
+def _causes(influence: PriorInfluence, i: int, row: Any, improper: str) -> dict[str, str]:
     far, narrow, wide = abs(row.diff_se) > _FAR, row.sd_ratio < 1 / _WIDER, row.sd_ratio > _WIDER
     if not (row.sd > 0 and (far or narrow or wide or (improper and not row.se > 0))):
         return {}
-    gap, pull, skew, found = row.est - row.mle, influence.pulls[i].sum(), influence.skews[i], {}
+    gap, pull, skew, found = row.est - row.mle, influence.shifts[i].sum(), influence.skews[i], {}
     if improper:
         found["inadmissible"] = improper
-    elif wall := influence.wall(i):
-        found["prior"] = f"{wall} excludes its MLE"
+    elif prior := influence.excluding_prior(i):
+        found["prior"] = f"{prior} excludes its MLE"
     lean = skew * row.sd / 2  # a mean lies about half the skewness, in SDs, beyond the mode
     if far and pull / gap > _SHARE:
         # The pull rests on a normal likelihood. It is quoted only if the sum bears that out.
         holds = abs((pull + lean) / gap - 1) < _SHARE and abs(skew) < 2 * _SKEWED
         size = f" by about {pull:+.2g} of {gap:+.2g}" if holds else ""
-        found["prior"] = f"the priors pull it{size}, most of all {influence.puller(i, gap)}"
+        found["prior"] = (
+            f"the priors pull it{size}, most of all {influence.strongest_prior(i, gap)}"
+        )
     elif narrow and influence.narrowing[i].sum() < _NARROWING:
         found["prior"] = f"{influence.prior(int(influence.narrowing[i].argmin()))} narrows it"
     if (far and lean / gap > _SHARE) or (wide and abs(skew) > _SKEWED):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes.analysis import quantities
-from bayes.analysis.influence import Influence
+from bayes.analysis.influence import PriorInfluence
 from bayes.comparison.causes import explain
 from bayes.comparison.checks import matching_rows, require_same_data
 from bayes.comparison.tables import side_by_side
@@ -55,7 +55,7 @@ class Comparison:
         table, order = record.model.table, matching_rows(record.model, fit.fitted.model)
         places, solution = fit.fitted.table.index[order[table.first_rows]], fit.fitted.solution
         signs = np.empty(table.n_free)
-        signs[places] = record.problem.written_signs(solution.free[places])
+        signs[places] = record.problem.original_signs(solution.free[places])
         self._mirrored = bool((signs < 0).any())
         if self._mirrored:  # an equally good maximum, with the posterior's signs
             fit = Fit(Fitted(_mirrored(solution, signs)), fit.warnings)
@@ -73,13 +73,11 @@ class Comparison:
         columns["sd_ratio"] = columns["sd"] / errors
         own = posterior.estimates()
         self.table = rows = own.loc[:, :"label"].assign(**columns, prior=own["prior"])
-        improper = "the MLE is inadmissible, and the posterior keeps to proper values"
-        improper = "" if fit.admissible else improper if fit.converged else "ML did not converge"
         mle = record.problem.forward(
-            record.problem.form.from_written(fit.fitted.solution.free[places])
+            record.problem.form.from_original(fit.fitted.solution.free[places])
         )
-        influence = Influence(record, self._values, mle)
-        rows["cause"], rows["evidence"] = explain(influence, rows, improper)
+        influence = PriorInfluence(record, self._values, mle)
+        rows["cause"], rows["evidence"] = explain(influence, rows, _defect(fit))
 
     def fit_measures(self) -> pd.Series:
         """Return the measures of both, under a first index level of "ML" or "Bayes"."""
@@ -141,7 +139,8 @@ class Comparison:
     def summary(self, *, fit_measures: bool = True, digits: int = 3) -> str:
         """Return the comparison as text."""
         lines = [
-            "Maximum likelihood beside the posterior" + ", standardized" * self.standardized,
+            "Maximum likelihood beside the posterior"
+            + (", standardized" if self.standardized else ""),
             "",
         ]
         notes = list(self.warnings)
@@ -194,6 +193,15 @@ class Comparison:
             for table in side_by_side(self.fit, self.posterior, self.table, self.standardized)
         ]
         return text.html_notes(filter(None, notes)) + "".join(tables)
+
+
+def _defect(fit: Fit) -> str:
+    """Say what is wrong with the MLE, if anything."""
+    if fit.admissible:
+        return ""
+    if fit.converged:
+        return "the MLE is inadmissible, and the posterior keeps to proper values"
+    return "ML did not converge"
 
 
 def _mirrored(solution: Any, signs: Array) -> Any:

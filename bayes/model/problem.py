@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bayes.model.starts import first_guesses, likelihood_optima
-from bayes.priors.defaults import Scales, by_class, class_of
+from bayes.priors.defaults import PriorScales, by_class, class_of
 from bayes.priors.form import StandardForm
 from bayes.priors.plan import make_plan, pinned_rows
-from bayes.priors.signs import find_reflections, forward_signs, turned_to
+from bayes.priors.signs import find_reflections, forward_signs, oriented_by
 from mlsem import SemError
 from mlsem.engine import (
     Array,
@@ -32,17 +32,17 @@ _TRIES = 2000
 class Problem:
     """A posterior density over the sites `x`. `starts` are values of `x` at which it is finite.
 
-    `model`, `table` and θ are those of the standard form; `written` is the model that is reported.
+    `model`, `table` and θ are those of the standard form; `original` is the model that is reported.
     `optima` are the likelihood's local maxima, the highest first.
     """
 
-    def __init__(self, written: Model, priors: object, prior_only: bool = False) -> None:
-        self.written, self.prior_only, classes = written, prior_only, by_class(priors)
-        self.form = StandardForm(written, pinned_rows(written.table, classes))
+    def __init__(self, original: Model, priors: object, prior_only: bool = False) -> None:
+        self.original, self.prior_only, classes = original, prior_only, by_class(priors)
+        self.form = StandardForm(original, pinned_rows(original.table, classes))
         self.model = model = self.form.model
         self.table, self.likelihood = model.table, Likelihood(model)
         self.means = starting_values(model).means
-        self.scales = Scales(self.form, self.means)
+        self.scales = PriorScales(self.form, self.means)
         guesses, units = first_guesses(model, self.scales), self.scales.units[self.table.first_rows]
         self.optima = likelihood_optima(model)
         self.plan = plan = make_plan(self.form, classes, self.scales, [*self.optima, *guesses][0])
@@ -54,9 +54,14 @@ class Problem:
         self._guard = block_diag(*(block.rows + 1 for block in plan.guarded)).astype(np.intp) - 1
         self._guarded = bool(plan.guarded or plan.bounded)
         self.reflections = find_reflections(model, self._pinned(), guesses[0], units)
-        self._heed_priors(guesses[0])
-        self.reflections = turned_to(self.reflections, self.optima, units)
+        self._orient_by_priors(guesses[0])
+        self.reflections = oriented_by(self.reflections, self.optima, units)
         self.starts = self._find_starts(guesses)
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters, less equalities and the nuisance regressions' rows."""
+        return len(self.sites) - len(self.table.nuisance_rows)
 
     def _pinned(self) -> Mask:
         """Mark the parameters whose bounds or priors' limits are not symmetric about zero."""
@@ -67,7 +72,7 @@ class Problem:
             pinned[site.parameter] |= next(ends) != -next(ends)
         return pinned
 
-    def _heed_priors(self, guess: Array) -> None:
+    def _orient_by_priors(self, guess: Array) -> None:
         """Turn forward the side of each factor that the priors clearly prefer, if they do."""
         for i, reflection in enumerate(self.reflections):
             pair = np.array([guess, reflection.mirrored(guess)])
@@ -138,29 +143,29 @@ class Problem:
         """Give each factor whose sign is arbitrary its one sign."""
         return free * forward_signs(self.reflections, free)
 
-    def written_signs(self, written: Array) -> Array:
-        """Return the signs that turn the written parameters to face forward."""
-        turned = self.form.to_written(self.forward(self.form.from_written(written)))
-        return np.where(turned * written < 0, -1.0, 1.0)
+    def original_signs(self, original: Array) -> Array:
+        """Return the signs that turn the original parameters to face forward."""
+        turned = self.form.to_original(self.forward(self.form.from_original(original)))
+        return np.where(turned * original < 0, -1.0, 1.0)
 
     def parameters(self, x: Array) -> Array:
         """Return θ with every factor facing forward, over any batch axes."""
         return self.forward(self.transform.at(x)[0])
 
     def reported(self, x: Array) -> Array:
-        """Return the written model's parameters, over any batch axes."""
-        return self.form.to_written(self.parameters(x))
+        """Return the original model's parameters, over any batch axes."""
+        return self.form.to_original(self.parameters(x))
 
     def values(self, free: Array) -> Array:
-        """Return every row of the written table and then each `:=` parameter, given θ."""
-        return standardize.with_defined(self.written.table, self.form.written_rows(free))
+        """Return every row of the original table and then each `:=` parameter, given θ."""
+        return standardize.with_defined(self.original.table, self.form.original_rows(free))
 
     def oriented_rows(self, free: Array) -> Array:
-        """Return the written rows with factors that point as at the MLE, whatever their markers."""
-        return self.form.written_rows(free, like=self.parameters(self.starts[-1]))
+        """Return the original rows with factors pointing as at the MLE, whatever their markers."""
+        return self.form.original_rows(free, like=self.parameters(self.starts[-1]))
 
-    def texts(self) -> list[str]:
-        """Describe the prior of each row of the written table."""
+    def prior_texts(self) -> list[str]:
+        """Describe the prior of each row of the original table."""
         rescaled = np.zeros(len(self.table.rows), bool)
         for unit in self.form.units:
             rescaled |= unit.change.powers != 0
@@ -168,15 +173,22 @@ class Problem:
         for shift in [*(x.change for x in self.form.origins), *(x for x, _ in self.form.centres)]:
             moved[shift.own] = moved[shift.targets] = True
         texts = []
-        for row, (written, i) in enumerate(
-            zip(self.written.table.index, self.table.index, strict=True)
+        for row, (original, i) in enumerate(
+            zip(self.original.table.index, self.table.index, strict=True)
         ):
             text = self.plan.texts[i] if i >= 0 else "by the others"
             if text.startswith(("normal", "gamma")):
                 text += "[lv]" if rescaled[row] else ""
                 text += "[centred]" if moved[row] else ""
-            texts.append(text.replace("][", ", ") if written >= 0 else "")
+            texts.append(text.replace("][", ", ") if original >= 0 else "")
         return texts
+
+    def row_description(self, row: int) -> str:
+        """Name a row for a message. No result shows a nuisance row, so its regression is named."""
+        table = self.original.table
+        if row in table.nuisance_rows:
+            return f"the regression that mlsem adds for {table.rows[row].lhs}"
+        return table.row_name(row)
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
         """Draw θ from the prior."""
@@ -195,7 +207,7 @@ class Problem:
 
     def variables(self) -> dict[str, Indices]:
         """Sort the free parameters into the named variables of the PyMC model and of ArviZ."""
-        table = self.written.table
+        table = self.original.table
         kinds = np.array([class_of(table.rows[i], table.spec.latent) for i in table.first_rows])
         return {
             kind.replace("correlation", "covariance"): np.flatnonzero(kinds == kind)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes.priors.defaults import Scales, covariance_root
-from bayes.priors.plan import written_priors
+from bayes.priors.defaults import PriorScales, covariance_root
+from bayes.priors.plan import explicit_priors
 from mlsem import SemError
 from mlsem.engine import Array, Model, local_optima, starting_values
 
@@ -15,10 +15,10 @@ _JITTER = 1e-3  # in standard errors
 _MOST_OPTIMA, _FAR_BELOW = 6, 25  # the latter in log-likelihood
 
 
-def first_guesses(model: Model, scales: Scales) -> list[Array]:
+def first_guesses(model: Model, scales: PriorScales) -> list[Array]:
     """Return the core's starting values of θ, which here also know what tight priors say."""
     table, rows = model.table, list(model.table.rows)
-    for parameter, prior in written_priors(table).items():
+    for parameter, prior in explicit_priors(table).items():
         first = table.first_rows[parameter]
         tight = prior.family == "normal" and prior.arguments[1] < _TIGHT * scales.units[first]
         if tight and rows[first].op != "~~" and rows[first].start is None:

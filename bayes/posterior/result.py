@@ -107,7 +107,7 @@ class Posterior(Publishable, QuestionMethods):
             **quantities.summarized(values, level),
             "r_hat": diagnostics.r_hat.copy(),
             "ess_bulk": diagnostics.ess_bulk.copy(),
-            "prior": self.record.problem.texts() + [""] * len(self.spec.definitions),
+            "prior": self.record.problem.prior_texts() + [""] * len(self.spec.definitions),
         }
         return frames.parameter_frame(self._table, columns)
 
@@ -161,7 +161,7 @@ class Posterior(Publishable, QuestionMethods):
         record, count = self.record, whole_number("draws", count, 1)
         rng = record.rng(f"predictive {group}")
         free = (
-            record.problem.form.to_written(record.problem.prior_draws(count, record.rng("prior")))
+            record.problem.form.to_original(record.problem.prior_draws(count, record.rng("prior")))
             if prior
             else record.thinned(count)
         )
@@ -204,7 +204,8 @@ class Posterior(Publishable, QuestionMethods):
     def residual_checks(self, kind: str = "cor", level: float = 0.95) -> pd.DataFrame:
         """Return those residuals pair by pair, with intervals and predictive p-values."""
         names, parts = np.array(residual_names(self.record.model)), []
-        i, j = np.triu_indices(len(names), int(choice("kind", kind, ("raw", "cor")) == "cor"))
+        with_variances = choice("kind", kind, ("raw", "cor")) == "raw"
+        i, j = np.triu_indices(len(names), 0 if with_variances else 1)
         for g in range(len(self._table.groups)):
             values = self._residuals(g, kind)[:, i, j]
             columns = quantities.summarized(values, level)

@@ -10,7 +10,7 @@ from mlsem.engine import Indices, Model, in_group, listing
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class CovarianceBlock:
     """A covariance matrix. `rows` are its entries' rows in the table, or -1 for a zero."""
 
     description: str
@@ -26,7 +26,7 @@ class Block:
         return self.rows[np.tril_indices(len(self), -1)]
 
 
-def find_blocks(model: Model) -> list[Block]:
+def find_blocks(model: Model) -> list[CovarianceBlock]:
     """List the blocks of every group that have anything free in them."""
     table, layout, blocks = model.table, model.layout, []
     for group, label in enumerate(table.groups):
@@ -45,5 +45,5 @@ def find_blocks(model: Model) -> list[Block]:
                     "that variance, or fix its covariances to zero."
                 )
             if (table.index[own[own >= 0]] >= 0).any():
-                blocks.append(Block(names, bool(members.min() >= layout.n_observed), own))
+                blocks.append(CovarianceBlock(names, bool(members.min() >= layout.n_observed), own))
     return blocks

@@ -54,7 +54,7 @@ def covariance_root(cov: Array) -> Array:
     return np.sqrt(np.abs(values))[:, None] * vectors.T * np.sqrt(cov.diagonal())
 
 
-class Scales:
+class PriorScales:
     """The natural sizes in a model's standard form, and the default priors that follow from them.
 
     `sd` is by group and variable. For each row, `units` are its size and `centres` its prior's

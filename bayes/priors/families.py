@@ -121,7 +121,8 @@ def parse_prior(text: object, owner: str) -> Prior:
 def _fault(prior: Prior) -> str:
     names = _JOINT[prior.family] if prior.joint else FAMILIES[prior.family].arguments
     size, wants_matrix = len(prior.matrix), prior.family == "invwishart"
-    if len(prior.arguments) != len(names) - wants_matrix or bool(size) != wants_matrix:
+    n_numbers = len(names) - 1 if wants_matrix else len(names)
+    if len(prior.arguments) != n_numbers or bool(size) != wants_matrix:
         return f"it is written {prior.family}({', '.join(names)})."
     for name, value in zip(names, prior.arguments, strict=False):
         if not math.isfinite(value) or (value <= 0 and name not in _SIGNED):

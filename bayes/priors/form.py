@@ -3,7 +3,7 @@
 Markers, `std_lv` and effect coding are anchors: each settles a factor's unit or origin, and
 restricts nothing else. The standard form drops them. Its factors have an intercept of 0 and a
 disturbance of variance 1, and its observed variables are centred. So all ways of writing one model
-have one standard form, and one posterior, from whose draws the written parameters are computed.
+have one standard form, and one posterior, from whose draws the original parameters are computed.
 
 A unit or an origin stays as written where it is more than a convention: where a second fixed
 value, a label, a bound or a prior of the user's refers to it.
@@ -44,55 +44,55 @@ class Convention(Generic[Change]):
     factors: Mask
     leader: int
     standard: Anchor
-    written: Anchor
+    original: Anchor
 
 
 class StandardForm:
-    """A `written` model, the equivalent `model` in standard form, and the maps between their θ.
+    """An `original` model, the equivalent `model` in standard form, and the maps between their θ.
 
     `pinned` marks the rows whose values the user's priors refer to.
     """
 
-    def __init__(self, written: Model, pinned: Mask) -> None:
-        self.written, restrictions = written, _Restrictions(written, pinned)
+    def __init__(self, original: Model, pinned: Mask) -> None:
+        self.original, restrictions = original, _Restrictions(original, pinned)
         self.origins: list[Convention[Shift]] = []
         self.centres: list[tuple[Shift, float]] = []
-        means = np.array([group.mean for group in written.sample.groups])
-        if written.settings.meanstructure:
-            self.origins = restrictions.release(Shift)
+        means = np.array([group.mean for group in original.sample.groups])
+        if original.settings.meanstructure:
+            self.origins = restrictions.free_anchors(Shift)
             for shift, variables, centre in restrictions.centres(means.copy()):
                 self.centres.append((shift, centre))
-                means[variables[:, written.layout.observed]] -= centre
-        self.units: list[Convention[Stretch]] = restrictions.release(Stretch)
+                means[variables[:, original.layout.observed]] -= centre
+        self.units: list[Convention[Stretch]] = restrictions.free_anchors(Stretch)
         starts = np.full(len(pinned), np.nan)
-        if any(given := [row.start is not None for row in written.table.rows]):
-            starts[given] = self._standardized(starting_values(written).free)[given]
+        if any(given := [row.start is not None for row in original.table.rows]):
+            starts[given] = self._standardized(starting_values(original).free)[given]
         table = restrictions.table([*self.origins, *self.units], starts)
-        groups = zip(written.sample.groups, means, strict=True)
-        sample = replace(written.sample, groups=tuple(replace(g, mean=m) for g, m in groups))
-        self.model = replace(written, table=table, sample=sample)
+        groups = zip(original.sample.groups, means, strict=True)
+        sample = replace(original.sample, groups=tuple(replace(g, mean=m) for g, m in groups))
+        self.model = replace(original, table=table, sample=sample)
 
     def _standardized(self, free: Array) -> Array:
-        values = self.written.values(free)
+        values = self.original.values(free)
         for shift, centre in self.centres:
             shift.apply(values, -centre)
         # A shift moves the intercepts after it, so each pass settles one more order of factors.
-        for origin in self.origins * len(self.written.table.spec.latent):
+        for origin in self.origins * len(self.original.table.spec.latent):
             origin.change.apply(values, origin.change.amount(values, origin.standard))
         for unit in self.units:
             unit.change.apply(values, unit.change.amount(values, unit.standard))
         return values
 
-    def from_written(self, free: Array) -> Array:
+    def from_original(self, free: Array) -> Array:
         """Return the standard θ; NaN where a factor's variance is negative."""
         return self._standardized(free)[..., self.model.table.first_rows]
 
-    def to_written(self, free: Array) -> Array:
-        """Return the written θ, over any batch axes."""
-        return self.written_rows(free)[..., self.written.table.first_rows]
+    def to_original(self, free: Array) -> Array:
+        """Return the original θ, over any batch axes."""
+        return self.original_rows(free)[..., self.original.table.first_rows]
 
-    def written_rows(self, free: Array, like: Array | None = None) -> Array:
-        """Return the values of the written rows.
+    def original_rows(self, free: Array, like: Array | None = None) -> Array:
+        """Return the values of the original rows.
 
         A marker whose standard loading changes sign reverses its factor. With `like`, the factors
         point as they do at that θ, and it is the marker that is reversed.
@@ -100,21 +100,21 @@ class StandardForm:
         values = self.model.values(free)
         guide = None if like is None else self.model.values(like)
         for unit in reversed(self.units):
-            amount = unit.change.amount(values, unit.written)
+            amount = unit.change.amount(values, unit.original)
             if guide is not None:
-                unit.change.apply(guide, usual := unit.change.amount(guide, unit.written))
+                unit.change.apply(guide, usual := unit.change.amount(guide, unit.original))
                 amount = np.copysign(amount, usual)
             unit.change.apply(values, amount)
         for shift, centre in self.centres:
             shift.apply(values, centre)
         for origin in reversed(self.origins):
-            origin.change.apply(values, origin.change.amount(values, origin.written))
-        fixed = self.written.fixed  # these are met, but for rounding
+            origin.change.apply(values, origin.change.amount(values, origin.original))
+        fixed = self.original.fixed  # these are met, but for rounding
         return np.where(np.isnan(fixed), values, np.where(values * fixed < 0, -fixed, fixed))
 
 
 class _Restrictions:
-    """The fixed values, labels and equalities of a model, as its anchors are released.
+    """The fixed values, labels and equalities of a model, as its anchors are freed.
 
     Rows with the same `label` are equal, and a row without one has -1. Whether a change keeps to
     the restrictions is judged at random `values` that meet them.
@@ -176,8 +176,8 @@ class _Restrictions:
                 weights = variables[:, observed] * sizes
                 yield shift, variables, float((weights / weights.sum() * means).sum())
 
-    def release(self, kind: type[Change]) -> list[Convention[Change]]:
-        """Release the anchors of factors' origins or units. One may make way for another."""
+    def free_anchors(self, kind: type[Change]) -> list[Convention[Change]]:
+        """Free the anchors of factors' origins or units. One may make way for another."""
         found: list[Convention[Change]] = []
         waiting, count = list(self._candidates(self.model.layout.latent)), -1
         while count < len(found):
@@ -185,12 +185,12 @@ class _Restrictions:
             for factors in waiting:
                 if not any((factors & each.factors).any() for each in found):
                     change = kind.of(self.model, factors)
-                    if written := self._release(change):
-                        found.append(Convention(change, factors, *self._lead(change), written))
+                    if original := self._free_anchor(change):
+                        found.append(Convention(change, factors, *self._lead(change), original))
         return found
 
-    def _release(self, change: Shift | Stretch) -> Anchor | None:
-        """Release the one anchor that stands in a change's way, if that is all that does."""
+    def _free_anchor(self, change: Shift | Stretch) -> Anchor | None:
+        """Free the one anchor that stands in a change's way, if that is all that does."""
         direction = change.direction(self.values)
         if (broken := self._broken(direction)) is None:
             return None
@@ -238,7 +238,7 @@ class _Restrictions:
         return leader, Anchor(np.eye(1, len(self.values), leader)[0], value)
 
     def table(self, conventions: Sequence[Convention[Any]], starts: Array) -> ParameterTable:
-        """Return the parameter table with the standard anchors in place of those released."""
+        """Return the parameter table with the standard anchors in place of those freed."""
         table, labels = self.model.table, self.labels.copy()
         values = np.where(self.fixed, self.values, np.nan)
         for each in conventions:

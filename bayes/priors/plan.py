@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from bayes.priors.blocks import Block, find_blocks
-from bayes.priors.defaults import WIDTHS, Scales, class_of
+from bayes.priors.blocks import CovarianceBlock, find_blocks
+from bayes.priors.defaults import WIDTHS, PriorScales, class_of
 from bayes.priors.families import Prior, parse_prior
 from bayes.priors.form import StandardForm
 from bayes.priors.regressions import joint_regressions
@@ -35,7 +35,7 @@ class Plan:
     """The priors of a model in standard form.
 
     `texts` describe them, one for each parameter. The sites alone do not keep the `guarded`
-    blocks positive definite, nor the `bounded` parameters within their bounds. `written` are the
+    blocks positive definite, nor the `bounded` parameters within their bounds. `explicit` are the
     priors of `prior()`, and `classes` those that some parameter took its prior from.
     `from_data` tells whether any prior has its scale from the data.
     """
@@ -43,9 +43,9 @@ class Plan:
     sites: Sites
     transform: Transform
     texts: list[str]
-    guarded: list[Block]
+    guarded: list[CovarianceBlock]
     bounded: list[int]
-    written: dict[int, Prior]
+    explicit: dict[int, Prior]
     classes: set[str]
     from_data: bool
 
@@ -55,9 +55,9 @@ class Plan:
         return any(isinstance(step, Explained) for step in self.transform.steps)
 
 
-def written_priors(table: ParameterTable) -> dict[int, Prior]:
+def explicit_priors(table: ParameterTable) -> dict[int, Prior]:
     """Read each `prior()` of the model's text, by parameter."""
-    written: dict[int, Prior] = {}
+    explicit: dict[int, Prior] = {}
     is_free = table.index.reshape(len(table.groups), -1).max(0) >= 0
     for position, (row, parameter) in enumerate(zip(table.rows, table.index, strict=True)):
         if row.prior is None:
@@ -68,20 +68,20 @@ def written_priors(table: ParameterTable) -> dict[int, Prior]:
                 f"'{row.name}' is fixed, so it cannot have a prior. Free it with NA*, or drop "
                 "prior()."
             )
-        if parameter >= 0 and written.setdefault(int(parameter), prior) != prior:
+        if parameter >= 0 and explicit.setdefault(int(parameter), prior) != prior:
             raise SemError(
                 f"The statements conflict: '{table.row_name(position)}' has the prior {prior}, but "
-                f"is held equal to a parameter with the prior {written[parameter]}."
+                f"is held equal to a parameter with the prior {explicit[parameter]}."
             )
-    return written
+    return explicit
 
 
 def pinned_rows(table: ParameterTable, classes: Mapping[str, Prior]) -> Mask:
     """Mark the rows to which the user gives a prior that depends on a unit, an origin or a sign."""
-    written, latent, pinned = written_priors(table), table.spec.latent, []
+    explicit, latent, pinned = explicit_priors(table), table.spec.latent, []
     for row, parameter in zip(table.rows, table.index, strict=True):
         kind = class_of(row, latent)
-        prior = written.get(parameter, classes.get(kind))
+        prior = explicit.get(parameter, classes.get(kind))
         if kind in ("latent_variance", "latent_correlation"):
             prior = classes.get("latent_covariance", prior)
         pinned.append(prior is not None and not (kind.endswith("correlation") and _is_even(prior)))
@@ -96,18 +96,20 @@ def _is_even(prior: Prior) -> bool:
 
 
 def make_plan(
-    form: StandardForm, classes: Mapping[str, Prior], scales: Scales, guess: Array
+    form: StandardForm, classes: Mapping[str, Prior], scales: PriorScales, guess: Array
 ) -> Plan:
     """Choose the sites and the steps that lead from them to θ. No prior depends on the `guess`."""
     return _Planner(form, classes, scales).plan(guess)
 
 
 class _Planner:
-    def __init__(self, form: StandardForm, classes: Mapping[str, Prior], scales: Scales) -> None:
+    def __init__(
+        self, form: StandardForm, classes: Mapping[str, Prior], scales: PriorScales
+    ) -> None:
         self.form, model = form, form.model
         self.model, self.table, self.classes, self.scales = model, model.table, classes, scales
         table, constraints = self.table, self.table.constraints
-        self.written, self.names = written_priors(table), table.free_names()
+        self.explicit, self.names = explicit_priors(table), table.free_names()
         self.lower, self.upper = constraints.lower, constraints.upper
         self.has_bounds = np.isfinite(self.lower) | np.isfinite(self.upper)
         self.in_equality = np.abs(constraints.coefficients).sum(0) > 0
@@ -132,9 +134,10 @@ class _Planner:
     def plan(self, guess: Array) -> Plan:
         elimination, blocks = self.elimination(), find_blocks(self.model)
         dependent = set(range(self.table.n_free)) - set(elimination.independent.tolist())
-        for parameter in dependent & self.written.keys():
+        if determined := dependent & self.explicit.keys():
+            parameter = min(determined)
             reason = "equalities determine it from other parameters that have priors. Drop one."
-            raise self.refusal(parameter, self.written[parameter], reason)
+            raise self.refusal(parameter, self.explicit[parameter], reason)
         self.bounded += [i for i in dependent if self.has_bounds[i]]
         guarded = [block for block in blocks if not self.add_block(block, dependent)]
         predictors = self.predictors()
@@ -154,17 +157,18 @@ class _Planner:
             places = np.array(list(self.correlations))
             self.steps.append(Covariances(places, self.table.index[rows], fixed))
         sites = Sites(list(self.sites.values()))
-        for site in (sites.each[i] for i in np.flatnonzero(~(sites.masses > 1e-10))):
+        if len(empty := np.flatnonzero(~(sites.masses > 1e-10))):
+            site = sites.each[empty[0]]
             raise self.refusal(site.parameter, site.prior, "it has no mass within the bounds.")
         transform = Transform(sites, self.steps, self.table.n_free)
         from_data = any(self.is_default(site) for site in sites.each)
-        known = self.bounded, self.written, self.used, from_data
+        known = self.bounded, self.explicit, self.used, from_data
         return Plan(sites, transform, self.texts, guarded, *known)
 
     def is_default(self, site: Site) -> bool:
         """Tell whether a site's prior is a default one that has a scale."""
         i, kind = site.parameter, self.kind(self.leaders[site.parameter])
-        if i in self.written or self.texts[i].startswith("invwishart"):
+        if i in self.explicit or self.texts[i].startswith("invwishart"):
             return False
         if kind.endswith("correlation"):  # only an equality puts a flat one on the covariance
             return bool(self.in_equality[i]) and self.chosen(i) in _FLAT
@@ -175,14 +179,16 @@ class _Planner:
         constraints = self.table.constraints
         if not self.in_equality.any():
             return constraints.elimination
-        reluctance = np.array([self.table.rows[i].op == "~~" for i in self.leaders], float)
-        reluctance += self.has_bounds
-        reluctance[list(self.written)] += 3
-        return eliminate(constraints.coefficients, constraints.constants, 1e-4**reluctance)[0]
+        # A prior() is the last to be given up, and then that of a bounded or a covariance row.
+        priority = np.zeros(self.table.n_free)
+        priority[[self.table.rows[i].op == "~~" for i in self.leaders]] += 1
+        priority[self.has_bounds] += 1
+        priority[list(self.explicit)] += 3
+        return eliminate(constraints.coefficients, constraints.constants, 1e-4**priority)[0]
 
     def chosen(self, parameter: int) -> Prior:
-        if parameter in self.written:
-            return self.written[parameter]
+        if parameter in self.explicit:
+            return self.explicit[parameter]
         self.used.add(kind := self.kind(self.leaders[parameter]))
         return self.classes.get(kind) or self.scales.default(self.leaders[parameter])
 
@@ -197,7 +203,7 @@ class _Planner:
         elsewhere = table.index[~np.tile(marked, len(table.groups))]
         chosen = [self.kind(row) in self.classes for row in self.leaders]
         result = ~(self.has_bounds | self.in_equality | np.array(chosen, bool))
-        result[[*self.written, *elsewhere[elsewhere >= 0]]] = False
+        result[[*self.explicit, *elsewhere[elsewhere >= 0]]] = False
         return result
 
     def predictors(self) -> list[list[int]]:
@@ -292,7 +298,7 @@ class _Planner:
         unit = self.scales.units[self.leaders[parameter]] ** (1 / power)
         return Site(parameter, prior, lower, upper, unit, power)
 
-    def add_block(self, block: Block, dependent: set[int]) -> bool:
+    def add_block(self, block: CovarianceBlock, dependent: set[int]) -> bool:
         """Add a block's covariances. Return whether the sites keep it positive definite."""
         places = np.where(block.rows < 0, -1, self.table.index[block.rows])
         lower = np.tril_indices(len(block), -1)
@@ -306,8 +312,8 @@ class _Planner:
         positive = not dependent.intersection(places.diagonal().tolist())
         complete = len(owned) == len(block.below) and not self.in_equality[list(owned)].any()
         # One lkj() in the text is for its whole block.
-        joint = [self.written[i] for i in owned if i in self.written and self.written[i].joint]
-        priors = {i: self.written.get(i) or (joint[0] if joint else self.chosen(i)) for i in owned}
+        joint = [self.explicit[i] for i in owned if i in self.explicit and self.explicit[i].joint]
+        priors = {i: self.explicit.get(i) or (joint[0] if joint else self.chosen(i)) for i in owned}
         distinct = {_FLAT[0] if prior in _FLAT else prior for prior in priors.values()}
         whole = len(block) > 2 and complete and not self.has_bounds[list(owned)].any()
         if whole and len(distinct) == 1 and (prior := distinct.pop()).family == "lkj":
@@ -318,23 +324,23 @@ class _Planner:
             self.add_covariance(parameter, prior, block, owned[parameter])
         return positive and complete and len(block) < 3 and owned.keys() <= self.correlations.keys()
 
-    def wishart(self, block: Block, places: Indices, owned: list[int]) -> Prior | None:
+    def wishart(self, block: CovarianceBlock, places: Indices, owned: list[int]) -> Prior | None:
         """Return the inverse Wishart prior that was asked for this block, if any."""
         members = [i for i in places.ravel().tolist() if i >= 0 and i not in self.sites]
-        written = {self.written[i] for i in members if i in self.written}
-        prior = next((x for x in written if x.family == "invwishart"), None)
+        explicit = {self.explicit[i] for i in members if i in self.explicit}
+        prior = next((x for x in explicit if x.family == "invwishart"), None)
         if prior is None and block.latent and (prior := self.classes.get("latent_covariance")):
             if prior.family != "invwishart":
                 raise SemError(f"The prior of latent_covariance must be invwishart, not {prior}.")
             if not (owned or (members and len(block) == len(prior.matrix))):
                 return None
             self.used.add("latent_covariance")
-        if prior and written - {prior}:
+        if prior and explicit - {prior}:
             reason = f"it covers all of {block.description}, where another prior() is written."
             raise self.refusal(members[0], prior, reason)
         return prior
 
-    def add_wishart(self, block: Block, places: Indices, prior: Prior) -> bool:
+    def add_wishart(self, block: CovarianceBlock, places: Indices, prior: Prior) -> bool:
         entries = places[np.tril_indices(len(block))]
         taken = (self.has_bounds | self.in_equality)[entries].any() or self.sites.keys() & {
             *entries
@@ -363,14 +369,14 @@ class _Planner:
         self.steps.append(Vine(places))
 
     def add_covariance(
-        self, parameter: int, prior: Prior, block: Block, variances: Indices
+        self, parameter: int, prior: Prior, block: CovarianceBlock, variances: Indices
     ) -> None:
         """Add a covariance that has a prior of its own, on itself or on its correlation."""
-        is_written, tied = parameter in self.written, self.in_equality[parameter]
-        if tied and not is_written and prior in _FLAT:
+        is_explicit, tied = parameter in self.explicit, self.in_equality[parameter]
+        if tied and not is_explicit and prior in _FLAT:
             unit = self.scales.units[self.leaders[parameter]]
             prior = Prior("normal", (0.0, unit), "cov")
-        elif is_written and not prior.scale and prior.family in ("normal", "student_t"):
+        elif is_explicit and not prior.scale and prior.family in ("normal", "student_t"):
             prior = replace(prior, scale="cov")
         if prior.scale == "cov":
             self.add(self.direct(parameter, prior, 1.0), prior)

@@ -16,12 +16,12 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 from scipy.sparse.csgraph import connected_components
 
-from bayes.priors.defaults import WIDTHS, Scales, covariance_root
+from bayes.priors.defaults import WIDTHS, PriorScales, covariance_root
 from bayes.priors.transform import Regressions
 from mlsem.engine import Array, Indices, Model
 
 
-def joint_regressions(model: Model, scales: Scales, members: Sequence[int]) -> Regressions:
+def joint_regressions(model: Model, scales: PriorScales, members: Sequence[int]) -> Regressions:
     """Return the step from standard normal sites to these parameters.
 
     Among them, the sites of the later ones do not depend on the earlier ones.
@@ -42,7 +42,7 @@ def joint_regressions(model: Model, scales: Scales, members: Sequence[int]) -> R
     return Regressions(places, block_diag(*roots), others, offset[:, :-1], offset[:, -1])
 
 
-def _terms(model: Model, scales: Scales, members: Sequence[int]) -> Iterator[Array]:
+def _terms(model: Model, scales: PriorScales, members: Sequence[int]) -> Iterator[Array]:
     """Yield rows `t` such that the log prior is the sum of `-(t @ [θ, 1])² / 2`."""
     table, layout, cells = model.table, model.layout, model.layout.cells
     uses = np.bincount(table.index[table.free_rows])

@@ -34,7 +34,9 @@ def forward_signs(reflections: list[Reflection], free: Array) -> Array:
     return signs
 
 
-def turned_to(reflections: list[Reflection], modes: list[Array], units: Array) -> list[Reflection]:
+def oriented_by(
+    reflections: list[Reflection], modes: list[Array], units: Array
+) -> list[Reflection]:
     """Let the `modes` vote in place of the guess, each from the side that faces forward.
 
     A direction that is square to a mode would cut it in two, and mirror one half.
@@ -89,12 +91,12 @@ def _lower_first(waiting: list[Reflection]) -> list[Reflection]:
     """Order reflections so that none disturbs the vote of an earlier one, where that can be."""
     ordered = []
     while waiting:
-        calm = (
+        independent = (
             x
             for x in waiting
             if not any(x.direction[y.negated].any() for y in waiting if y is not x)
         )
-        ordered.append(next(calm, waiting[0]))
+        ordered.append(next(independent, waiting[0]))
         waiting = [x for x in waiting if x is not ordered[-1]]
     return ordered
 

@@ -24,7 +24,7 @@ def heading(draws: Draws) -> Iterator[str]:
     diagnostics, each = draws.diagnostics, len(draws) // draws.chains
     target = "PRIOR" if draws.problem.prior_only else "posterior"
     yield from (f"bayes sampled the {target}: {draws.chains} chains of {each:,} draws", "")
-    yield text.line("Number of free parameters", len(draws.problem.sites))
+    yield text.line("Number of free parameters", draws.problem.n_parameters)
     for group in draws.model.sample.groups:
         yield text.line(
             "Number of observations" + ("" if group.label is None else f" [{group.label}]"), group.n

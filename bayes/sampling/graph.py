@@ -76,7 +76,9 @@ class _PulledBack(_OfSites):
             signs = forward_signs(problem.reflections, free)
             # Central differences, in one batch. Only a user's extension of the model calls this.
             steps = _STEP * (np.abs(free) + _STEP * problem.scales.units[problem.table.first_rows])
-            up, down = (problem.form.to_written(free * signs + np.diag(x)) for x in (steps, -steps))
+            up, down = (
+                problem.form.to_original(free * signs + np.diag(x)) for x in (steps, -steps)
+            )
             outputs[0][0] = pull(signs * ((up - down) @ inputs[1]) / (2 * steps))
 
 
@@ -101,9 +103,9 @@ def _add_prior(problem: Problem, name: str, scale: Any) -> Any:
 def build_model(problem: Problem) -> Any:
     """Return the `pm.Model`, with a deterministic variable for each class of parameters."""
     sites, variables, scales = problem.sites, problem.variables(), choose_scales(problem)
-    standard, written = (np.array(x.table.free_names()) for x in (problem.model, problem.written))
+    standard, original = (np.array(x.table.free_names()) for x in (problem.model, problem.original))
     labels = {name: standard[sites.parameters[span]] for name, span in sites.variables.items()}
-    labels |= {name: written[places] for name, places in variables.items()}
+    labels |= {name: original[places] for name, places in variables.items()}
     coords = {f"{name}_of": each.tolist() for name, each in labels.items()}
     with pm.Model(coords=coords, check_bounds=False, model=None) as model:
         x = pt.concatenate(

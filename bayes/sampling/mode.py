@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize
 from scipy.special import logsumexp, softmax
 
-from bayes.chains.frame import Frame
+from bayes.chains.approximation import NormalApproximation
 from bayes.chains.modes import Mode
 from bayes.sampling.density import Density
 from mlsem.engine import Array
@@ -18,44 +18,49 @@ _MASS_DRAWS = 500
 
 def find_modes(density: Density) -> list[Mode]:
     """Return the distinct modes that the problem's starts lead to, the highest first."""
-    problem, frames = density.problem, []
+    problem, normals = density.problem, []
     for x in problem.starts:
-        frames.append(_climb(density, _first_frame(density, x)))
-        free = problem.transform.at(density.constrained(frames[-1].centre[None])[0])[0]
+        normals.append(_laplace(density, _first_approximation(density, x)))
+        free = problem.transform.at(density.constrained(normals[-1].centre[None])[0])[0]
         if (problem.forward(free) != free).any():  # a mirror image is no further mode
             x = problem.nearest_sites(problem.forward(free))
-            frames[-1] = _climb(density, _first_frame(density, x))
-    distinct: list[Frame] = []
-    for frame in sorted(frames, key=lambda frame: -float(density(frame.centre)[0])):
-        if all(np.linalg.norm(known.locate(frame.centre)) > _APART for known in distinct):
-            distinct.append(frame)
+            normals[-1] = _laplace(density, _first_approximation(density, x))
+    distinct: list[NormalApproximation] = []
+    for normal in sorted(normals, key=lambda normal: -float(density(normal.centre)[0])):
+        if all(np.linalg.norm(known.whiten(normal.centre)) > _APART for known in distinct):
+            distinct.append(normal)
     masses = [_log_mass(density, x) for x in distinct] if len(distinct) > 1 else [0.0]
     free = problem.parameters(density.constrained(np.array([x.centre for x in distinct])))
     return list(map(Mode, free, distinct, softmax(masses)))
 
 
-def _log_mass(density: Density, frame: Frame) -> float:
-    """Estimate the mass about a mode, up to a constant, by importance sampling."""
-    u = frame.place(np.random.default_rng(0).normal(size=(_MASS_DRAWS, len(frame.centre))))
-    logs = np.array([float(density(point)[0]) for point in u]) - frame.log_normal(u)
+def _log_mass(density: Density, normal: NormalApproximation) -> float:
+    """Estimate the mass about a mode as `log Σ p(u) / q(u)`, over draws from its normal `q`."""
+    u = normal.unwhiten(np.random.default_rng(0).normal(size=(_MASS_DRAWS, len(normal.centre))))
+    logs = np.array([float(density(point)[0]) for point in u]) - normal.log_density(u)
     return float(logsumexp(logs[np.isfinite(logs)]))
 
 
-def _first_frame(density: Density, x: Array) -> Frame:
+def _first_approximation(density: Density, x: Array) -> NormalApproximation:
+    """Guess independent SDs at the sites `x`: the prior's spread, or `unit / √n` if less."""
     problem, sites = density.problem, density.problem.sites
     spread = sites.spreads
     if not problem.prior_only:
         spread = np.minimum(spread, sites.units / np.sqrt(problem.model.n))
     room = np.minimum(x - sites.lower, sites.upper - x)
     here, near = density.unconstrained(np.array([x, x + np.minimum(spread, room / 2)]))
-    return Frame(here, np.diag(np.abs(near - here)))
+    return NormalApproximation(here, np.diag(np.abs(near - here)))
 
 
-def _climb(density: Density, frame: Frame) -> Frame:
-    """Search in the frame and reshape it by the curvature found, until that changes little."""
-    identity = np.eye(len(frame.centre))
+def _laplace(density: Density, normal: NormalApproximation) -> NormalApproximation:
+    """Return Laplace's approximation: the mode, with the inverse Hessian there as the covariance.
+
+    Each pass searches in the coordinates that whiten the last approximation, and takes the Hessian
+    from differences of the gradient. It ends once that Hessian is well conditioned.
+    """
+    identity = np.eye(len(normal.centre))
     for _ in range(_PASSES):
-        at = frame.view(density)
+        at = normal.whitened(density)
 
         def cost(z: Array, at: Any = at) -> tuple[float, Array]:
             value, gradient = at(z)
@@ -63,18 +68,20 @@ def _climb(density: Density, frame: Frame) -> Frame:
 
         def curvature(z: Array) -> Array:
             slope, rows = cost(z)[1], []
-            for step in _STEP * identity:  # forward, or backward where a wall is in the way
+            for step in _STEP * identity:  # forward, or backward where the density ends
                 sign = 1 if (moved := cost(z + step))[0] < np.inf else -1
                 rows.append(sign * ((moved if sign > 0 else cost(z - step))[1] - slope) / _STEP)
             return (np.array(rows) + np.array(rows).T) / 2
 
         options = {"gtol": 0.05, "maxiter": 50, "initial_trust_radius": np.sqrt(len(identity))}
         found = optimize.minimize(
-            cost, 0 * frame.centre, jac=True, hess=curvature, method="trust-exact", options=options
+            cost, 0 * normal.centre, jac=True, hess=curvature, method="trust-exact", options=options
         )
         values, vectors = np.linalg.eigh(found.hess)
         widths = np.maximum(np.abs(values), 1e-4) ** -0.5
-        frame = Frame(frame.place(found.x), frame.root @ (vectors * widths) @ vectors.T)
+        normal = NormalApproximation(
+            normal.unwhiten(found.x), normal.root @ (vectors * widths) @ vectors.T
+        )
         if widths.max() < 30 and widths.min() > 1 / 30 and found.success:
             break
-    return frame
+    return normal

@@ -1,9 +1,5 @@
 """One chain of nutpie's NUTS."""
 
-import ctypes
-import itertools
-import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +7,7 @@ import numpy as np
 import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from bayes.chains.frame import Frame, LogDensity
+from bayes.chains.approximation import LogDensity, NormalApproximation
 from mlsem.engine import Array
 
 _STATS = {
@@ -26,7 +22,7 @@ Chain = dict[str, Any]  # the draws of "u" and the sampler's statistics, a row f
 
 
 @dataclass(frozen=True)
-class Care:
+class Tuning:
     """How long the sampler tunes its step size, and for what rate of acceptance."""
 
     tune: int
@@ -35,20 +31,24 @@ class Care:
 
 def run_chain(
     density: LogDensity,
-    frame: Frame,
+    normal: NormalApproximation,
     start: Array,
     draws: int,
-    care: Care,
+    tuning: Tuning,
     seed: int,
     progress: bool,
 ) -> Chain:
-    """Tune and draw from `u = start` on. The frame does the work of a dense mass matrix."""
-    size, tune, first = len(start), int(care.tune), frame.locate(start)
-    at = np.errstate(all="ignore")(frame.view(density))  # for the sampler's own thread
+    """Tune, and draw from `u = start` on.
+
+    The chain moves in the coordinates that whiten `normal`, which does the work of a dense mass
+    matrix.
+    """
+    size, tune, first = len(start), int(tuning.tune), normal.whiten(start)
+    at = np.errstate(all="ignore")(normal.whitened(density))  # for the sampler's own thread
     model = from_pyfunc(
         size,
         lambda: at,
-        lambda *_: _recorder(tune + draws),
+        lambda *_: lambda z: {"z": z},
         [np.dtype(float)],
         [(size,)],
         ["z"],
@@ -58,7 +58,7 @@ def run_chain(
         model,
         draws=draws,
         tune=tune,
-        target_accept=care.target_accept,
+        target_accept=tuning.target_accept,
         chains=1,
         seed=seed,
         progress_bar=progress,
@@ -71,22 +71,4 @@ def run_chain(
         sampler.cancel()
         raise
     chain = {ours: np.array(stats[theirs].to_pylist()[tune:]) for ours, theirs in _STATS.items()}
-    return chain | {"u": frame.place(np.array(positions["z"].to_pylist()[tune:]))}
-
-
-def _recorder(total: int) -> Callable[[Array], Chain]:
-    """Return the function that nutpie calls on each of a chain's `total` draws.
-
-    Python builds a thread state for every call from nutpie's thread and then frees it, which
-    takes a quarter of a small model's sampling. So the first draw holds one until the last.
-    """
-    thread, numbers = threading.local(), itertools.count(1)
-
-    def record(z: Array) -> Chain:
-        if not hasattr(thread, "held"):
-            thread.held = ctypes.pythonapi.PyGILState_Ensure()
-        if next(numbers) == total:
-            ctypes.pythonapi.PyGILState_Release(vars(thread).pop("held"))
-        return {"z": z}
-
-    return record
+    return chain | {"u": normal.unwhiten(np.array(positions["z"].to_pylist()[tune:]))}

@@ -1,7 +1,7 @@
 """The unconstrained scales that NUTS moves on, chosen to make a posterior nearly normal.
 
 Implied covariances are products of slopes and variances, plus residual variances. Logarithms
-straighten the ridges of the products, but bend those of the sums, and put zero out of reach. So
+straighten the ridges of the products, but curve those of the sums, and put zero out of reach. So
 each scale is logarithmic only where its value is large beside its standard error.
 
 A scale changes how fast the chains mix, and never the posterior: PyMC adds its Jacobian.
@@ -130,7 +130,7 @@ def _in_products(problem: Problem) -> Mask:
     """Mark the sites of slopes that leave a factor whose mean is small.
 
     Other slopes trade off with each other or with an intercept along straight, narrow ridges,
-    which a logarithm would bend.
+    which a logarithm would curve.
     """
     model, free = problem.model, problem.transform.at(problem.starts[-1])[0]
     cells, latent = model.layout.cells, model.layout.latent
@@ -163,7 +163,11 @@ def _shifts_and_knees(v: Array, errors: Array, n: float) -> tuple[Array, Array]:
 
 
 def _standard_errors(problem: Problem, is_slope: Mask) -> tuple[Array, Array]:
-    """Guess the posterior SD of each site's power, with the others known and with them free."""
+    """Guess the posterior SD of each site's power, with the others known and with them free.
+
+    They are `1 / √P_ii` and `√(P^-1)_ii`, for the precision `P = J' I J + diag(width^-2)`. `I` is
+    the information of θ, and `J`, (parameters, sites), the Jacobian of θ in the sites' powers.
+    """
     sites, x = problem.sites, problem.starts[-1]
     free, pull = problem.transform.at(x)
     rises = sites.powers * x ** (sites.powers - 1)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bayes.chains.frame import Frame
+from bayes.chains.approximation import NormalApproximation
 from bayes.model.problem import Problem
 from bayes.options import PosteriorRequest
 from bayes.sampling.density import Density
@@ -14,10 +14,13 @@ from mlsem.engine import Array, suggestion
 
 
 def chain_starts(
-    density: Density, frame: Frame, request: PosteriorRequest, rng: np.random.Generator
+    density: Density,
+    normal: NormalApproximation,
+    request: PosteriorRequest,
+    rng: np.random.Generator,
 ) -> Array:
     """Return a row of `u` for each chain."""
-    starts = np.array([_near_centre(density, frame, rng) for _ in range(int(request.chains))])
+    starts = np.array([_near_centre(density, normal, rng) for _ in range(int(request.chains))])
     if request.initvals is None:
         return starts
     bases = density.problem.reported(density.constrained(starts))
@@ -25,19 +28,19 @@ def chain_starts(
     return density.unconstrained(np.array(list(named)))
 
 
-def _near_centre(density: Density, frame: Frame, rng: np.random.Generator) -> Array:
+def _near_centre(density: Density, normal: NormalApproximation, rng: np.random.Generator) -> Array:
     """Draw from the approximation: wider jitter can trap a chain in a minor mode."""
-    level, size = float(density(frame.centre)[0]), len(frame.centre)
+    level, size = float(density(normal.centre)[0]), len(normal.centre)
     for width in 0.7 ** np.arange(30):
-        u = frame.place(width * rng.normal(size=size))
+        u = normal.unwhiten(width * rng.normal(size=size))
         if density(u)[0] > level - 2 * size - 10:
             return u
-    return frame.centre
+    return normal.centre
 
 
 def _named_start(problem: Problem, base: Array, values: Mapping[str, float]) -> Array:
-    """Return the sites of the written parameters `base`, with these named values put in."""
-    table, free = problem.written.table, base.copy()
+    """Return the sites of the original parameters `base`, with these named values put in."""
+    table, free = problem.original.table, base.copy()
     rows = {table.row_name(i): i for i in table.free_rows} | table.labels
     places = {name.replace(" ", ""): table.index[i] for name, i in rows.items()}
     for name, value in values.items():
@@ -47,7 +50,7 @@ def _named_start(problem: Problem, base: Array, values: Mapping[str, float]) -> 
         if not isinstance(value, int | float | np.number):
             raise SemError(f"initvals gives '{name}' the value {value!r}, which is no number.")
         free[place] = value
-    x = problem.transform.inverse(problem.forward(problem.form.from_written(free)))
+    x = problem.transform.inverse(problem.forward(problem.form.from_original(free)))
     if not (problem.sites.inside(x).all() and problem.is_possible(x)):
         raise SemError(f"The posterior density is zero at the initvals {dict(values)}.")
     return x

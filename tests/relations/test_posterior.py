@@ -73,7 +73,7 @@ def random_case(rng, n):
 
 def invariants(problem, x):
     """Return what every way of writing shares: the standardized solution, the SDs and the means."""
-    model = problem.written
+    model = problem.original
     groups = model.implied(problem.values(problem.parameters(x)))
     is_mean = np.array([row.op == "~1" for row in model.table.rows])
     parts = [standardize.standardize(model, groups)[..., ~is_mean]]
@@ -89,7 +89,7 @@ def log_prior_at_mle(arguments):
         warnings.simplefilter("ignore", mlsem.SemWarning)
         problem = Problem(checked(PosteriorRequest(**arguments), False)[0], None)
         fit = mlsem.sem(**arguments)
-        x = problem.transform.inverse(problem.form.from_written(fit.fitted.solution.free))
+        x = problem.transform.inverse(problem.form.from_original(fit.fitted.solution.free))
         assert problem.log_likelihood(x)[0] == pytest.approx(fit.fit_measures()["logl"], abs=1e-3)
         steps = 1e-4 * problem.sites.units
         changes = invariants(problem, x + np.diag(steps)) - invariants(problem, x - np.diag(steps))

@@ -54,7 +54,7 @@ def test_pymc_likelihood_equals_mlsem(name):
     model, data, options = CASES[name]
     fit = mlsem.sem(model, data, **{k: v for k, v in options.items() if k != "priors"})
     problem, built = problem_of(model, data, **options), bayes.build(model, data, **options)
-    free = problem.form.from_written(fit.fitted.solution.free)
+    free = problem.form.from_original(fit.fitted.solution.free)
     x = problem.transform.inverse(free)
     point = {built[name]: x[span] for name, span in problem.sites.variables.items()}
     logl = fit.fit_measures()["logl"]

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -23,7 +25,8 @@ def test_a_product_of_an_outcome_is_shown_and_counted_as_in_ml():
     assert posterior.draws().shape[1] == len(fit.estimates())
     assert posterior.residuals().columns.tolist() == fit.residuals().columns.tolist()
     assert posterior.rsquare().index.tolist() == ["x4", "x6"]
-    assert posterior.summary().count("x4:x9") == 1
+    assert len(re.findall(r"x4:x9 +-?\d", posterior.summary())) == 1
+    assert re.search(r"Number of free parameters +9\n", posterior.summary())
     ours, theirs = posterior.fit_measures(), fit.fit_measures()
     assert ours["npar"] == theirs["npar"] == 9
     assert_allclose(ours[["dic", "looic"]], theirs["aic"], atol=4)
@@ -33,6 +36,13 @@ def test_a_product_of_an_outcome_is_shown_and_counted_as_in_ml():
     share = np.mean(rng.chisquare(10, 10_000) > theirs["chisq"] + rng.chisquare(9, 10_000))
     assert_allclose(ours["ppp"], share, atol=0.06)
     assert len(bayes.compare(fit, posterior).table) == len(fit.estimates())
+
+
+def test_warnings_name_the_added_regression_once_and_none_of_its_rows():
+    posterior = bayes.sem("x4 ~ x1; x6 ~ x4 + x9 + x4:x9", H, seed=1, chains=2, draws=20)
+    assert not any("x4:x9 ~" in warning for warning in posterior.warnings)
+    counts = [x.count("the regression that mlsem adds for x4:x9") for x in posterior.warnings]
+    assert max(counts) == 1
 
 
 def test_a_product_held_at_zero_leaves_the_ranking_as_it_is():

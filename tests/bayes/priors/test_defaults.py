@@ -13,10 +13,10 @@ from scipy import stats
 
 import bayes
 import mlsem
-from bayes.chains.frame import Frame
+from bayes.chains.approximation import NormalApproximation
 from bayes.model.problem import Problem
 from bayes.options import PosteriorRequest, checked
-from bayes.sampling.nuts import Care, run_chain
+from bayes.sampling.nuts import Tuning, run_chain
 from mlsem.engine import quiet_numerics, standardize
 
 DATA = mlsem.datasets.holzinger()
@@ -108,16 +108,16 @@ def test_the_standard_form_is_the_model_as_written(model, options, origins, unit
     problem = problem_of(model, **options)
     assert (len(problem.form.origins), len(problem.form.units)) == (origins, units)
     free = problem.prior_draws(20, np.random.default_rng(1))
-    written, constraints = problem.form.to_written(free), problem.written.table.constraints
+    written, constraints = problem.form.to_original(free), problem.original.table.constraints
     np.testing.assert_allclose(
-        mlsem.engine.Likelihood(problem.written).values(written),
+        mlsem.engine.Likelihood(problem.original).values(written),
         problem.likelihood.values(free),
         rtol=1e-6,
     )
     np.testing.assert_allclose(
         written @ constraints.coefficients.T + constraints.constants, 0, atol=1e-8
     )
-    back = problem.forward(problem.form.from_written(written))
+    back = problem.forward(problem.form.from_original(written))
     np.testing.assert_allclose(back, free, rtol=1e-6, atol=1e-8)
     np.testing.assert_allclose(
         problem.transform.at(problem.transform.inverse(free))[0], free, atol=1e-7
@@ -127,7 +127,7 @@ def test_the_standard_form_is_the_model_as_written(model, options, origins, unit
 @quiet_numerics()
 def test_a_factor_s_r_squared_has_the_prior_of_the_sphere():
     problem = problem_of("f =~ x4 + x5 + x6; f ~ x1 + ageyr + x1:ageyr")
-    model, free = problem.written, problem.prior_draws(2000, np.random.default_rng(1))
+    model, free = problem.original, problem.prior_draws(2000, np.random.default_rng(1))
     implied = model.implied(problem.values(free))[0]
     assert (
         stats.kstest(standardize.r_squared(implied, ["f"])[:, 0], stats.beta(1.5, 0.5).cdf).pvalue
@@ -150,7 +150,7 @@ def test_default_slopes_follow_a_product_that_has_a_prior_of_its_own():
 
 def test_a_growth_slope_s_prior_does_not_depend_on_the_origin_of_time():
     texts = [problem_of(GROWTH.format(t, t + 1, t + 2), growth=True) for t in (0, 2001)]
-    first, second = (x.texts()[[r.name for r in x.table.rows].index("s ~~ s")] for x in texts)
+    first, second = (x.prior_texts()[[r.name for r in x.table.rows].index("s ~~ s")] for x in texts)
     assert first == second
 
 
@@ -224,7 +224,13 @@ def test_an_interrupt_stops_the_chain():
     # The traceback is kept, as a notebook keeps it.
     with pytest.raises(KeyboardInterrupt) as kept:
         run_chain(
-            density, Frame(np.zeros(2), np.eye(2)), np.ones(2), 10**6, Care(100, 0.8), 1, False
+            density,
+            NormalApproximation(np.zeros(2), np.eye(2)),
+            np.ones(2),
+            10**6,
+            Tuning(100, 0.8),
+            1,
+            False,
         )
     again.clear()
     assert kept.traceback and not again.wait(0.2)

@@ -78,9 +78,9 @@ def chains(monkeypatch):
     log, run = [], rounds.run_chain
 
     def watch(spoil):
-        def run_chain(density, frame, start, draws, care, *rest):
-            log.append((draws, care.target_accept))
-            chain = run(density, frame, start, draws, care, *rest)
+        def run_chain(density, frame, start, draws, tuning, *rest):
+            log.append((draws, tuning.target_accept))
+            chain = run(density, frame, start, draws, tuning, *rest)
             chain["diverging"][:] = False
             spoil(chain, len(log))
             return chain
