@@ -13,13 +13,13 @@ import numpy as np
 from bayes.priors.sites import Sites
 from mlsem.engine import Array, Elimination, Indices, Mask, diagonal, inverse_and_logdet
 
-Pull = Callable[[Array], None]
+Pullback = Callable[[Array], None]
 
 
 class Step(Protocol):
     """An invertible change of θ."""
 
-    def apply(self, free: Array) -> Pull:
+    def apply(self, free: Array) -> Pullback:
         """Make the change."""
 
     def undo(self, free: Array) -> None:
@@ -38,7 +38,7 @@ class _Triangle:
 
     def __init__(self, places: Indices, strict: bool) -> None:
         self.size = len(places)
-        rows, columns = np.tril_indices(self.size, -strict)
+        rows, columns = np.tril_indices(self.size, -1 if strict else 0)
         self.places, self._cells = places[rows, columns], rows * self.size + columns
 
     def read(self, free: Array) -> Array:
@@ -51,7 +51,7 @@ class _Triangle:
 
 
 class Vine:
-    """Partial correlations to correlations, by the C-vine of Lewandowski, Kurowicka and Joe.
+    """Partial correlations to correlations, by the C-vine of Lewandowski, Kurowicka and Joe (2009).
 
     The Cholesky factor is `L[i, j] = Z[i, j] · Π_{k<j} sqrt(1 - Z[i, k]²)`, with `Z[i, i] = 1`.
     """
@@ -60,7 +60,7 @@ class Vine:
         self._triangle, self._identity = _Triangle(places, strict=True), np.eye(len(places))
         self._before = np.triu(np.ones(places.shape), 1)  # sums the columns before each one
 
-    def apply(self, free: Array) -> Pull:
+    def apply(self, free: Array) -> Pullback:
         """Make the change."""
         partial = self._triangle.read(free)
         left = 1 - partial * partial
@@ -89,7 +89,7 @@ class Bartlett:
     def __init__(self, places: Indices, scale: Array) -> None:
         self._triangle, self._root = _Triangle(places, strict=False), np.linalg.cholesky(scale)
 
-    def apply(self, free: Array) -> Pull:
+    def apply(self, free: Array) -> Pullback:
         """Make the change."""
         triangle = self._triangle.read(free)
         usable = np.expand_dims((diagonal(triangle) > 0).all(-1), (-2, -1))
@@ -127,7 +127,7 @@ class Explained:
     def _factors(self, z: Array) -> Array:
         return self.units * np.exp(np.log1p(-z * z) @ self.powers / -2)
 
-    def apply(self, free: Array) -> Pull:
+    def apply(self, free: Array) -> Pullback:
         """Make the change."""
         z = free.take(self.places, -1)
         free *= (factors := self._factors(z))
@@ -162,7 +162,7 @@ class Regressions:
     def _mean(self, free: Array) -> Array:
         return free.take(self.others, -1) @ self.slopes.T + self.centre
 
-    def apply(self, free: Array) -> Pull:
+    def apply(self, free: Array) -> Pullback:
         """Make the change."""
         free.T[self.places] = (free.take(self.places, -1) @ self.root.T + self._mean(free)).T
 
@@ -194,7 +194,7 @@ class Equalities:
 
     elimination: Elimination
 
-    def apply(self, free: Array) -> Pull:
+    def apply(self, free: Array) -> Pullback:
         """Make the change."""
         independent = self.elimination.independent
         free[...] = self.elimination.expand(free[..., independent])
@@ -224,7 +224,7 @@ class Covariances:
         pairs = np.where(self.variances < 0, 1.0, free.take(self.variances, -1))
         return pairs, np.sqrt(pairs[..., 0, :] * pairs[..., 1, :] * self.fixed)
 
-    def apply(self, free: Array) -> Pull:
+    def apply(self, free: Array) -> Pullback:
         """Make the change."""
         pairs, factors = self._factors(free)
         covariances = free.take(self.places, -1) * factors
