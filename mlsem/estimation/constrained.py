@@ -130,10 +130,8 @@ def descend(
     restrictions = Restrictions(model)
     position, iterations = start, np.zeros(len(start), np.intp)
     multipliers = np.zeros((len(start), len(restrictions)))
+    sizes = restrictions.sizes(position, units)
     for round_ in range(_ROUNDS):
-        margins, jacobian = restrictions.at(position)
-        sizes = np.linalg.norm(jacobian * units, axis=-1)
-        sizes = np.where(sizes > 0, sizes, np.maximum(np.abs(margins), 1))
         penalties = model.magnitude * min(_FIRST_PENALTY * 10.0**round_, _MOST_PENALTY) / sizes**2
         lagrangian = _Lagrangian(
             objective,
@@ -148,6 +146,7 @@ def descend(
         descent = minimize(lagrangian, position, most_iterations, near or round_ > 0, model.noise)
         position, iterations = descent.position, iterations + descent.iterations
         end = _LagrangianPoint(lagrangian, position, None)
+        sizes = restrictions.sizes(position, units)  # a ratio's can change a millionfold
         satisfied = (np.abs(end.margins * end.binding) <= _SATISFIED * sizes).all(-1)
         multipliers = end.new_multipliers
         if (satisfied | ~descent.converged).all() and (round_ > 2 or descent.converged.all()):

@@ -5,7 +5,7 @@ import numpy as np
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, Mask, Members, select
 
-_RELATIVE_STEP = 1e-5
+_RELATIVE_STEP, _LEAST_SCALE = 1e-5, 1e-4
 
 
 class Restrictions:
@@ -47,6 +47,12 @@ class Restrictions:
         margins = self._signs * (free[..., self._bounded] - self._bounds)
         return np.concatenate([values, margins], -1), np.concatenate([jacobian, slopes], -2)
 
+    def sizes(self, free: Array, units: Array) -> Array:
+        """Return each restriction's natural unit: how far it moves if θ moves by its `units`."""
+        margins, jacobian = self.at(free)
+        sizes = np.linalg.norm(jacobian * units, axis=-1)
+        return np.where(sizes > 0, sizes, np.maximum(np.abs(margins), 1))
+
     def snapped(self, free: Array, binding: Mask) -> Array:
         """Put parameters exactly on the bounds that bind."""
         members, which = binding[:, len(self._formulas) :].nonzero()
@@ -63,7 +69,9 @@ class Restrictions:
         involved = np.array(sorted({index[row] for _, row in self._formulas.rows} - {-1}), np.intp)
         result = np.zeros((*free.shape, free.shape[-1]))
         if involved.size:
-            sizes = _RELATIVE_STEP * units[involved]
+            # Near zero a ratio or a logarithm curves on the scale of the value itself.
+            least = np.abs(free[:, involved]).min(0)
+            sizes = _RELATIVE_STEP * least.clip(_LEAST_SCALE * units[involved], units[involved])
             shifts = np.zeros((len(involved), 1, free.shape[-1]))
             shifts[np.arange(len(involved)), 0, involved] = sizes
             change = (

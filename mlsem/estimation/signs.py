@@ -9,7 +9,8 @@ from mlsem.linalg import Array
 def with_positive_loadings(model: Model, free: Array) -> Array:
     """Return θ with each first loading positive, wherever the model is the same either way.
 
-    Factors that share a loading, in several groups or waves, are reversed together.
+    Factors that share a loading, in several groups or waves, are reversed together. One with a
+    `start()` value among its loadings is left as the search from there has found it.
     """
     from scipy.sparse.csgraph import connected_components
 
@@ -21,6 +22,8 @@ def with_positive_loadings(model: Model, free: Array) -> Array:
     shared = np.zeros((n_groups * layout.size,) * 2, bool)
     shared[factors[loadings], factors[table.first_rows[table.index[loadings]]]] = True
     families = connected_components(shared, directed=False)[1]
+    started = families[factors[[i for i in loadings if table.rows[i].start is not None]]]
+    loadings = loadings[~np.isin(families[factors[loadings]], started)]
     for row in loadings[np.unique(families[factors[loadings]], return_index=True)[1]]:
         values = model.values(free)
         if values[row] < 0:

@@ -48,8 +48,6 @@ def _searches(model: Model) -> list[Solution]:
     if cheaper or not may_be_local(first):
         ends.insert(0, first)
     else:
-        if first.converged and (with_positive_loadings(model, first.free) != first.free).any():
-            first = _polished(model, as_start(first))
         others = [_polished(model, other) for other in promising_starts(model, start)]
         real = [end for end in others if not end.point.has_imaginary_factor]
         # An imaginary factor may rival a minimum, but is none where the rest find none.

@@ -111,9 +111,7 @@ class MomentPoint(LossPoint):
         moving = np.flatnonzero(basis[given][:, added.u].any(0))
         if len(moving):
             within, held = np.zeros(basis.shape), np.append(0, given)
-            # `P` is a part of the central moments, so that no origin matters.
-            within[held] = (self.recentring @ basis)[held]
-            within = np.linalg.solve(self.recentring, within)
+            within[held] = basis[held]
             both, whole = np.hstack([basis, within]), added[moving]
             part = Directions(both, whole.u + basis.shape[1], whole.v + basis.shape[1], whole.scale)
             cross[moving] -= point.information(part, replace(own_cells, basis=both))

@@ -10,6 +10,7 @@ from scipy import optimize
 import mlsem
 from benchmarks.models import with_gaps
 from mlsem import SemError, SemWarning
+from mlsem.estimation.signs import with_positive_loadings
 from tests.examples import M, chisq, holzinger, row, with_moments
 
 # Ten of Revelle's SAPA personality items, as in psych: the covariances of 2,436 complete rows.
@@ -38,9 +39,6 @@ def growth(first, power=1):
 def test_a_bifactor_model_reaches_its_lowest_minimum(scaling):
     fit = mlsem.cfa(BIFACTOR, sample_cov=BFI, sample_nobs=2436, orthogonal=True, **scaling)
     assert chisq(fit) == pytest.approx(246.90, abs=0.005)  # lavaan's, with std.lv
-    if "std_lv" in scaling:
-        loadings = fit.estimates().query("op == '=~'")
-        assert (loadings.groupby("lhs").est.first() > 0).all()
 
 
 def test_effect_coding_identifies_the_means_of_a_bifactor_model():
@@ -68,6 +66,15 @@ def test_one_factor_takes_the_stronger_of_two_clusters():
     np.fill_diagonal(cov, 1)
     fit = mlsem.cfa("f =~ x1 + x2 + x3 + x4 + x5 + x6", with_moments(cov), std_lv=True)
     assert chisq(fit) == pytest.approx(-200 * np.linalg.slogdet(cov[:3, :3])[1])
+
+
+def test_a_factor_from_a_random_start_points_as_its_first_indicator():
+    fit = mlsem.cfa(M, holzinger(), std_lv=True, group="school", group_equal="loadings").fitted
+    of_f = [name.count("f") == 1 for name in fit.table.free_names()]
+    mirrored = np.where(of_f, -1, 1)
+    assert (mirrored < 0).sum() == 7  # three loadings, and two covariances in each group
+    free = with_positive_loadings(fit.model, mirrored * fit.solution.free)
+    np.testing.assert_array_equal(free, fit.solution.free)
 
 
 def test_autocorrelated_residuals_reach_the_lower_admissible_minimum():

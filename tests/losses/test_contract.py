@@ -15,6 +15,12 @@ STATEMENTS = [
     "x7 ~ g + x4",
     "x2 ~~ x5",
 ]
+
+
+def centred_age():
+    return mixed().assign(ageyr=lambda data: data.ageyr - 13)
+
+
 ORDINAL = {"ordered": ITEMS[:6]}
 KINDS = {
     "ml": (holzinger, {}),
@@ -26,7 +32,7 @@ KINDS = {
     "wls": (holzinger, {"estimator": "WLS"}),
     "delta": (mixed, ORDINAL),
     "theta": (mixed, {**ORDINAL, "parameterization": "theta"}),
-    "scales": (mixed, {**ORDINAL, "group": "sex", "group_equal": ["thresholds", "loadings"]}),
+    "scales": (centred_age, {**ORDINAL, "group": "sex", "group_equal": ["thresholds", "loadings"]}),
     "ranks": (holzinger, {"ranks": True}),
 }
 every_kind = pytest.mark.parametrize("kind", KINDS)
