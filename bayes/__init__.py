@@ -9,6 +9,11 @@ from bayes.posterior.result import Posterior
 
 __all__ = ["Comparison", "Posterior", "build", "cfa", "compare", "fit_table", "growth", "sem"]
 
+
+def __dir__() -> list[str]:
+    return __all__
+
+
 if find_spec("pymc") is None:
     raise ModuleNotFoundError(
         "bayes needs PyMC, which comes with mlsem's 'bayes' extra. In mlsem's folder, run: "

@@ -6,7 +6,14 @@ from typing import Any
 
 from bayes.analysis.checks import posterior_warnings
 from bayes.model.problem import Problem
-from bayes.options import BuildRequest, PosteriorRequest, checked, sampling_options
+from bayes.options import (
+    ML_OPTIONS,
+    SAMPLER_OPTIONS,
+    BuildRequest,
+    PosteriorRequest,
+    checked,
+    sampling_options,
+)
 from bayes.posterior.result import Posterior
 from mlsem import SemError
 from mlsem.engine import listing, quiet_numerics, require, settled_seed, takes, warn
@@ -38,28 +45,25 @@ def _fit(request: PosteriorRequest, growth: bool) -> Posterior:
     return Posterior(draws, notes)
 
 
-@takes(PosteriorRequest)
+@takes(PosteriorRequest, refused=ML_OPTIONS)
 def cfa(request: PosteriorRequest) -> Posterior:
-    """Sample the posterior of a confirmatory factor model.
-
-    The options that choose an estimator, standard errors or a survey design are refused.
-    """
+    """Sample the posterior of a confirmatory factor model."""
     return _fit(request, growth=False)
 
 
-@takes(PosteriorRequest)
+@takes(PosteriorRequest, refused=ML_OPTIONS)
 def sem(request: PosteriorRequest) -> Posterior:
     """Sample the posterior of a structural equation model. The defaults are those of `cfa`."""
     return _fit(request, growth=False)
 
 
-@takes(PosteriorRequest)
+@takes(PosteriorRequest, refused=ML_OPTIONS)
 def growth(request: PosteriorRequest) -> Posterior:
     """Sample the posterior of a latent growth model."""
     return _fit(request, growth=True)
 
 
-@takes(BuildRequest)
+@takes(BuildRequest, refused=[*ML_OPTIONS, *SAMPLER_OPTIONS])
 def build(request: BuildRequest) -> Any:
     """Return the `pm.Model`, to extend or to sample with `pm.sample`.
 

@@ -121,15 +121,15 @@ def _save_plots(comparison: Comparison, folder: Path) -> None:
     posterior = comparison.posterior
     folder.mkdir(parents=True, exist_ok=True)
 
-    def save(name: str, plot: Any) -> None:
-        save_figure(plot.figure, folder / f"{name}.png")
-        pyplot.close(plot.figure)
+    def save(name: str, figure: Any) -> None:
+        save_figure(figure, folder / f"{name}.png")
+        pyplot.close(figure)
 
     save("densities", comparison.plot())
     save("intervals", comparison.plot_intervals())
     for i, label in enumerate(posterior.record.model.sample.labels, 1):
         ending = "" if label is None else f"_group{i}"
         save(f"predictive{ending}", posterior.plot_predictive(group=label))
-        save(f"residuals{ending}", posterior.plot_residuals(label))
+        save(f"residuals{ending}", posterior.plot_residuals(group=label))
     for i, factor in enumerate(posterior.spec.latent, 1):
         save(f"scores_factor{i}", posterior.plot_scores(factor))

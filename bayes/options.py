@@ -12,6 +12,8 @@ _SHARED = (
     *("meanstructure", "std_lv", "orthogonal", "effect_coding", "fixed_x"),
     *("group", "group_label", "group_equal", "group_partial"),
 )
+ML_OPTIONS = {x.name: x.default for x in dataclasses.fields(Request) if x.name not in _SHARED}
+SAMPLER_OPTIONS = ("chains", "draws", "tune", "target_accept", "initvals", "progress")
 _HARMLESS = {"estimator": "ml", "likelihood": "normal"}
 
 
@@ -38,6 +40,8 @@ class PosteriorRequest(Request):
         For each chain, values to start from, by label or by name, as in `{"f =~ x1": 3}`.
     progress : bool, optional
         Show a progress bar. By default, only on a terminal.
+    missing : {"listwise", "fiml", "ml.x"}
+        Drop incomplete rows, or use all that was observed; "ml.x" keeps rows that lack a predictor.
     """
 
     priors: str | Mapping[str, str] | None = None
@@ -65,24 +69,21 @@ class BuildRequest(PosteriorRequest):
 
 def sampling_options(request: PosteriorRequest) -> list[str]:
     """Name the options of the sampler that are set."""
-    names = ("chains", "draws", "tune", "target_accept", "initvals", "progress")
-    return [name for name in names if getattr(request, name) != getattr(PosteriorRequest, name)]
+    return [x for x in SAMPLER_OPTIONS if getattr(request, x) != getattr(PosteriorRequest, x)]
 
 
-def ml_only(options: Mapping[str, object]) -> list[str]:
-    """Name those of these options that are set, and have no meaning for a posterior."""
+def _ml_options(request: PosteriorRequest) -> list[str]:
+    """Name the options that are set, and have no meaning for a posterior."""
     return [
-        field.name
-        for field in dataclasses.fields(Request)
-        if field.name not in _SHARED
-        and (value := options.get(field.name, field.default)) is not field.default
-        and str(value).lower() not in (str(field.default).lower(), _HARMLESS.get(field.name))
+        name
+        for name, default in ML_OPTIONS.items()
+        if str(getattr(request, name)).lower() not in (str(default).lower(), _HARMLESS.get(name))
     ]
 
 
 def checked(request: PosteriorRequest, growth: bool) -> tuple[Model, list[str]]:
     """Refuse what a posterior cannot do, and return the model with the warnings on its input."""
-    if refused := ml_only(vars(request)):
+    if refused := _ml_options(request):
         raise SemError(
             f"bayes does not support {listing(refused)}: a posterior rests on the normal "
             "likelihood of independent rows, and has no estimator or standard errors to choose. "

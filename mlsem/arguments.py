@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import inspect
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -80,39 +81,50 @@ def texts(option: str, value: object) -> tuple[str, ...]:
     return items
 
 
+_ENTRY = re.compile(r"^((\w+).*(?:\n .*)*)", re.MULTILINE)  # of a Parameters section, and its name
 P = ParamSpec("P")
 Arguments = TypeVar("Arguments")
 Result = TypeVar("Result")
 
 
 def takes(
-    declaration: Callable[P, Arguments],
+    declaration: Callable[P, Arguments], refused: Collection[str] = ()
 ) -> Callable[[Callable[[Arguments], Result]], Callable[P, Result]]:
-    """Give a function of one dataclass that dataclass's fields as its own typed arguments."""
+    """Give a function of one dataclass that dataclass's fields as its own typed arguments.
+
+    The `refused` fields are not shown. They still reach the function, which says why it refuses.
+    """
     known: Mapping[str, Any] = declaration.__dataclass_fields__  # type: ignore[attr-defined]
+    offered = [name for name in known if name not in refused]
 
     def decorate(function: Callable[[Arguments], Result]) -> Callable[P, Result]:
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> Result:
             for name in kwargs:
                 if name not in known:
-                    hint = option_hint(name, known)
+                    hint = option_hint(name, offered)
                     raise SemError(f"{function.__name__}() has no option '{name}'.{hint}")
             return function(declaration(*args, **kwargs))
 
         returns = inspect.signature(function).return_annotation
-        signature = inspect.signature(declaration).replace(return_annotation=returns)
+        parameters = inspect.signature(declaration).parameters.values()
+        shown = [parameter for parameter in parameters if parameter.name not in refused]
+        signature = inspect.Signature(shown, return_annotation=returns)
         call.__signature__ = signature  # type: ignore[attr-defined]
-        call.__doc__ = _with_parameters(function, declaration)
+        call.__doc__ = _with_parameters(function, declaration, refused)
         return call
 
     return decorate
 
 
-def _with_parameters(function: object, declaration: Any) -> str:
+def _with_parameters(function: object, declaration: Any, refused: Collection[str]) -> str:
     """Put the Parameters sections of a dataclass and its bases into a function's docstring."""
     heading = "Parameters\n----------\n"
     classes = [cls for cls in declaration.__mro__ if dataclasses.is_dataclass(cls)]
     sections = [inspect.cleandoc(cls.__doc__ or "").partition(heading)[2] for cls in classes]
+    entries: dict[str, str] = {}
+    for entry, name in _ENTRY.findall("\n".join(sections)):
+        if name not in refused:
+            entries.setdefault(name, entry)  # a subclass's description comes first
     text, examples, rest = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples\n")
-    return f"{text}\n\n{heading}" + "\n".join(filter(None, sections)) + examples + rest
+    return f"{text}\n\n{heading}" + "\n".join(entries.values()) + examples + rest

@@ -1,7 +1,7 @@
 """What a package that builds on mlsem, such as `bayes`, may use."""
 
 from mlsem.arguments import choice, several, takes, whole_number
-from mlsem.data.frame import as_frame, choose_groups
+from mlsem.data.frame import as_frame
 from mlsem.data.patterns import Patterns
 from mlsem.data.sample import Group
 from mlsem.data.saturated import saturated_moments
@@ -42,7 +42,7 @@ from mlsem.report import frames, page, style, text
 from mlsem.report.parameters import aligned
 from mlsem.report.plots import heat_maps
 from mlsem.report.publishable import Publishable, diagram_blocks
-from mlsem.report.results import incomparable
+from mlsem.report.results import chosen_groups, incomparable
 from mlsem.report.tables import apa
 from mlsem.resampling.runner import settled_seed
 from mlsem.scales.conditional import conditional_factors
@@ -84,7 +84,7 @@ __all__ = [
     "augmented",
     "baseline_df",
     "choice",
-    "choose_groups",
+    "chosen_groups",
     "chunks",
     "conditional_factors",
     "correlation",

@@ -24,7 +24,7 @@ from mlsem.engine import (
     warn,
 )
 
-NAMES = (
+MEASURES = (
     *("npar", "ppp", "dic", "p_dic", "waic", "p_waic", "looic", "p_loo", "se_looic"),
     *("marginal_loglik", "brmsea", "bcfi", "btli"),
 )
@@ -33,7 +33,7 @@ _INCOMPLETE_REPLICATES = 300
 
 
 class Measures:
-    """One attribute for each of `NAMES`; NaN where the input does not allow the measure."""
+    """One attribute for each of `MEASURES`; NaN where the input does not allow the measure."""
 
     def __init__(self, draws: Draws) -> None:
         self._draws, self._model = draws, draws.model

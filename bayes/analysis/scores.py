@@ -20,10 +20,12 @@ from mlsem.engine import (
 _DRAWS = 1000
 
 
-def _rows(draws: Draws, data: object) -> tuple[pd.Index, list[tuple[Indices, Array]]]:
+def _rows(
+    draws: Draws, data: object, column: str | None
+) -> tuple[pd.Index, list[tuple[Indices, Array]]]:
     """Return the index, and each group's positions in it with its rows less the group's mean."""
     sample, frame = draws.model.sample, None if data is None else as_frame(data)
-    new = new_rows(draws.model, frame, None)
+    new = new_rows(draws.model, frame, column)
     if new is None or frame is None:
         return sample.index, [(g.cases.positions, g.cases.values) for g in sample.groups if g.cases]
     groups, everyone = [], np.arange(len(frame))
@@ -38,7 +40,7 @@ def _rows(draws: Draws, data: object) -> tuple[pd.Index, list[tuple[Indices, Arr
     return frame.index, groups
 
 
-def factor_scores(draws: Draws, data: object, level: float) -> pd.DataFrame:
+def factor_scores(draws: Draws, data: object, level: float, group: str | None) -> pd.DataFrame:
     """Summarise each row's factors, as a mixture over draws of θ.
 
     Given θ and a row, the factors are normal with mean `m` and variance `v`. The mixture has the
@@ -47,7 +49,7 @@ def factor_scores(draws: Draws, data: object, level: float) -> pd.DataFrame:
     model, rng, free = draws.model, draws.rng("scores"), draws.thinned(_DRAWS)
     if not (factors := model.table.spec.latent):
         raise SemError("The model has no factor to score.")
-    index, groups = _rows(draws, data)
+    index, groups = _rows(draws, data, group)
     result = np.full((4, len(index), len(factors)), np.nan)
     for g, (positions, values) in enumerate(groups):
         for rows in chunks(len(values), _DRAWS * len(factors)):

@@ -15,7 +15,7 @@ from mlsem.engine import Array, Implied, Model
 _CELLS = 2_000_000  # of the matrices that one batch of draws fills
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Draws:
     """Draws, one a row, chain after chain.
 
@@ -38,6 +38,9 @@ class Draws:
 
     def __len__(self) -> int:
         return len(self.free)
+
+    def __repr__(self) -> str:
+        return f"<Draws: {self.chains} chains of {len(self) // self.chains} draws>"
 
     @property
     def model(self) -> Model:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,10 @@ from mlsem.engine import (
     several,
     text,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _ML_MEASURES = ["chisq", "df", "pvalue", "rmsea", "cfi", "tli", "aic", "bic"]
 _PRIOR_DRAWS, _MOST_PANELS = 20_000, 60
@@ -107,7 +111,9 @@ class Comparison:
         return record.problem.values(free)
 
     @quiet_numerics()
-    def plot(self, parameters: str | Sequence[str] | None = None) -> Any:
+    def plot(
+        self, parameters: str | Sequence[str] | None = None, *, ax: "Axes | None" = None
+    ) -> "Figure":
         """Plot prior, posterior and MLE on one panel for each parameter. Return the figure.
 
         `parameters` are names, labels, "variances" or operators such as "=~". By default all are
@@ -122,19 +128,21 @@ class Comparison:
             self.table.iloc[at],
             self._values[:, at],
             self._prior_values()[:, self._record.model.table.reported[at]],
+            ax,
         )
 
-    def plot_intervals(self, parameters: str | Sequence[str] | None = None, ax: Any = None) -> Any:
-        """Plot each parameter's confidence interval above its credible one. Return the axes."""
+    def plot_intervals(
+        self, parameters: str | Sequence[str] | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Plot each parameter's confidence interval above its credible one. Return the figure."""
         rows = self.table.iloc[self._chosen(parameters)]
-        figure = plot_estimates(
+        return plot_estimates(
             {"MLE": self._aligned_fit, "posterior": self.posterior},
             parameters=list(rows["lhs"] + rows["op"] + rows["rhs"]),
             standardized=self.standardized,
             level=self._level,
             ax=ax,
         )
-        return figure.axes[0] if ax is None else ax
 
     def summary(self, *, fit_measures: bool = True, digits: int = 3) -> str:
         """Return the comparison as text."""
@@ -158,7 +166,9 @@ class Comparison:
         lines += summary.parameters(shown, self.posterior.spec, headings, digits)
         return text.Text("\n".join([*lines, *summary.reasons(self._names, self.table["evidence"])]))
 
-    def report(self, path: str | os.PathLike[str]) -> Path:
+    def report(
+        self, path: str | os.PathLike[str], title: str = "Maximum likelihood beside the posterior"
+    ) -> Path:
         """Write one self-contained HTML page with both fits and the plots."""
         fit, posterior = self.fit, self.posterior
         measures, *estimates = side_by_side(self.fit, self.posterior, self.table, self.standardized)
@@ -180,7 +190,7 @@ class Comparison:
         ]
         sections["Modification indices"] = modification_blocks(fit)
         sections["Versions and seed"] = versions
-        return page.write_page(path, "Maximum likelihood beside the posterior", sections)
+        return page.write_page(path, title, sections)
 
     def __repr__(self) -> str:
         return str(self.summary())

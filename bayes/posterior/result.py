@@ -5,12 +5,13 @@ import os
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayes.analysis import measures, predictive, quantities
+from bayes.analysis import predictive, quantities
+from bayes.analysis.measures import MEASURES, Measures
 from bayes.analysis.scores import factor_scores
 from bayes.chains.diagnostics import Diagnostics
 from bayes.chains.draws import Draws
@@ -22,7 +23,7 @@ from mlsem.engine import (
     Publishable,
     apa,
     choice,
-    choose_groups,
+    chosen_groups,
     correlation,
     diagram_blocks,
     frames,
@@ -39,6 +40,10 @@ from mlsem.engine import (
     whole_number,
     written_columns,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _REPLICATES = 1000
 _PACKAGES = ("pymc", "pytensor", "arviz-stats")
@@ -57,7 +62,7 @@ class Posterior(Publishable, QuestionMethods):
 
     def __init__(self, record: Draws, warnings: Sequence[str]) -> None:
         self.record, self.warnings = record, tuple(warnings)
-        self._table, self._measures = record.model.table, measures.Measures(record)
+        self._table, self._measures = record.model.table, Measures(record)
 
     @property
     def spec(self) -> Spec:
@@ -132,14 +137,14 @@ class Posterior(Publishable, QuestionMethods):
         return frames.by_group(self._table.groups, parts)
 
     @quiet_numerics()
-    def fit_measures(self, names: str | Sequence[str] | None = None) -> pd.Series:
+    def fit_measures(self, measures: str | Sequence[str] | None = None) -> pd.Series:
         """Compute all fit measures, or only those named. WAIC and LOO need the raw data."""
         if self.record.problem.prior_only:
             raise SemError("These are draws from the prior, which have no fit to measure.")
-        wanted = list(measures.NAMES) if names is None else [str(x).lower() for x in several(names)]
+        wanted = list(MEASURES) if measures is None else [str(x).lower() for x in several(measures)]
         for name in wanted:
-            if name not in measures.NAMES:
-                raise SemError(f"There is no measure '{name}'.{suggestion(name, measures.NAMES)}")
+            if name not in MEASURES:
+                raise SemError(f"There is no measure '{name}'.{suggestion(name, MEASURES)}")
         return pd.Series({name: getattr(self._measures, name) for name in wanted}, dtype=float)
 
     @quiet_numerics()
@@ -153,9 +158,14 @@ class Posterior(Publishable, QuestionMethods):
         return pd.DataFrame(columns, positions).sort_index()
 
     @quiet_numerics()
-    def scores(self, data: pd.DataFrame | None = None, level: float = 0.95) -> pd.DataFrame:
-        """Return each row's factors `f`, with `f_sd`, `f_lower` and `f_upper`, on its index."""
-        return factor_scores(self.record, data, level)
+    def scores(
+        self, data: pd.DataFrame | None = None, level: float = 0.95, *, group: str | None = None
+    ) -> pd.DataFrame:
+        """Return each row's factors `f`, with `f_sd`, `f_lower` and `f_upper`, on its index.
+
+        `group` names the column of `data` that holds the groups, if it is not the fitted one.
+        """
+        return factor_scores(self.record, data, level, group)
 
     def _replicates(self, group: int, count: int, prior: bool) -> Array:
         record, count = self.record, whole_number("draws", count, 1)
@@ -215,39 +225,57 @@ class Posterior(Publishable, QuestionMethods):
             parts.append(pd.DataFrame({"lhs": names[i], "rhs": names[j], **columns, "ppp": ppp}))
         return frames.by_group(self._table.groups, parts)
 
-    def _group(self, label: object) -> int:
+    def _groups(self, label: object) -> list[int]:
         labels = self._table.groups
-        if label is None and len(labels) > 1:
-            raise SemError(f"Choose a group to plot: {listing(labels)}.")
-        return 0 if label is None else choose_groups(labels, [label], "the posterior")[0]
+        return [labels.index(each) for each in chosen_groups(labels, label)]
 
     @quiet_numerics()
-    def plot_predictive(self, draws: int = 50, prior: bool = False, group: object = None) -> Any:
+    def plot_predictive(
+        self,
+        draws: int = 50,
+        prior: bool = False,
+        group: object = None,
+        *,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
         """Plot each item's distribution over those of replicated data. Return the figure."""
-        model, g = self.record.model, self._group(group)
+        model, (g, *others) = self.record.model, self._groups(group)
+        if others:
+            raise SemError(f"Choose a group to plot: {listing(self._table.groups)}.")
         own = model.sample.groups[g]
         if own.cases is None:
             raise SemError("Predictive checks by item need the raw data, not sample_cov.")
         items = np.setdiff1d(np.arange(len(own.mean)), model.given - 1)
         names, seen = [model.sample.names[i] for i in items], own.cases.values + own.mean
         return plots.predictive_checks(
-            names, seen[:, items], self._replicates(g, draws, prior)[..., items]
+            names, seen[:, items], self._replicates(g, draws, prior)[..., items], ax
         )
 
     @quiet_numerics()
-    def plot_residuals(self, group: object = None, ax: Any = None) -> Any:
-        """Plot the predictive residual correlations as a heat map. Return the figure."""
-        residuals = self._residuals(self._group(group), "cor").mean(0)
-        matrices = {None: frames.square(residuals, residual_names(self.record.model))}
-        return heat_maps(matrices, "Observed less predicted correlations", 0.1, ax)
+    def plot_residuals(self, group: object = None, ax: "Axes | None" = None) -> "Figure":
+        """Plot the predictive residual correlations as a heat map. Return the figure.
+
+        By default each group has a panel.
+        """
+        labels, names = self._table.groups, residual_names(self.record.model)
+        matrices = {
+            labels[g]: frames.square(self._residuals(g, "cor").mean(0), names)
+            for g in self._groups(group)
+        }
+        return heat_maps(matrices, "Observed less predicted\ncorrelations", 0.1, ax)
 
     def plot_scores(
-        self, factor: str | None = None, data: pd.DataFrame | None = None, ax: Any = None
-    ) -> Any:
-        """Plot each person's score on a factor, by default the first. Return the axes."""
+        self,
+        factor: str | None = None,
+        data: pd.DataFrame | None = None,
+        ax: "Axes | None" = None,
+        *,
+        level: float = 0.95,
+    ) -> "Figure":
+        """Plot each person's score on a factor, by default the first. Return the figure."""
         if factor is not None and factor not in self.spec.latent:
             raise SemError(f"There is no factor '{factor}'.{suggestion(factor, self.spec.latent)}")
-        return plots.score_intervals(self.scores(data), factor or self.spec.latent[0], ax)
+        return plots.score_intervals(self.scores(data, level), factor or self.spec.latent[0], ax)
 
     @quiet_numerics()
     def summary(
@@ -296,7 +324,7 @@ def page_sections(posterior: Posterior) -> dict[str, list[page.Block]]:
         heading = [] if label is None else [f"Group {label}:"]
         plot = partial(posterior.plot_predictive, group=label)
         checks += [*heading, *page.plotted("Predictive checks", plot, "png")]
-        plot = partial(posterior.plot_residuals, label)
+        plot = partial(posterior.plot_residuals, group=label)
         residuals += [*heading, *page.plotted("Predictive residual correlations", plot)]
     return {
         "Model": [

@@ -3,6 +3,7 @@
 import math
 import sys
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def sample(problem: Problem, request: PosteriorRequest, seed: int) -> Draws:
 
 def _tunings(request: PosteriorRequest) -> list[Tuning]:
     """List the settings to try in turn, with those that the user chose held."""
-    chosen = {"tune": request.tune, "target_accept": request.target_accept}
+    chosen: dict[str, Any] = {"tune": request.tune, "target_accept": request.target_accept}
     given = {name: x for name, x in chosen.items() if x is not None}
     tunings = _TUNINGS[:1] if request.draws else _TUNINGS
     return list(dict.fromkeys(replace(tuning, **given) for tuning in tunings))

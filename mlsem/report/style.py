@@ -1,5 +1,6 @@
 """What all plots share: the import of Matplotlib, colours and axes."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -66,6 +67,24 @@ def panels(
     for spare in axes.flat[count:]:
         spare.remove()
     return figure, list(axes.flat[:count])
+
+
+def small_panels(ax: "Axes | None", count: int, width: float, height: float) -> list["Axes"]:
+    """Return a nearly square grid of panels, in a new figure or in the place of the user's axes."""
+    columns = min(math.ceil(math.sqrt(count)), 6)
+    rows = math.ceil(count / columns)
+    if ax is None:
+        axes = new_figure(max(width * columns, 4.5), height * rows + 0.5, rows, columns)[1]
+    elif count == 1:
+        return [ax]
+    elif (place := ax.get_subplotspec()) is None:
+        raise SemError("This plot has panels, so ax must be a subplot, as from pyplot.subplots.")
+    else:
+        ax.set_axis_off()
+        axes = ax.figure.add_subfigure(place).subplots(rows, columns, squeeze=False)
+    for spare in axes.flat[count:]:
+        spare.remove()
+    return list(axes.flat[:count])
 
 
 def figure_of(plot: Any) -> "Figure":

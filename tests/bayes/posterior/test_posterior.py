@@ -217,11 +217,11 @@ def test_comparison_plots_choose_parameters_as_mlsem_does():
     for wanted, titles in [("f=~x5", names), (names[1], names[1:])]:
         assert [ax.get_title() for ax in both.plot(wanted).axes] == titles
     assert len(both.plot("variances").axes) == 8
-    assert [x.get_text() for x in both.plot_intervals("=~").get_yticklabels()] == [
+    assert [x.get_text() for x in both.plot_intervals("=~").axes[0].get_yticklabels()] == [
         "f → x5",
         "f → x6",
     ]
-    assert len(both.plot_intervals().get_yticklabels()) == 9
+    assert len(both.plot_intervals().axes[0].get_yticklabels()) == 9
     for wanted, message in [("f =~ x7", "no parameter"), ("f =~ x4", "no estimated parameter")]:
         with pytest.raises(mlsem.SemError, match=message):
             both.plot(wanted)
