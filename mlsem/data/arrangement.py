@@ -33,8 +33,12 @@ class Arrangement:
         limits.check_limit(count, limits.STATISTICS, "sample statistics to fit by least squares")
         places = []
         for i in self.outcomes:
-            places += [(i, 0)] * n_thresholds.get(self.names[i], with_means)
-            places += [(i, j) for j in self.given] + [(i, i)] * (not self.is_ordinal[i])
+            slopes = [(i, j) for j in self.given]
+            if self.is_ordinal[i]:
+                places += [(i, 0)] * n_thresholds[self.names[i]] + slopes
+            else:
+                intercept = [(i, 0)] if with_means else []
+                places += [*intercept, *slopes, (i, i)]
         first, second = np.triu_indices(len(self.outcomes), 1)
         self.pairs = slice(len(places), len(places) + len(first))
         rows, columns = np.array(places, np.intp).reshape(-1, 2).T
@@ -51,13 +55,16 @@ class Arrangement:
         labels, seen = [], dict.fromkeys(self.names, 0)
         for i, j, threshold in zip(self.row, self.column, self.threshold, strict=True):
             lhs, op = self.names[i], "~" if j == 0 or j in self.given else "~~"
-            seen[lhs] += threshold >= 0
-            labels.append(f"{lhs}|t{seen[lhs]}" if threshold >= 0 else f"{lhs}{op}{self.names[j]}")
+            if threshold >= 0:
+                seen[lhs] += 1
+                labels.append(f"{lhs}|t{seen[lhs]}")
+            else:
+                labels.append(f"{lhs}{op}{self.names[j]}")
         return labels
 
     def matrix(self, values: Array, diagonal: float = 0.0) -> Array:
         """Put all but the thresholds in their places; ordinal variables get this `diagonal`."""
-        matrix, kept = np.diag(self.is_ordinal * diagonal), self.threshold < 0
+        matrix, kept = np.diag(np.where(self.is_ordinal, diagonal, 0)), self.threshold < 0
         row, column = self.row[kept], self.column[kept]
         matrix[row, column] = matrix[column, row] = values[kept]
         return matrix

@@ -1,6 +1,6 @@
 """The bivariate normal likelihoods of pairs of variables, with their margins held fixed.
 
-Each class holds many pairs. `scores` differentiates in each pair's correlation, and `settle`
+Each class holds many pairs. `scores` differentiates in each pair's correlation `ρ`. `at_estimates`
 also returns the sums of that score times the scores in the margins' estimates.
 """
 
@@ -18,8 +18,12 @@ _RULES = [np.polynomial.legendre.leggauss(count) for count in (2, 4, 8)]
 _PANEL, _ALMOST_ONE = 0.6, 1 - 1e-15
 
 
-class Settled(NamedTuple):
-    """Pairs at their correlations: a run of cases' scores, and what those share with margins."""
+class PairScores(NamedTuple):
+    """The cases' scores in the pairs' correlations, at the estimates.
+
+    `scores` gives them for a run of cases, `(pairs, cases)`, and `squares` is their sum of squares.
+    `with_first` and `with_second` are their sums of products with the scores in each margin.
+    """
 
     scores: Callable[[slice], Array]
     squares: Array
@@ -48,7 +52,7 @@ class _Corners:
     def change(self, start: Array, end: Array, which: Any = ...) -> Array:
         start, length = np.arctanh(start), np.arctanh(end) - np.arctanh(start)
         longest = np.abs(length).max(initial=0)
-        nodes, weights = _RULES[int(longest > 0.003) + int(longest > 0.1)]
+        nodes, weights = _RULES[2 if longest > 0.1 else 1 if longest > 0.003 else 0]
         panels, total = 1 + int(longest / _PANEL), np.zeros(())
         for panel in range(panels):
             for node, weight in zip(nodes, weights, strict=True):
@@ -76,10 +80,11 @@ def _both_present(
 
 
 class Polychoric:
-    """Pairs of ordinal variables, as counts in rectangles.
+    """Pairs of ordinal variables, whose log-likelihood is `Σ n_ij log π_ij(ρ)` (Olsson 1979).
 
-    Without covariates a pair has one table of them. With covariates each case has its own edges,
-    and so a table of one cell. The axes are the two variables, the pair and the table.
+    `π_ij` is the normal probability of a rectangle. Without covariates a pair has one table of
+    counts `n_ij`. With covariates each case has its own edges, and so a table of one cell. The
+    axes are the two variables, the pair and the table.
     """
 
     def __init__(
@@ -143,12 +148,12 @@ class Polychoric:
         probabilities, scores = self._move(rho, which)
         counts = self._fitted[:, :, which]
         weighted = counts * scores
-        # A case in a cell that this correlation rules out pulls it back towards zero.
+        # A case in a cell that this correlation rules out draws it back towards zero.
         ruled_out = (counts * (probabilities <= _LEAST_PROBABILITY)).sum((0, 1, 3))
-        pull = ruled_out * rho / (1 - rho * rho) ** 2
-        return weighted.sum((0, 1, 3)) - pull, (weighted * scores).sum((0, 1, 3))
+        barrier = ruled_out * rho / (1 - rho * rho) ** 2
+        return weighted.sum((0, 1, 3)) - barrier, (weighted * scores).sum((0, 1, 3))
 
-    def settle(self, rho: Array) -> Settled:
+    def at_estimates(self, rho: Array) -> PairScores:
         """Evaluate at the final correlations."""
         probabilities, scores = self._move(rho, slice(None))
         rho = rho[:, None]
@@ -170,7 +175,7 @@ class Polychoric:
                 return scores[0, 0, :, rows] * self._counts[0, 0, :, rows]
             return np.array([table.take(self._cell(*pair, rows)) for table, pair in pairs])
 
-        return Settled(of_cases, (self._counts * scores**2).sum((0, 1, 3)), *shared)
+        return PairScores(of_cases, (self._counts * scores**2).sum((0, 1, 3)), *shared)
 
     def _chain(self, margin: Ordinal, by_edge: Array) -> Array:
         if self._by_case:
@@ -179,7 +184,11 @@ class Polychoric:
 
 
 class Polyserial:
-    """Pairs of a continuous variable and an ordinal one."""
+    """Pairs of a continuous variable and an ordinal one (Olsson, Drasgow and Dorans 1982).
+
+    Given the first's z-score, a case between the edges `a` and `b` has the probability
+    `Φ((b - ρ z) / √(1 - ρ²)) - Φ((a - ρ z) / √(1 - ρ²))`. Arrays end in the axes `(pairs, cases)`.
+    """
 
     def __init__(self, firsts: Sequence[Continuous], seconds: Sequence[Ordinal]) -> None:
         self._firsts, self._seconds = firsts, seconds
@@ -192,22 +201,22 @@ class Polyserial:
         """Return the derivatives in each edge and in the correlation."""
         z, edges, rho = self._z[which], self._edges[:, which], rho[:, None]
         root = np.sqrt(1 - rho * rho)
-        limits = (edges - rho * z) / root
-        pulls = density(limits) * (self._present[which] / between(*limits) / root)
-        pulls[0] *= -1
-        return pulls, (pulls * (rho * edges - z)).sum(0) / root**2
+        bounds = (edges - rho * z) / root
+        slopes = density(bounds) * (self._present[which] / between(*bounds) / root)
+        slopes[0] *= -1
+        return slopes, (slopes * (rho * edges - z)).sum(0) / root**2
 
     def scores(self, rho: Array, which: Indices) -> tuple[Array, Array]:
         """Return the sums of the scores and of their squares."""
         scores = self._at(rho, which)[1]
         return scores.sum(1), (scores * scores).sum(1)
 
-    def settle(self, rho: Array) -> Settled:
+    def at_estimates(self, rho: Array) -> PairScores:
         """Evaluate at the final correlations."""
-        pulls, scores = self._at(rho, slice(None))
-        by_z = -scores * (self._z + rho[:, None] * pulls.sum(0))
-        by_edge = (pulls * scores).transpose(1, 2, 0)
-        return Settled(
+        slopes, scores = self._at(rho, slice(None))
+        by_z = -scores * (self._z + rho[:, None] * slopes.sum(0))
+        by_edge = (slopes * scores).transpose(1, 2, 0)
+        return PairScores(
             lambda rows: scores[:, rows],
             (scores * scores).sum(1),
             [m.chain(by_z[[i]], scores[[i]])[0] for i, m in enumerate(self._firsts)],
@@ -216,7 +225,10 @@ class Polyserial:
 
 
 class Pearson:
-    """Pairs of continuous variables."""
+    """Pairs of continuous variables. Arrays end in the axes `(pairs, cases)`.
+
+    A case's log-likelihood is `-log(1 - ρ²) / 2 - (z₁² - 2 ρ z₁ z₂ + z₂²) / 2 (1 - ρ²)`.
+    """
 
     def __init__(self, firsts: Sequence[Continuous], seconds: Sequence[Continuous]) -> None:
         self._margins = firsts, seconds
@@ -227,19 +239,19 @@ class Pearson:
     def _at(self, rho: Array, which: Indices | slice) -> tuple[Array, Array]:
         """Return the derivatives in each `z` and in the correlation."""
         z, rho = self._z[:, which], rho[:, None]
-        pulls = (rho * z[::-1] - z) / (1 - rho * rho)
-        return pulls, self._present[which] * (rho / (1 - rho * rho) + pulls[0] * pulls[1])
+        slopes = (rho * z[::-1] - z) / (1 - rho * rho)
+        return slopes, self._present[which] * (rho / (1 - rho * rho) + slopes[0] * slopes[1])
 
     def scores(self, rho: Array, which: Indices) -> tuple[Array, Array]:
         """Return the sums of the scores and of their squares."""
         scores = self._at(rho, which)[1]
         return scores.sum(1), (scores * scores).sum(1)
 
-    def settle(self, rho: Array) -> Settled:
+    def at_estimates(self, rho: Array) -> PairScores:
         """Evaluate at the final correlations."""
-        pulls, scores = self._at(rho, slice(None))
+        slopes, scores = self._at(rho, slice(None))
         first, second = (
             [m.chain(by_z[[i]], scores[[i]])[0] for i, m in enumerate(margins)]
-            for margins, by_z in zip(self._margins, pulls * scores, strict=True)
+            for margins, by_z in zip(self._margins, slopes * scores, strict=True)
         )
-        return Settled(lambda rows: scores[:, rows], (scores * scores).sum(1), first, second)
+        return PairScores(lambda rows: scores[:, rows], (scores * scores).sum(1), first, second)

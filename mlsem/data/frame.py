@@ -81,9 +81,9 @@ def sample_from_cases(by_group: Mapping[Any, Cases], reduction: Reduction) -> Sa
     """Reduce each group's rows, which are centred in place."""
     groups, notes = [], []
     for label, cases in by_group.items():
-        group, doubts = reduction.group(label, cases)
+        group, warnings = reduction.group(label, cases)
         groups.append(group)
-        notes += doubts
+        notes += warnings
     return Sample(
         reduction.names, tuple(groups), notes=tuple(notes), categories=reduction.categories
     )
@@ -224,7 +224,8 @@ def choose_groups(labels: Sequence[Any], wanted: Sequence[Any], where: str) -> l
 
 def _weights(column: pd.Series) -> Array:
     weights = numbers(column)
-    for position in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))):
+    if not (usable := np.isfinite(weights) & (weights >= 0)).all():
+        position = usable.argmin()
         raise SemError(
             f"The sampling weight '{column.name}' is {weights[position]:g} in "
             f"{row_name(column.index, position)}. Weights must be finite and not negative."

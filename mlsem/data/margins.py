@@ -27,6 +27,7 @@ def between(low: Array, high: Array) -> Array:
 
 
 def _influence(scores: Array) -> Array:
+    """Return `n S (S' S)^-1`, for the cases' scores `S`, of shape `(n, estimates)`."""
     return len(scores) * scores @ inverse_and_logdet(scores.T @ scores)[0]
 
 
@@ -44,7 +45,10 @@ class Ordinal:
 
 
 def fit_ordinal(column: Array, n_categories: int, x: Array) -> Ordinal:
-    """Fit an ordered probit to codes from 0. The estimates are NaN if there is no maximum."""
+    """Fit `P(y <= c) = Φ(τ_c - x' β)` to codes from 0, `(n,)`, by Newton's method.
+
+    `x` has the shape `(n, covariates)`. The estimates are NaN if there is no maximum.
+    """
     present = ~np.isnan(column)
     codes = np.where(present, column, 0).astype(np.intp)
     k = n_categories - 1
@@ -58,23 +62,23 @@ def fit_ordinal(column: Array, n_categories: int, x: Array) -> Ordinal:
     def evaluate(estimates: Array) -> tuple[Array, Array, float]:
         edges = np.concatenate([[-FAR], estimates[:k], [FAR]])[sides] - (x @ estimates[k:])[:, None]
         probability = between(*edges.T)
-        pulls = density(edges) * (present / probability)[:, None] * (-1, 1)
-        return edges, pulls, float(np.log(probability) @ present)
+        by_edge = density(edges) * (present / probability)[:, None] * (-1, 1)
+        return edges, by_edge, float(np.log(probability) @ present)
 
-    edges, pulls, loglik = evaluate(estimates)
+    edges, by_edge, loglik = evaluate(estimates)
     for _ in range(_ITERATIONS):
-        scores = np.einsum("ne,nep->np", pulls, slopes)
+        scores = np.einsum("ne,nep->np", by_edge, slopes)
         if not x.size:  # the start is then the maximum
             break
         flat = slopes.reshape(-1, len(estimates))
-        hessian = scores.T @ scores + flat.T @ (flat * (pulls * edges).reshape(-1, 1))
+        hessian = scores.T @ scores + flat.T @ (flat * (by_edge * edges).reshape(-1, 1))
         step = solve_definite(hessian, scores.sum(0))
         if not np.abs(flat @ step).max() > 1e-9:
             estimates = estimates + step
             break
         while not (trial := evaluate(estimates + step))[2] >= loglik - 1e-9 and step.any():
             step = step / 2
-        estimates, (edges, pulls, loglik) = estimates + step, trial
+        estimates, (edges, by_edge, loglik) = estimates + step, trial
     else:
         estimates = estimates * np.nan
     return Ordinal(estimates, _influence(scores), present, codes, estimates[:k], edges, slopes)

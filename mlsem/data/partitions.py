@@ -35,7 +35,7 @@ def without_rows(data: Any) -> pd.DataFrame:
 
 
 @dataclass(frozen=True, eq=False)
-class _Moments:
+class _PartitionMoments:
     """Of some complete rows. `extremes` holds each column's least and greatest value."""
 
     n: int
@@ -44,28 +44,31 @@ class _Moments:
     extremes: Array
 
     @classmethod
-    def of(cls, values: Array) -> "_Moments":
+    def of(cls, values: Array) -> "_PartitionMoments":
         extremes = np.array([values.min(0), values.max(0)])
         return cls(len(values), *centre(values), extremes)
 
-    def __add__(self, other: "_Moments") -> "_Moments":
+    def __add__(self, other: "_PartitionMoments") -> "_PartitionMoments":
+        """Pool by `(1 - w) S₁ + w S₂ + w (1 - w) d d'`, with `w = n₂ / n` and `d = m₂ - m₁`."""
         n, gap = self.n + other.n, other.mean - self.mean
         share = other.n / n
         cov = (1 - share) * self.cov + share * other.cov + share * (1 - share) * outer(gap)
         both = np.concatenate([self.extremes, other.extremes])
-        return _Moments(n, self.mean + share * gap, cov, np.array([both.min(0), both.max(0)]))
+        return _PartitionMoments(
+            n, self.mean + share * gap, cov, np.array([both.min(0), both.max(0)])
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class _Tally:
     """Of some partitions. A group has None while it has no complete row."""
 
-    groups: dict[Any, _Moments | None]
+    groups: dict[Any, _PartitionMoments | None]
     n_rows: int
     n_unlabelled: int
     n_incomplete: int
     has_gaps: Mask
-    doubts: dict[str, list[str]]  # by column, from the first partition that has any
+    notes: dict[str, list[str]]  # by column, from the first partition that has any
 
     def __add__(self, other: "_Tally") -> "_Tally":
         groups = dict(self.groups)
@@ -79,31 +82,29 @@ class _Tally:
             self.n_unlabelled + other.n_unlabelled,
             self.n_incomplete + other.n_incomplete,
             self.has_gaps | other.has_gaps,
-            other.doubts | self.doubts,
+            other.notes | self.notes,
         )
 
 
 @quiet_numerics()
 def _tally(rows: pd.DataFrame, number: int, names: Sequence[str], group: str | None) -> _Tally:
     try:
-        values, doubts = numeric_matrix(rows, names, as_numbers), {}
+        values, notes = numeric_matrix(rows, names, as_numbers), {}
         absent = np.isnan(values)
         for j in np.flatnonzero(~absent.all(0)).tolist():
             if found := list(check_values(values[:, j : j + 1], [names[j]], rows.index)):
-                doubts[names[j]] = [f"In partition {number}: {note}" for note in found]
+                notes[names[j]] = [f"In partition {number}: {note}" for note in found]
         codes, labels = label_codes(rows[group]) if group else (np.zeros(len(rows), int), [None])
     except SemError as error:
         raise SemError(f"In partition {number}: {error}") from None
     limits.check_limit(len(labels), limits.GROUPS, "groups", f"Is '{group}' the right column?")
-    incomplete, groups = absent.any(1) & (codes >= 0), dict[Any, _Moments | None]()
+    incomplete, groups = absent.any(1) & (codes >= 0), dict[Any, _PartitionMoments | None]()
     for code, label in enumerate(labels):
         used = ((codes == code) & ~incomplete).nonzero()[0]
         own = values if len(used) == len(values) else values.T.take(used, 1).T
-        groups[label] = _Moments.of(own) if len(used) else None
+        groups[label] = _PartitionMoments.of(own) if len(used) else None
     has_gaps = np.count_nonzero(absent, axis=0) > 0
-    return _Tally(
-        groups, len(rows), int((codes < 0).sum()), int(incomplete.sum()), has_gaps, doubts
-    )
+    return _Tally(groups, len(rows), int((codes < 0).sum()), int(incomplete.sum()), has_gaps, notes)
 
 
 def _pooled(*tallies: _Tally) -> _Tally:
@@ -142,6 +143,6 @@ def sample_from_partitions(data: Any, names: Sequence[str], settings: Settings) 
         f"because their group ('{settings.group}') is missing.": tally.n_unlabelled,
         f"for missing values (in {gaps}). FIML would need the rows in memory.": tally.n_incomplete,
     }
-    notes = [note for name in names for note in tally.doubts.get(name, ())]
+    notes = [note for name in names for note in tally.notes.get(name, ())]
     notes += [f"{n} of {tally.n_rows} rows were dropped {why}" for why, n in dropped.items() if n]
     return Sample(tuple(names), tuple(groups), notes=tuple(notes))

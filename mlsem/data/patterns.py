@@ -31,7 +31,10 @@ def _filled_with_zeros(values: Array) -> tuple[Array, Mask]:
 
 
 class Patterns:
-    """Rows `z`, with zeros where `absent`. Each stands for `shares` cases, and is scaled so."""
+    """Rows `z`, of shape `(rows, 1 + p)`, with zeros where `absent`.
+
+    Each stands for `shares` cases, and is scaled so that `Σ z z'` is theirs.
+    """
 
     def __init__(self, rows: Array, absent: Mask, shares: Array) -> None:
         self.rows, self.absent, self.shares = rows, absent, shares
@@ -84,8 +87,8 @@ class Patterns:
         """Condition each row's missing values on its observed ones."""
         size, padded = len(precision), np.eye(self.padded_size)
         padded[:size, :size] = precision
-        pulls = self.rows @ padded[:size]
-        filled = np.zeros(pulls.shape)
+        weighted_rows = self.rows @ padded[:size]
+        filled = np.zeros(weighted_rows.shape)
         filled[:, :size] = self.rows
         covs: list[Any] = []
         logdets = np.zeros(len(filled))
@@ -93,7 +96,7 @@ class Patterns:
             blocks, at = padded.take(places), (members[:, None], columns)
             covs.append(np.linalg.inv(blocks))
             logdets[members] = np.linalg.slogdet(blocks)[1]
-            filled[at] = -np.einsum("rij,rj->ri", covs[-1], pulls[at])
+            filled[at] = -np.einsum("rij,rj->ri", covs[-1], weighted_rows[at])
         return Completion(self, filled[:, :size], covs, logdets)
 
 
@@ -129,7 +132,10 @@ class Completion:
         return (self.products + self.spread) / self.patterns.n
 
     def deviance(self, precision: Array, logdet: float) -> float:
-        """Return -2 times the observed values' log-likelihood, without its constant."""
+        """Return -2 times the observed values' log-likelihood, without its constant.
+
+        A row adds `log|Σ| + log|W[m, m]| + z' W z - 1`, with `z` filled in. `logdet` is `log|Σ|`.
+        """
         patterns = self.patterns
         logdets = patterns.n * logdet + patterns.shares @ self.logdets
         return float(logdets + (precision * self.products).sum() - patterns.n)

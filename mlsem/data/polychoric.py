@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mlsem.data.arrangement import Arrangement, Statistics
-from mlsem.data.bivariate import Pearson, Polychoric, Polyserial, Settled
+from mlsem.data.bivariate import PairScores, Pearson, Polychoric, Polyserial
 from mlsem.data.margins import Continuous, Ordinal, between, density, fit_continuous, fit_ordinal
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array, Indices, chunks
@@ -28,10 +28,12 @@ Pairs = Polychoric | Polyserial | Pearson
 def latent_statistics(
     values: Array, arrangement: Arrangement, label: Any, as_correlations: bool = False
 ) -> tuple[Statistics, list[str]]:
-    """Estimate one group's statistics, and say what in them is doubtful.
+    """Estimate one group's statistics from `values`, `(n, p)`, and return any warnings.
 
-    Ordinal columns hold codes from 0. A pair with a continuous variable gets a covariance,
-    unless `as_correlations`.
+    Ordinal columns hold codes from 0. A pair with a continuous variable gets a covariance, unless
+    `as_correlations`. `gamma` is the mean outer product of the cases' influences. That on a
+    correlation is `(n s - C' u) / Σ s²`, for its score `s`, the influence `u` on its margins, and
+    the sums `C` of `s` times the scores in those margins.
     """
     x = values[:, arrangement.given - 1]
     origin = x.mean(0)
@@ -51,7 +53,7 @@ def latent_statistics(
     rho = _rough_correlations(margins)[first, second]
     squares = np.empty(len(first))
     shared = np.zeros((len(first), ends[-1]))
-    runs: list[tuple[Indices, Settled]] = []
+    runs: list[tuple[Indices, PairScores]] = []
     filled = []
     for which, pairs in _batches(margins, first, second, bool(x.size)):
         if len(never := which[pairs.overlap == 0]):
@@ -62,9 +64,9 @@ def latent_statistics(
         if isinstance(pairs, Polychoric):
             filled += list(pair_names[which[pairs.fill_empty_cells()]])
         rho[which] = _maximize(pairs, rho[which])
-        runs.append((which, settled := pairs.settle(rho[which])))
-        squares[which] = settled.squares
-        for k, a, b in zip(which, settled.with_first, settled.with_second, strict=True):
+        runs.append((which, final := pairs.at_estimates(rho[which])))
+        squares[which] = final.squares
+        for k, a, b in zip(which, final.with_first, final.with_second, strict=True):
             shared[k, spans[first[k]]], shared[k, spans[second[k]]] = a, b
 
     n, count = len(values), len(arrangement)
@@ -73,8 +75,8 @@ def latent_statistics(
     for rows in chunks(n, count // 4):
         influence = np.empty((count, rows.stop - rows.start))
         of_pairs = influence[arrangement.pairs]
-        for which, settled in runs:
-            of_pairs[which] = n * settled.scores(rows)
+        for which, final in runs:
+            of_pairs[which] = n * final.scores(rows)
         for margin, span, which in zip(margins, spans, with_margin, strict=True):
             influence[span] = margin.influence[rows].T
             of_pairs[which] -= shared[which, span] @ influence[span]

@@ -95,16 +95,16 @@ def _remedy(table: ParameterTable, settings: Settings, predictors: Sequence[str]
     a test of invariance does, the other predictors are regressed on it instead.
     """
     spec, roles, lines = table.spec, table.spec.roles, []
-    settled = {parameter_key(*relation[:3]) for relation in spec.relations}
+    specified = {parameter_key(*relation[:3]) for relation in spec.relations}
     compares_groups = settings.group_equal or (len(table.groups) > 1 and roles.latent)
     regress = roles.covariates and (settings.ordered or settings.growth or compares_groups)
     if regress:
         predictors = [name for name in predictors if name not in roles.covariates]
         lines.append(f"{_joined(predictors)} ~ {_joined(roles.covariates)}")
     if settings.orthogonal or not regress:  # then the factors' covariances are as they should be
-        settled |= {parameter_key(a, "~~", b) for a, b in combinations(roles.latent, 2)}
+        specified |= {parameter_key(a, "~~", b) for a, b in combinations(roles.latent, 2)}
     for i, name in enumerate(predictors):
-        later = [x for x in predictors[i + 1 :] if parameter_key(name, "~~", x) not in settled]
+        later = [x for x in predictors[i + 1 :] if parameter_key(name, "~~", x) not in specified]
         if later:
             lines.append(f"{quoted(name)} ~~ {_joined(later)}")
     return "; ".join(lines)

@@ -20,7 +20,7 @@ def rank_in_place(values: Array) -> None:
 
 
 def rank_influence(scores: Array) -> Array:
-    """Return each case's influence on the correlation matrix of standardized mid-ranks.
+    """Return each case's influence, `(n, p, p)`, on the correlations of standardized mid-ranks.
 
     A case adds its own product, and also lifts the rank of every case above it (Hoeffding 1948).
     That holds with ties, and for any joint distribution.

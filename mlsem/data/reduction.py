@@ -31,7 +31,7 @@ class Reduction:
         return {name: len(categories) - 1 for name, categories in self.categories.items()}
 
     def group(self, label: Any, cases: Cases) -> tuple[Group, list[str]]:
-        """Reduce one group's rows, which are centred in place, and say what is doubtful."""
+        """Reduce one group's rows, which are centred in place, and return any warnings."""
         design = cases.positions, cases.weights, cases.clusters
         group = make_group(label, self.names, cases.values, *design)
         return group, list(coverage_notes(group, self.names))
@@ -94,7 +94,7 @@ def indefinite_notes(cov: Array, names: Sequence[str], label: Any) -> Iterator[s
 def moment_statistics(group: Group, arrangement: Arrangement, with_gamma: bool) -> Statistics:
     """Return continuous variables' means and covariances (divisor n - 1).
 
-    Their `gamma` is the distribution-free one of Browne (1984).
+    Their `gamma` is the distribution-free `m_ijkl - m_ij m_kl`, of central moments (Browne 1984).
     """
     row = arrangement.row
     column = arrangement.column

@@ -37,7 +37,11 @@ def rough_moments(patterns: Patterns) -> Array:
 
 
 def saturated_moments(patterns: Patterns) -> tuple[Array, bool]:
-    """Return the second moments of `(1, x)` for centred rows, and whether they are a maximum."""
+    """Return the second moments of `(1, x)` for centred rows, and whether they are a maximum.
+
+    Two EM steps from `M` have the first and second differences `r` and `v`. The search moves on to
+    `M + 2 a r + a² v`, with `a = max(1, ‖r‖ / ‖v‖)`, unless that raises the deviance.
+    """
     moments = _independent(patterns)
     units = outer(np.sqrt(moments.diagonal()))
     first, deviance = _step(patterns, moments)
@@ -45,13 +49,15 @@ def saturated_moments(patterns: Patterns) -> tuple[Array, bool]:
         second, next_deviance = _step(patterns, first)
         if np.isnan(deviance + next_deviance):
             return first, False
-        change, bend = first - moments, second - 2 * first + moments
-        reach = max(1.0, np.linalg.norm(change / units) / (np.linalg.norm(bend / units) + 1e-300))
+        change, acceleration = first - moments, second - 2 * first + moments
+        length = max(
+            1.0, np.linalg.norm(change / units) / (np.linalg.norm(acceleration / units) + 1e-300)
+        )
         # On the way to a singular matrix the steps shrink, but the deviance keeps falling.
-        level = deviance - next_deviance < _TOLERANCE * patterns.n
-        if level and np.abs(change / units).max() * min(reach, 1e4) < _TOLERANCE:
+        is_level = deviance - next_deviance < _TOLERANCE * patterns.n
+        if is_level and np.abs(change / units).max() * min(length, 1e4) < _TOLERANCE:
             return second, True
-        moments = moments + 2 * reach * change + reach**2 * bend
+        moments = moments + 2 * length * change + length**2 * acceleration
         first, deviance = _step(patterns, moments)
         if not deviance <= next_deviance:
             moments = second

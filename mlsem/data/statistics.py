@@ -128,19 +128,22 @@ def _symmetric(matrix: Array, names: Sequence[str], where: str) -> Array:
     if empty:
         side = max(empty, key=lambda side: np.isnan(matrix[side]).sum())
         matrix = np.where(side, matrix.T, matrix)
-    for i, j in np.argwhere(~np.isfinite(matrix) | np.diag(matrix.diagonal() <= 0)):
+    if len(odd := np.argwhere(~np.isfinite(matrix) | np.diag(matrix.diagonal() <= 0))):
+        i, j = odd[0]
         needed = "a positive variance" if i == j else "a number"
         raise SemError(
             f"{where} has {matrix[i, j]:g} at ({names[i]}, {names[j]}); it needs {needed}."
         )
     tiny = np.diag(matrix.diagonal() < SMALLEST_VARIANCE)
-    for i, j in np.argwhere(tiny | (np.abs(matrix) > LARGEST**2)):
+    if len(odd := np.argwhere(tiny | (np.abs(matrix) > LARGEST**2))):
+        i, j = odd[0]
         raise SemError(
             f"{where} has {matrix[i, j]:g} at ({names[i]}, {names[j]}), which is too extreme to "
             "compute with. Correct it, or change the units."
         )
     sd = np.sqrt(matrix.diagonal())
-    for i, j in np.argwhere(np.abs(matrix - matrix.T) > _SYMMETRY * np.outer(sd, sd)):
+    if len(odd := np.argwhere(np.abs(matrix - matrix.T) > _SYMMETRY * np.outer(sd, sd))):
+        i, j = odd[0]
         raise SemError(
             f"{where} is not symmetric: ({names[i]}, {names[j]}) is {matrix[i, j]:g}, but "
             f"({names[j]}, {names[i]}) is {matrix[j, i]:g}. Correct one, or fill one triangle only."
@@ -172,6 +175,7 @@ def _means(mean: Any, cov: pd.DataFrame, names: Sequence[str], label: Any) -> Ar
     by_name = dict(zip(labels, values, strict=True))
     cells = np.fromiter((by_name[name] for name in names), object)
     means = numbers(pd.Series(cells, names, dtype=object, name=where))
-    for j in np.flatnonzero(~(np.abs(means) < LARGEST)).tolist():
+    if not (usable := np.abs(means) < LARGEST).all():
+        j = int(usable.argmin())
         raise SemError(f"{where} has {means[j]:g} for '{names[j]}'; it needs a usable number.")
     return means.copy()

@@ -10,7 +10,7 @@ from mlsem.syntax.functions import FUNCTIONS, Function
 
 
 class Jet(NamedTuple):
-    """A value, perhaps batched, with its partial derivative in each input that it depends on.
+    """A dual number: a value, perhaps batched, and its derivative in each input that matters.
 
     `linear` says whether it is an affine function of those inputs.
     """
@@ -36,6 +36,7 @@ def evaluate(expression: Expression, known: Mapping[str, Jet]) -> Jet:
 
 
 def _apply(function: Function, *arguments: Jet) -> Jet:
+    """Apply the chain rule: `∂f/∂x = Σ (∂f/∂a) (∂a/∂x)`, over the arguments `a`."""
     values = [argument.value for argument in arguments]
     partials: dict[int, Any] = {}
     varying = 0

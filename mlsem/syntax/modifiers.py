@@ -86,8 +86,9 @@ def _arguments(tokens: Tokens, read: Callable[[Tokens], Any]) -> list[Any]:
     items = [read(tokens)]
     while tokens.accept(","):
         items.append(read(tokens))
-    for _ in range(1 + wrapped):
+    if wrapped:
         tokens.expect(")")
+    tokens.expect(")")
     return items
 
 
@@ -130,7 +131,7 @@ def _text(tokens: Tokens) -> str | None:
 def _constant(tokens: Tokens, parse: Callable[[Tokens], Expression]) -> float:
     position = tokens.next.position
     expression = parse(tokens)
-    for name in names_in(expression):
+    if name := next(names_in(expression), None):
         raise tokens.source.error(
             name.position,
             f"Expected a number, but found '{name.name}'. Terms are joined by '+'; to compute "

@@ -60,7 +60,7 @@ class Source:
         """Build an error that shows the line, with a caret under the place."""
         before = self.text[:position].rpartition("\n")[2].lstrip()[-_CONTEXT:].replace("\t", " ")
         after = self.text[position : position + _CONTEXT].partition("\n")[0]
-        width = sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in before)
+        width = sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in before)
         return SemError(
             f"{message}\nOn line {self.line_number(position)}:\n"
             f"    {before}{after}\n    {' ' * width}^"

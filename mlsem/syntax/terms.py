@@ -19,7 +19,7 @@ class Part(NamedTuple):
     options: tuple[tuple[str, Any], ...] = ()
 
     def __str__(self) -> str:
-        options = "".join(f", {name}={_written(value)}" for name, value in self.options)
+        options = "".join(f", {name}={_as_text(value)}" for name, value in self.options)
         return f"{self.coding}({self.variable}{options})" if self.coding else self.variable
 
 
@@ -33,9 +33,9 @@ class Term(NamedTuple):
         return ":".join(map(str, self.parts))
 
 
-def _written(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if isinstance(value, tuple):
-        return f"c({', '.join(map(_written, value))})"
+        return f"c({', '.join(map(_as_text, value))})"
     return value if isinstance(value, str) else f"{value:.15g}"
 
 
