@@ -21,6 +21,7 @@ _NO_VALUE = re.compile(rf"\(?[{_DASHES}_.…]+\)?|[\d.,]+(%|[{_DASHES}][\d.,]+)"
 _INTERVAL = re.compile(rf"\[\s*[{_DASHES}]?[\d.,]+[,;]\s*[{_DASHES}]?[\d.,]+\s*\]")
 _GROUPED = re.compile(rf"[{_DASHES}]?[1-9]\d{{0,2}}([ '’]\d{{3}})+([.,]\d+)?")
 _RULE = re.compile(rf"[\s{_DASHES}_=+|:─━]*[{_DASHES}_=─━]{{3}}[\s{_DASHES}_=+|:─━]*")
+_P_VALUES = re.compile(r"\s+\|(\s+[01]\.\d{4})+\s*")  # below each row of Stata's pwcorr
 _NOTE = re.compile(r"\W*(notes?|notas?|anmerkung(en)?|source)(\s*[.:]|\W*$)", re.I)
 _NUMBER = {
     mark: re.compile(
@@ -92,7 +93,7 @@ def text_of(source: Source) -> Text:
         if ended or _NOTE.match(line):  # below the figures, a note runs to the end
             note.append(line)
             ended = ended or any(re.search(r"[.,]\d\d", x) for x in lines.values())
-        elif not _RULE.fullmatch(line):
+        elif not _RULE.fullmatch(line) and not _P_VALUES.fullmatch(line):
             lines[number] = _INTERVAL.sub("", line).replace("±", " ")
     mark = mark or _decimal_mark("\n".join(lines.values()), source)
     sep = sep or _separator(list(lines.values()), mark)

@@ -8,7 +8,7 @@ from mlsem.errors import SemError, listing, warn
 from mlsem.io.inputs import option
 from mlsem.io.matrices.cells import BLANK, Cell
 from mlsem.io.matrices.rows import Row
-from mlsem.io.matrices.source import Source
+from mlsem.io.matrices.source import NO_DIAGONAL, Source
 from mlsem.linalg import Array
 
 _ROUNDING = 0.02  # by this share, and by its last digit, an SD may miss the diagonal
@@ -56,9 +56,9 @@ def meaning(rows: list[Row], matrix: Array, sds: Array | None, prose: str, sourc
     if any(bracketed) or _suggests_correlations(rows, prose):
         raise SemError(_question(cells, source))
     is_said = are_squares or re.search("[ck]ovarian", prose, re.I)
-    if not is_said and _unlike_variances(values, matrix):
-        if small and all(cell.text[0] in ".," for cell in figures):  # as APA style writes alphas
-            raise SemError(_question(cells, source))
+    if not is_said and (values > 0).all() and (matrix == matrix.round(4)).all():
+        if all(cell.text[0] in ".," and cell.value > _LOWEST_ALPHA for cell in figures):
+            raise SemError(_question(cells, source))  # APA style writes alphas with no zero
         warn(f"{_question(cells, source)} They are taken as variances.")
     return "variances"
 
@@ -71,20 +71,13 @@ def _suggests_correlations(rows: list[Row], prose: str) -> bool:
     return bool(starred or told) and not re.search("[ck]ovarian", prose, re.I)
 
 
-def _unlike_variances(values: Array, matrix: Array) -> bool:
-    """Tell whether rounded figures are the size of alphas, or leave all correlations tiny."""
-    if not ((values > 0) & (values == values.round(3))).all():
-        return False
-    strongest = np.abs(matrix / np.sqrt(values) / np.sqrt(values)[:, None]).max()
-    like_alphas = values.min() > _LOWEST_ALPHA and values.max() <= 1
-    return bool(like_alphas or strongest < np.abs(matrix).max() / 3)
-
-
 def _question(diagonal: list[Cell], source: Source) -> str:
+    may_lack = all(abs(cell.value) < 1 and not cell.bracketed for cell in diagonal)
     return (
         f"The diagonal of {source} ({listing((cell.text or 'blank' for cell in diagonal), 4)}) may "
         f"hold variances, or stand among correlations. Set {option('diagonal', 'variances')}, "
-        f"{option('diagonal', 'alphas')} or {option('diagonal', 'sds')}."
+        f"{option('diagonal', 'alphas')} or {option('diagonal', 'sds')}"
+        + (f"; if the triangle has no diagonal, {NO_DIAGONAL}." if may_lack else ".")
     )
 
 

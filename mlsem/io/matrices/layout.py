@@ -9,7 +9,7 @@ from mlsem.io.inputs import option
 from mlsem.io.matrices.cells import BLANK, Cell
 from mlsem.io.matrices.headings import CORNER, TITLE, counter, statistic
 from mlsem.io.matrices.rows import Parts, Row
-from mlsem.io.matrices.source import Source
+from mlsem.io.matrices.source import NO_DIAGONAL, Source
 
 
 class Layout(NamedTuple):
@@ -185,30 +185,34 @@ def _with_empty_row(rows: list[Row], parts: Parts, above: list[str], source: Sou
     edge, line = (rows[0], parts.before) if is_lower else (rows[-1], parts.after)
     heads = above if is_lower else above[::-1]
     name = heads[heads.index(edge.name) - 1] if edge.name in heads[1:] else ""
+    number = None if edge.counter is None else edge.counter + (-1 if is_lower else 1)
     if source.names:
         name = source.names[0 if is_lower else -1]
     elif not name or CORNER.fullmatch(name):
-        if line is None or edge.name in heads[:1] or not _is_name(line, edge, rows, above, source):
+        if line and edge.name not in heads[:1] and _is_name(line, edge, rows, above, source):
+            name = line.name
+        elif source.diagonal is False or (number and number in map(counter, above)):
+            name = f"V{1 if is_lower else len(rows) + 1}"
+        else:
             return rows
-        name = line.name
-    empty = Row(edge.line, None, name, [])
+    empty = Row(edge.line, number, name, [])
     return [empty, *rows] if is_lower else [*rows, empty]
 
 
 def _is_name(line: Row, edge: Row, rows: list[Row], above: list[str], source: Source) -> bool:
     """Tell a variable that has no figures from a title."""
-    if source.diagonal is False or line.name in above:
+    if line.name in above:
         return True
     if TITLE.search(line.name) or line.filled or edge.counter is not None:
         return False
     is_longer = len(line.name.split()) > max(len(row.name.split()) for row in rows)
     is_apart = abs(line.line - edge.line) > abs(rows[0].line - rows[:2][-1].line) > 0
     could_be_variances = all(row.filled[-1 if edge is rows[0] else 0].value > 0 for row in rows)
-    if (is_longer or is_apart) and could_be_variances:
+    if (is_longer or is_apart) and could_be_variances and source.diagonal is None:
         raise SemError(
             f"In {source}, '{line.name}' may be a title, or a variable in a triangle of "
             f"correlations that has no diagonal. Set {option('diagonal', 'variances')} for the "
-            f"first, or diagonal=False (--diagonal none) for the second."
+            f"first, or {NO_DIAGONAL} for the second."
         )
     return True
 
@@ -221,7 +225,7 @@ def _check_order(rows: list[Row], above: list[str], source: Source) -> None:
     in_order = len(set(beside)) < len(beside) or shared == [x for x in beside if x in shared]
     if counters:
         in_order &= counters == list(range(counters[0], counters[0] + len(counters)))
-        in_order &= max(numbers, default=0) <= max(counters[-1], len(rows))
+        in_order &= all(min(counters[0], 2) <= n <= max(counters[-1], len(rows)) for n in numbers)
     if not in_order:
         labels = [f"{x.counter}. {x.name}" if x.counter else x.name for x in rows]
         raise SemError(

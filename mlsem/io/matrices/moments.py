@@ -15,7 +15,7 @@ from mlsem.io.matrices.cells import Text, text_of
 from mlsem.io.matrices.diagonal import meaning
 from mlsem.io.matrices.layout import Layout, layout_of
 from mlsem.io.matrices.rows import Row, parts_of
-from mlsem.io.matrices.source import Source
+from mlsem.io.matrices.source import NO_DIAGONAL, Source
 from mlsem.io.matrices.triangle import off_diagonal, placed
 from mlsem.linalg import Array
 
@@ -122,7 +122,7 @@ def _require_positive(
     raise SemError(
         f"Line {rows[i].line} of {source} has {diagonal[i]:g} as the {what} of '{names[i]}'. If "
         f"the matrix is an upper triangle, set {option('lower', False)}; if its diagonal stands "
-        f"for ones, {option('diagonal', 'alphas')}."
+        f"for ones, {option('diagonal', 'alphas')}; if it has none, {NO_DIAGONAL}."
     )
 
 

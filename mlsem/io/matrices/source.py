@@ -15,6 +15,7 @@ from mlsem.errors import SemError, kind_of, listing, require
 from mlsem.io.inputs import FileOptions, option, reading
 
 DIAGONALS = ("variances", "alphas", "sds")
+NO_DIAGONAL = "diagonal=False (--diagonal none)"
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".sav", ".zsav", ".dta", ".parquet", ".pdf", ".docx")
 

@@ -322,6 +322,32 @@ union .20 -.08 .25 1.00
          age |  -0.1200   0.3000   1.0000
        union |   0.2000  -0.0800   0.2500   1.0000
 """),
+    "Stata, with p-values": (SHORT, """
+             |      sat   stress      age    union
+-------------+------------------------------------
+         sat |   1.0000
+             |
+      stress |   0.4500*  1.0000
+             |   0.0000
+             |
+         age |  -0.1200*  0.3000*  1.0000
+             |   0.0341   0.0000
+             |
+       union |   0.2000* -0.0800   0.2500*  1.0000
+             |   0.0004   0.1586   0.0000
+"""),
+    "no first row, numbered": (["V1", *SHORT[1:]], """
+Variable\t(1)\t(2)\t(3)
+(2) stress\t.45
+(3) age\t-.12\t.30
+(4) union\t.20\t-.08\t.25
+"""),
+    "no last row, numbered": ([*SHORT[:3], "V4"], """
+Variable 2 3 4
+1. sat .45 -.12 .20
+2. stress .30 -.08
+3. age .25
+"""),
     "Mplus": (SHORT, """
            Correlations
               sat           stress        age
@@ -407,6 +433,7 @@ TWO_GROUPS = "a — .50 .10\nb .45 — .20\nc .12 .30 —\nNote. Women are below
     ("text", "options", "last_row"),
     [
         (ALPHAS, {"diagonal": "alphas"}, [0.12, 0.3, 1]),
+        (ALPHAS, {"diagonal": False}, [0.12, 0.3, 0.91, 1]),
         (ALPHAS, {"diagonal": True}, [0.12, 0.3, 0.91]),
         ("Covariances\n" + ALPHAS, {}, [0.12, 0.3, 0.91]),
         (SPREADS, {"diagonal": "sds"}, [0.72, 0.45, 9]),
@@ -430,6 +457,9 @@ def test_what_settles_a_doubt(text, options, last_row):
     [
         (ALPHAS, "may hold variances.*diagonal='alphas'"),
         (SPREADS, "diagonal='sds'"),
+        ("b .45**\nc .12 .30", "diagonal=False"),
+        ("b .45\nc .12 -.30", "diagonal=False"),
+        ("M SD 1 2\n2. b 3.4 1.2 .45\n3. c 5.1 2.3 .12 .30", "differ from its columns"),
         ("Correlations\na 2.0\nb .45 1.5", "diagonal='sds'"),
         ("Correlations\na 4\nb .45 9\nSD 2 3", "may hold variances"),
         ("a 2.0\nb .45** 1.5", "diagonal='sds'"),
@@ -453,7 +483,9 @@ def test_a_doubt_is_named(text, message):
         read_cov(text)
 
 
-@pytest.mark.parametrize("text", ["a 0.88\nb 0.45 0.79", "a 5.2\nb 0.45 9.7"])
+@pytest.mark.parametrize(
+    "text", ["a 0.88\nb 0.45 0.79", "a 5.2\nb 0.45 9.7", "M 1 2\n1. a 3.4 1.24\n2. b 5.1 .45 2.31"]
+)
 def test_variances_that_look_like_alphas_or_sds_get_a_warning(text):
     with pytest.warns(SemWarning, match="taken as variances"):
         assert read_cov(text).loc["a", "b"] == 0.45
