@@ -28,7 +28,6 @@ from mlsem.exploratory.extraction import most_factors
 from mlsem.exploratory.solution import SALIENT
 from mlsem.report import page
 from mlsem.report.output import as_csv, save_figure, write_whole
-from mlsem.report.style import figure_of
 from mlsem.report.text import table_lines
 
 _EXTRACTION = ("method", "estimator")
@@ -108,7 +107,7 @@ def _count(items: dict[str, Any], arguments: argparse.Namespace) -> tuple[int, l
     ]
     evidence: list[page.Block] = [page.Code("\n".join(lines))]
     if arguments.scree:
-        save_figure(figure_of(parallel.plot()), arguments.scree)
+        save_figure(parallel.plot(), arguments.scree)
     if arguments.report:
         evidence += page.plotted("Scree plot", parallel.plot)
     return min(parallel.n_factors, most), evidence
@@ -137,5 +136,5 @@ def _efa(arguments: argparse.Namespace) -> int:
         scores = result.scores().rename_axis("row").reset_index()
         write_whole(arguments.scores, as_csv(scores), (".csv",))
     if arguments.plot:
-        save_figure(figure_of(result.plot(cutoff=arguments.cutoff)), arguments.plot)
+        save_figure(result.plot(cutoff=arguments.cutoff), arguments.plot)
     return status

@@ -17,6 +17,7 @@ from mlsem.report.frames import check_level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Names = str | Sequence[str] | None
 Settings: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
@@ -170,7 +171,7 @@ class Asking(ABC):
         at: Mapping[str, Any] | None = None,
         ax: "Axes | None" = None,
         **how: Any,
-    ) -> "Axes":
+    ) -> "Figure":
         """Plot `predict` with bands over `grid(x, by, at=at)`, with a line for each group too."""
         key, lines = predictions.group_key(self._typical()[0]), several(by)
         if key and key not in (x, *lines):
@@ -182,7 +183,7 @@ class Asking(ABC):
 
     def plot_effects(
         self, cause: Names = None, outcome: Names = None, *, ax: "Axes | None" = None, **how: Any
-    ) -> "Axes":
+    ) -> "Figure":
         """Plot `effects`, whose arguments it takes, with their intervals."""
         table = self.effects(cause, outcome, **{**how, "summary": True})
         return plots.effects(table, bool(how.get("standardized")), ax)
@@ -196,7 +197,7 @@ class Asking(ABC):
         label: str | None = None,
         ax: "Axes | None" = None,
         **how: Any,
-    ) -> "Axes":
+    ) -> "Figure":
         """Plot the distribution of a `contrast`, whose arguments it takes, under this `label`."""
         draws = self.contrast(outcome, a, b, **{**how, "summary": False})
         return plots.contrast(draws, outcome, how.get("level", 0.95), label, ax)

@@ -10,6 +10,7 @@ from mlsem.report import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def _text(value: Any) -> str:
@@ -27,7 +28,7 @@ def predictions(
     x: str,
     by: Sequence[str],
     ax: "Axes | None",
-) -> "Axes":
+) -> "Figure":
     """Draw a line with its band, or points with bars, for each combination of `by`."""
     ax = style.axes_or_new(ax, 6, 4)
     codes, levels = pd.factorize(at[x])
@@ -51,10 +52,10 @@ def predictions(
     if by:
         beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if discrete else {}
         ax.legend(title=style.plain(", ".join(by)), frameon=False, **beside)
-    return ax
+    return style.figure_of(ax)
 
 
-def effects(table: pd.DataFrame, standardized: bool, ax: "Axes | None") -> "Axes":
+def effects(table: pd.DataFrame, standardized: bool, ax: "Axes | None") -> "Figure":
     """Draw each effect with its interval, the groups side by side."""
     kinds = {"path": "via ", "through": "through "}
     names = [
@@ -75,12 +76,12 @@ def effects(table: pd.DataFrame, standardized: bool, ax: "Axes | None") -> "Axes
     ax.set_xlabel("Standardized effect" if standardized else "Effect")
     if len(labels) > 1:
         ax.legend(frameon=False)
-    return ax
+    return style.figure_of(ax)
 
 
 def contrast(
     draws: pd.DataFrame, outcome: str, level: float, label: str | None, ax: "Axes | None"
-) -> "Axes":
+) -> "Figure":
     """Draw each column's density, with its interval shaded."""
     from scipy.stats import gaussian_kde
 
@@ -106,4 +107,4 @@ def contrast(
     ax.set_ylim(0, 1.05 * ax.dataLim.y1)
     if label is not None or draws.shape[1] > 1:
         ax.legend(frameon=False)
-    return ax
+    return style.figure_of(ax)

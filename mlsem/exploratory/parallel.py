@@ -12,6 +12,7 @@ from mlsem.report.text import Text, table_lines, warnings_block
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class ParallelAnalysis:
@@ -50,8 +51,8 @@ class ParallelAnalysis:
         ]
         return Text("\n".join(lines))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the scree plot, on `ax` or on a new figure, and return the axes."""
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw the scree plot, on `ax` or on a new figure, and return the figure."""
         return scree_plot(self.eigenvalues, self.n_factors, self._threshold, ax)
 
     def __repr__(self) -> str:

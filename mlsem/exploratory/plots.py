@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from mlsem.report.style import BLUE, DIVERGING, VERMILION, axes_or_new, plain
+from mlsem.report.style import BLUE, DIVERGING, VERMILION, axes_or_new, figure_of, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
-def scree_plot(table: pd.DataFrame, kept: int, threshold: str, ax: "Axes | None") -> "Axes":
+def scree_plot(table: pd.DataFrame, kept: int, threshold: str, ax: "Axes | None") -> "Figure":
     """Draw the observed eigenvalues over the threshold, with those that pass it filled."""
     ax, observed = axes_or_new(ax, 6, 3.8), table["observed"]
     ax.plot(observed, "o-", color=BLUE, markerfacecolor=ax.get_facecolor(), label="Observed")
@@ -20,10 +21,10 @@ def scree_plot(table: pd.DataFrame, kept: int, threshold: str, ax: "Axes | None"
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="Number", ylabel="Eigenvalue", xlim=(0.5, len(table) + 0.5))
     ax.legend(frameon=False)
-    return ax
+    return figure_of(ax)
 
 
-def loadings_plot(loadings: pd.DataFrame, cutoff: float, ax: "Axes | None") -> "Axes":
+def loadings_plot(loadings: pd.DataFrame, cutoff: float, ax: "Axes | None") -> "Figure":
     """Draw loadings as coloured cells, and write those of at least `cutoff` in size."""
     (p, k), values = loadings.shape, loadings.to_numpy()
     labels = max(len(name) for name in loadings.index)
@@ -39,4 +40,4 @@ def loadings_plot(loadings: pd.DataFrame, cutoff: float, ax: "Axes | None") -> "
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
     ax.figure.colorbar(image, ax=ax, label="Loading", aspect=max(12, 1.5 * p))
-    return ax
+    return figure_of(ax)

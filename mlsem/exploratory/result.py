@@ -27,6 +27,7 @@ from mlsem.scales.scores import Scorer, regression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def _cutoff(value: float) -> float:
@@ -112,18 +113,18 @@ class Efa(ScoreMethods):
         )
 
     @quiet_numerics()
-    def fit_measures(self, names: str | Sequence[str] | None = None) -> pd.Series:
+    def fit_measures(self, measures: str | Sequence[str] | None = None) -> pd.Series:
         """Return all fit measures, or those named, as `Fit.fit_measures` does.
 
         An extraction that has no χ² gives only `df`, `ntotal`, `srmr` and `crmr`.
         """
-        measures = self._factoring.measures
-        wanted = [str(name).lower().replace(".", "_") for name in several(names)] or list(measures)
+        known = self._factoring.measures
+        wanted = [str(name).lower().replace(".", "_") for name in several(measures)] or list(known)
         for name in wanted:
-            if name not in measures:
+            if name not in known:
                 self._require_test(f"measure '{name}'")
-                raise SemError(f"This fit has no measure '{name}'.{misspelling(name, measures)}")
-        return pd.Series([measures[name] for name in wanted], index=wanted)
+                raise SemError(f"This fit has no measure '{name}'.{misspelling(name, known)}")
+        return pd.Series([known[name] for name in wanted], index=wanted)
 
     def _require_test(self, what: str) -> None:
         if not self._factoring.tested:
@@ -203,8 +204,8 @@ class Efa(ScoreMethods):
 
     def plot(
         self, ax: "Axes | None" = None, *, cutoff: float = SALIENT, sort: bool = True
-    ) -> "Axes":
-        """Draw the loadings, on `ax` or on a new figure, and return the axes."""
+    ) -> "Figure":
+        """Draw the loadings, on `ax` or on a new figure, and return the figure."""
         loadings = self.loadings
         return loadings_plot(
             loadings.iloc[summary.by_factor(loadings)] if sort else loadings, _cutoff(cutoff), ax

@@ -71,12 +71,12 @@ class Fit(
         with quiet_numerics():
             return {name: float(value) for name, value in self.fitted.measures().items()}
 
-    def fit_measures(self, names: str | Sequence[str] | None = None) -> pd.Series:
+    def fit_measures(self, measures: str | Sequence[str] | None = None) -> pd.Series:
         """Return all fit measures, or those named, under lavaan's names with `_` for `.`."""
-        measures = self._measures
-        wanted = list(measures) if names is None else frames.measure_names(names, measures)
+        known = self._measures
+        wanted = list(known) if measures is None else frames.measure_names(measures, known)
         return pd.Series(
-            np.array([measures[name] for name in wanted]),
+            np.array([known[name] for name in wanted]),
             index=pd.Index(wanted, dtype=str),
             copy=False,
         )

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from mlsem.errors import SemError, SemWarning, require
-from mlsem.report import style
 from mlsem.report.output import PathLike, picture, write_whole
 from mlsem.report.tables.table import CSS, Cell, Table
 
@@ -63,7 +62,7 @@ def plotted(description: str, plot: Callable[[], Any], kind: str = "svg") -> lis
         # The browser sets the text, since its fonts have the letters of every script.
         # The page is white, whatever the user's style.
         with pyplot.style.context(["default", {"svg.fonttype": "none"}]), pyplot.ioff():
-            figure = style.figure_of(plot())
+            figure = plot()
             try:
                 content = base64.b64encode(picture(figure, kind, dpi=130)).decode()
             finally:

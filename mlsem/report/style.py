@@ -87,9 +87,9 @@ def small_panels(ax: "Axes | None", count: int, width: float, height: float) -> 
     return list(axes.flat[:count])
 
 
-def figure_of(plot: Any) -> "Figure":
-    """Return the whole figure that holds some axes, or a figure itself."""
-    return plot.figure.figure
+def figure_of(ax: Any) -> "Figure":
+    """Return the whole figure that holds some axes, even in a subfigure. Every plot returns it."""
+    return ax.figure.figure
 
 
 def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **layout: Any) -> None:

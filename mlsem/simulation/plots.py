@@ -8,11 +8,12 @@ from mlsem.report import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _DASHES = ("-", "--", ":", "-.")
 
 
-def power_plot(table: pd.DataFrame, goal: float, ax: "Axes | None") -> "Axes":
+def power_plot(table: pd.DataFrame, goal: float, ax: "Axes | None") -> "Figure":
     """Draw a line for each model and target, with bars of two Monte Carlo errors."""
     curves = table.groupby(["model", "target"], sort=False)
     ax = style.axes_or_new(ax, 7.5, max(4, 0.6 + 0.23 * len(curves)))
@@ -29,4 +30,4 @@ def power_plot(table: pd.DataFrame, goal: float, ax: "Axes | None") -> "Axes":
     ax.axhline(goal, color=style.GREY, linewidth=0.8, zorder=0)
     ax.set(xlabel="Sample size", ylabel="Power", ylim=(0, 1))
     style.legend(ax, handles, labels, loc="center left", bbox_to_anchor=(1.02, 0.5))
-    return ax
+    return style.figure_of(ax)

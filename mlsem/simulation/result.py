@@ -21,6 +21,7 @@ from mlsem.spec.table import ParameterTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 from mlsem.resampling.refits import main_causes
 
 _SHOWN = ["true", "mean", "bias", "bias_mcse", "sd", "se_bias", "coverage", "power"]
@@ -202,11 +203,11 @@ class MonteCarlo:
     def plot(
         self,
         targets: str | Sequence[str] | None = None,
-        goal: float = 0.8,
+        power: float = 0.8,
         ax: "Axes | None" = None,
-    ) -> "Axes":
-        """Draw the power curves of `power(targets)` and a line at `goal`, and return the axes."""
-        return power_plot(self.power(targets), real_number("goal", goal, 0, 1), ax)
+    ) -> "Figure":
+        """Draw the power curves of `targets` and a line at `power`, and return the figure."""
+        return power_plot(self.power(targets), real_number("power", power, 0, 1), ax)
 
     @quiet_numerics()
     def cutoffs(self) -> pd.DataFrame:

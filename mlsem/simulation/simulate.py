@@ -94,8 +94,8 @@ class _Simulation(Scenario):
 
     Parameters
     ----------
-    model : Spec, str or Fit
-        The population: a model with its values written in, as in "y ~ 0.3*x", or a fit.
+    population : Spec, str or Fit
+        A model with its values written in, as in "y ~ 0.3*x", or a fit.
     n : int, sequence of int or dict, optional
         The number of rows in all, or in each group; a dict's keys name the groups. A total is
         split equally, or as in the fit. By default the fit's own.
@@ -108,7 +108,7 @@ class _Simulation(Scenario):
         margin is changed, item cut or value blanked. A fit's own gaps are then left out.
     """
 
-    model: Spec | str | Fit
+    population: Spec | str | Fit
     n: Size | None = None
     seed: int | None = None
     _: KW_ONLY
@@ -131,15 +131,15 @@ def simulate(plan: _Simulation) -> pd.DataFrame:
     ((200, 3), [1, 2, 3])
     """
     with quiet_numerics():
-        n, rng = own_sizes(plan.model, plan.n), np.random.default_rng(settled_seed(plan.seed))
-        source = plan.source(plan.model, n)
+        n, rng = own_sizes(plan.population, plan.n), np.random.default_rng(settled_seed(plan.seed))
+        source = plan.source(plan.population, n)
         if plan.group is not None and source.population.labels == (None,):
             raise SemError("group names the groups' column, but there are no groups. See n.")
         exact = flag("empirical", plan.empirical)
         if exact and plan.missing_rate is None:
             source = replace(source, gaps=None)
         rows = source.rows(source.population.sizes(n), rng, exact)
-        data = source.frame(rows, group_column(plan.model, plan.group))
+        data = source.frame(rows, group_column(plan.population, plan.group))
     for note in source.population.notes:
         warn(note)
     return data

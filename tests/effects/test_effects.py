@@ -222,11 +222,11 @@ def test_plots_show_the_tables(data):
     fit = mlsem.sem("m ~ x; y ~ m + x + g + x:g", data)
     grid = fit.grid("x", "g", points=100)
     assert (grid.x.min(), grid.x.max(), len(grid)) == (data.x.min(), data.x.max(), 200)
-    ax = fit.plot_predictions("y", "x", "g")
+    ax = fit.plot_predictions("y", "x", "g").axes[0]
     assert_allclose(np.concatenate([x.get_ydata() for x in ax.lines]), fit.predict("y", grid).est)
-    ax = fit.plot_effects("x", "y", at={"g": "v"})
+    ax = fit.plot_effects("x", "y", at={"g": "v"}).axes[0]
     assert_allclose(ax.lines[0].get_xdata(), fit.effects("x", "y", at={"g": "v"}).est)
-    x, density = fit.plot_contrast("y", {"g": "v"}, {"g": "u"}, seed=1).lines[0].get_data()
+    x, density = fit.plot_contrast("y", {"g": "v"}, {"g": "u"}, seed=1).axes[0].lines[0].get_data()
     want = fit.contrast("y", {"g": "v"}, {"g": "u"}).iloc[0]
     assert_allclose(np.trapezoid(x * density, x), want.est, atol=0.05 * want.se)
     pyplot.close("all")

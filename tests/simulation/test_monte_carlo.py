@@ -106,7 +106,7 @@ def test_the_sample_size_for_a_power(regression):
 
 
 def test_the_plot_and_the_summary(regression):
-    ax = regression.plot("b")
+    ax = regression.plot("b").axes[0]
     np.testing.assert_array_equal(ax.lines[0].get_xydata(), regression.power("b")[["n", "power"]])
     assert "Parameters (free, n = 120)" in regression.summary()
 
