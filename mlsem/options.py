@@ -1,7 +1,7 @@
 """The options of a fit, declared once, and their checked and canonical form."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from mlsem.arguments import choice, flag, several, whole_number
@@ -126,32 +126,25 @@ class Options:
     seed: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Options after checking: every default is settled and every spelling canonical."""
+    """The checked options on reading the data and estimating; `Defaults` has those on the model.
 
-    growth: bool
-    meanstructure: bool
-    std_lv: bool
-    orthogonal: bool
-    effect_coding: tuple[str, ...]
-    fixed_x: bool
+    `ordered` names the columns that are read as ordinal. If `needs_covariates`, a row that lacks
+    one is dropped, whatever other gaps are kept.
+    """
+
     wishart: bool
     group: str | None
     group_label: tuple[Any, ...] | None
-    group_equal: tuple[str, ...]
-    group_partial: tuple[str, ...]
     missing: str
+    needs_covariates: bool
     ordered: tuple[str, ...]
-    theta: bool
     ranks: bool
     bootstrap: int
     cluster: str | None
     sampling_weights: str | None
     seed: int | None
-    n_thresholds: Mapping[str, int] = field(default_factory=dict)  # once the data have been read
-    binary_scales_differ: bool = False  # across groups, as in the scalar step of `invariance`
-    zero_means: tuple[str, ...] = ()  # factors whose means equal intercepts do not free, likewise
 
 
 _MISSING = {
@@ -168,7 +161,8 @@ def _column(option: str, value: object) -> str | None:
     return value
 
 
-def _missing(options: Options) -> str:
+def missing_method(options: Options) -> str:
+    """Return the option `missing` in its canonical spelling."""
     return _MISSING[choice("missing", options.missing, _MISSING)]
 
 
@@ -178,7 +172,7 @@ def _is_wishart(options: Options) -> bool:
 
 def requested_features(options: Options, ordinal: bool) -> dict[Feature, str]:
     """Return what these options ask of an estimator, each as a message would name it."""
-    missing = _missing(options)
+    missing = missing_method(options)
     wanted: dict[Feature, str] = {}
     if ordinal:
         wanted["ordinal"] = "ordinal items"
@@ -198,89 +192,28 @@ def requested_features(options: Options, ordinal: bool) -> dict[Feature, str]:
 
 
 def resolve(
-    options: Options,
-    *,
-    growth: bool,
-    has_means: bool,
-    grouped: bool,
-    ordered: Sequence[str] = (),
-    fixed_x: bool = True,
-    resampled: bool = False,
+    options: Options, *, ordered: Sequence[str] = (), fixed_x: bool = True, resampled: bool = False
 ) -> Settings:
-    """Check the options and settle their defaults.
+    """Check the options on data and estimation.
 
-    `has_means` says whether the text or the input calls for a mean structure, and `ordered`
-    names the ordinal outcomes. The estimator gives the default of `fixed_x`, and says whether its
+    `ordered` names the ordinal outcomes. The estimator settles `fixed_x`, and says whether its
     errors are `resampled`.
     """
-    missing, wishart = _missing(options), _is_wishart(options)
-    cluster = _column("cluster", options.cluster)
-    weights = _column("sampling_weights", options.sampling_weights)
-    parameterization = choice("parameterization", options.parameterization, ("delta", "theta"))
-    if parameterization == "theta" and not ordered:
-        raise SemError("parameterization is for ordinal items. Name them with ordered.")
-
-    coded = ("loadings", "intercepts")
-    if isinstance(options.effect_coding, Iterable):
-        effect_coding = tuple(
-            choice("effect_coding", x, coded) for x in several(options.effect_coding)
-        )
-    else:
-        effect_coding = coded if flag("effect_coding", options.effect_coding) else ()
-    std_lv = flag("std_lv", options.std_lv)
-    if std_lv and "loadings" in effect_coding:
-        raise SemError("std_lv and effect_coding each set the factors' scales. Choose one.")
-
-    equal = tuple(choice("group_equal", x, EQUALITY_CLASSES) for x in several(options.group_equal))
-    partial = several(options.group_partial)
-    for name, value in (("group_equal", equal), ("group_label", options.group_label)):
-        if several(value) and not grouped:
-            raise SemError(f"{name} needs groups: name their column with the group option.")
-    if partial and not equal:
-        raise SemError("group_partial lists exceptions to group_equal, which is not set.")
-
-    needs_means = growth or missing != "listwise" or bool({"intercepts", "means"} & set(equal))
-    needs_means |= bool(ordered) or effect_coding == ("intercepts",)
-    default_means = (
-        needs_means or has_means or ((grouped or cluster is not None) and not options.ranks)
-    )
-    meanstructure = flag("meanstructure", options.meanstructure, default_means)
-    if needs_means and not meanstructure:
-        raise SemError(
-            "meanstructure=False does not go with growth models, FIML, ordinal items, or options "
-            "on intercepts or means. Leave it out, and with sample_cov give sample_mean."
-        )
-    if meanstructure and options.ranks:
-        raise SemError(
-            "ranks=True does not go with a mean structure: all ranks have one mean. Leave out "
-            "ranks, or the intercepts and meanstructure."
-        )
-    if "residuals" in equal and ordered and parameterization == "delta":
-        raise SemError("To hold ordinal items' residuals equal, set parameterization='theta'.")
-    if "thresholds" in equal and not ordered:
-        raise SemError("Only ordinal items have thresholds to hold equal. Name them with ordered.")
+    missing = missing_method(options)
     for name in ("bootstrap", "n_jobs"):
         if getattr(options, name) is not None and not resampled:
             raise SemError(f"The option {name} needs se='bootstrap'.")
     draws = 1000 if options.bootstrap is None else whole_number("bootstrap", options.bootstrap, 2)
     return Settings(
-        growth=growth,
-        meanstructure=meanstructure,
-        std_lv=std_lv,
-        orthogonal=flag("orthogonal", options.orthogonal),
-        effect_coding=effect_coding,
-        fixed_x=flag("fixed_x", options.fixed_x, fixed_x),
-        wishart=wishart,
+        wishart=_is_wishart(options),
         group=_column("group", options.group),
         group_label=several(options.group_label) or None,
-        group_equal=equal,
-        group_partial=partial,
         missing=missing,
+        needs_covariates=fixed_x and missing != "ml.x",
         ordered=tuple(ordered),
-        theta=parameterization == "theta",
         ranks=bool(options.ranks),
         bootstrap=draws,
-        cluster=cluster,
-        sampling_weights=weights,
+        cluster=_column("cluster", options.cluster),
+        sampling_weights=_column("sampling_weights", options.sampling_weights),
         seed=None if options.seed is None else whole_number("seed", options.seed, 0),
     )

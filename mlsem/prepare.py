@@ -24,7 +24,9 @@ from mlsem.estimation.model import Model
 from mlsem.estimators.catalogue import chosen_estimator, fixed_covariates
 from mlsem.inference.fitted import Estimator
 from mlsem.options import Options, Settings, resolve
-from mlsem.spec.checks import surprises
+from mlsem.spec.checks import likely_slips
+from mlsem.spec.defaults import Defaults, chosen_defaults
+from mlsem.spec.frozen import FrozenDict
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import build_table
 
@@ -59,7 +61,7 @@ class Request(Options):
 def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     """Check everything, and return the model with the warnings that its input calls for."""
     spec = request.model if isinstance(request.model, Spec) else Spec(request.model)
-    spec = spec.written or spec  # a fit's terms are coded anew for other data
+    spec = spec.original  # a fit's terms are coded anew for other data
     partitioned, data = is_partitioned(request.data), None
     if request.data is not None:
         request = _in_one_spelling(request, spec)
@@ -71,11 +73,13 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     categorical = [] if data is None else categorical_predictors(spec, data, labelled, declared)
     ordinal, notes = _ordinal_outcomes(spec, data, labelled, request, categorical)
     estimator = chosen_estimator(request, bool(ordinal))
-    settings = _settings(request, spec, growth, ordinal, estimator)
+    fixed_x, resampled = fixed_covariates(request, estimator), estimator.errors.is_resampled
+    defaults = _defaults(request, spec, growth, ordinal, fixed_x)
+    settings = resolve(request, ordered=ordinal, fixed_x=fixed_x, resampled=resampled)
     if data is None:
-        sample = _from_statistics(request, spec, settings, estimator)
+        sample = _from_statistics(request, spec, settings, estimator, defaults.meanstructure)
     elif partitioned:
-        for need in _needs_of_rows(spec, settings, estimator, categorical):
+        if need := next(_needs_of_rows(spec, settings, estimator, categorical), None):
             raise SemError(
                 f"{need} needs the rows in memory, but a Dask DataFrame is reduced to means and "
                 "covariances. Call .compute() on the model's columns, or on a sample of the rows."
@@ -85,13 +89,13 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
         spec, sample = _from_rows(data, spec, settings, categorical, estimator.reduction)
     if ordinal:
         counts = {name: len(categories) - 1 for name, categories in sample.categories.items()}
-        settings = replace(settings, n_thresholds=counts)
+        defaults = replace(defaults, n_thresholds=FrozenDict(counts))
     notes += estimator.input_warnings(request.ordered)
-    table = build_table(spec, settings, sample.labels)
+    table = build_table(spec, defaults, sample.labels)
     given = request.sample_cov if data is None else data
     columns = set(given.columns.tolist()) if isinstance(given, pd.DataFrame) else set()
-    notes += [*sample.notes, *surprises(table, settings, columns)]
-    notes += uncorrelated_predictors(table, sample, settings)
+    notes += [*sample.notes, *likely_slips(table, columns)]
+    notes += uncorrelated_predictors(table, sample)
     return Model.of(table, sample, settings, estimator), notes
 
 
@@ -116,9 +120,9 @@ def _in_one_spelling(request: Request, spec: Spec) -> Request:
     return replace(request, data=data.rename(columns=changes), **options)
 
 
-def _settings(
-    request: Request, spec: Spec, growth: bool, ordinal: Sequence[str], estimator: Estimator
-) -> Settings:
+def _defaults(
+    request: Request, spec: Spec, growth: bool, ordinal: Sequence[str], fixed_x: bool
+) -> Defaults:
     grouped = request.group is not None or is_by_group(request.sample_cov)
     has_intercepts = any(relation.op == "~1" for relation in spec.relations)
     has_means = has_intercepts or request.sample_mean is not None
@@ -127,18 +131,17 @@ def _settings(
     lacks_means = lacks_means and not carries_means(request.sample_cov)
     if grouped and lacks_means and request.meanstructure is None:
         options = replace(request, meanstructure=has_intercepts)
-    settings = resolve(
+    defaults = chosen_defaults(
         options,
         growth=growth,
         has_means=has_means,
         grouped=grouped,
         ordered=ordinal,
-        fixed_x=fixed_covariates(request, estimator),
-        resampled=estimator.errors.is_resampled,
+        fixed_x=fixed_x,
     )
-    if has_intercepts and not settings.meanstructure:
+    if has_intercepts and not defaults.meanstructure:
         raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
-    return settings
+    return defaults
 
 
 def with_data(model: Model, data: pd.DataFrame) -> Model:
@@ -146,8 +149,8 @@ def with_data(model: Model, data: pd.DataFrame) -> Model:
     spec, settings, old = model.table.spec, model.settings, model.sample
     design = settings.group, settings.cluster, settings.sampling_weights
     data = respelled(data, [*spec.variables, *design])
-    if spec.written:
-        sample = sample_with_terms(spec.written, data, settings, (), model.estimator.reduction)[1]
+    if spec.original is not spec:
+        sample = sample_with_terms(spec.original, data, settings, (), model.estimator.reduction)[1]
     else:
         sample = sample_from_frame(
             data, spec.observed, settings, spec.roles.covariates, model.estimator.reduction
@@ -204,7 +207,7 @@ def _from_rows(
     labels = [x for x in (settings.group, settings.cluster, *categorical) if x]
     if labels:
         require_columns(data.columns.tolist(), labels)
-    doubts = [note for name in labels for note in doubtful_spellings(data[name])]
+    spellings = [note for name in labels for note in doubtful_spellings(data[name])]
     try:
         if spec.terms or categorical:
             spec, sample = sample_with_terms(spec, data, settings, categorical, reduction)
@@ -213,26 +216,26 @@ def _from_rows(
                 data, spec.observed, settings, spec.roles.covariates, reduction
             )
     except SemError as error:  # a slip in a label may be why a group is too small
-        raise SemError(" ".join([str(error), *doubts])) from error.__cause__
-    return spec, replace(sample, notes=(*doubts, *sample.notes)) if doubts else sample
+        raise SemError(" ".join([str(error), *spellings])) from error.__cause__
+    return spec, replace(sample, notes=(*spellings, *sample.notes)) if spellings else sample
 
 
 def _from_statistics(
-    request: Request, spec: Spec, settings: Settings, estimator: Estimator
+    request: Request, spec: Spec, settings: Settings, estimator: Estimator, needs_means: bool
 ) -> Sample:
     if request.sample_cov is None:
         raise SemError("There are no data. Give a DataFrame, or sample_cov and sample_nobs.")
-    for name in spec.terms:
+    if name := next(iter(spec.terms), None):
         raise SemError(
             f"The term {name} needs the raw data, not sample_cov. If the matrix has a row for it, "
             f"name that row in backticks: `{name}`."
         )
     if settings.group:
         raise SemError("The option group needs the raw data. Give sample_cov as a dict by group.")
-    for need in _needs_of_rows(spec, settings, estimator, ()):
+    if need := next(_needs_of_rows(spec, settings, estimator, ()), None):
         raise SemError(f"{need} needs the raw data, not sample_cov.")
     statistics = request.sample_cov, request.sample_mean, request.sample_nobs
-    return sample_from_statistics(*statistics, spec.observed, settings)
+    return sample_from_statistics(*statistics, spec.observed, settings.group_label, needs_means)
 
 
 def _needs_of_rows(

@@ -76,7 +76,7 @@ class Measures:
         nuisance = [len(names) for names in model.table.spec.roles.nuisance.values()]
         slopes = np.setdiff1d(np.arange(len(model.given), model.layout.n_observed), nuisance)
         squares = rng.chisquare(n - 1 - slopes, (count, len(slopes)))
-        n_means = len(slopes) if model.settings.meanstructure else 0
+        n_means = len(slopes) if model.defaults.meanstructure else 0
         others = slopes.sum() + n_means
         return (squares - n * np.log(squares / n) - n).sum(1) + rng.gamma(others / 2, 2, count)
 

@@ -28,7 +28,7 @@ def replicates(model: Model, group: int, free: Array, rng: np.random.Generator) 
         implied = Implied(model.layout, model.values(each)[model.table.span(group)])
         cov = implied.observed_cov
         drawn = rng.normal(size=rows.shape) @ np.linalg.cholesky(cov).T
-        if model.settings.meanstructure:
+        if model.defaults.meanstructure:
             drawn += implied.observed_mean - own.mean
         if is_given.any():
             gaps = Patterns.of_cases(np.where(is_given, rows - drawn, np.nan))

@@ -16,7 +16,7 @@ def require_same_data(first: Model, second: Model) -> None:
             "The fits are of different data: their groups, or the groups' order, differ."
         )
     order = [b.names.index(name) for name in a.names]
-    means = first.settings.meanstructure and second.settings.meanstructure
+    means = first.defaults.meanstructure and second.defaults.meanstructure
     for one, other in zip(a.groups, b.groups, strict=True):
         if one.n != other.n:
             raise SemError(f"The fits are of different data: {one.n} rows and {other.n}.")
@@ -37,7 +37,7 @@ def matching_rows(ours: Model, theirs: Model) -> Indices:
         )
 
     a, b = ours.table, theirs.table
-    if ours.settings.meanstructure != theirs.settings.meanstructure:
+    if ours.defaults.meanstructure != theirs.defaults.meanstructure:
         raise refusal("only one has a meanstructure")
     keys = [{(row.group, row.key): i for i, row in enumerate(t.rows)} for t in (a, b)]
     for table, own, other in ((a, keys[0], keys[1]), (b, keys[1], keys[0])):

@@ -218,7 +218,7 @@ def _mirrored(solution: Any, signs: Array) -> Any:
     """Return an ML solution with some parameters negated."""
     free, model = solution.free * signs, solution.model
     means = [
-        x.means if model.settings.meanstructure else None for x in model.implied(model.values(free))
+        x.means if model.defaults.meanstructure else None for x in model.implied(model.values(free))
     ]
     return replace(solution, free=free, objective=Objective(model, means))
 

@@ -58,7 +58,7 @@ class StandardForm:
         self.origins: list[Convention[Shift]] = []
         self.centres: list[tuple[Shift, float]] = []
         means = np.array([group.mean for group in original.sample.groups])
-        if original.settings.meanstructure:
+        if original.defaults.meanstructure:
             self.origins = restrictions.free_anchors(Shift)
             for shift, variables, centre in restrictions.centres(means.copy()):
                 self.centres.append((shift, centre))

@@ -158,7 +158,7 @@ def needed_variables(
         better = "pairwise" if settings.ordered else "fiml"
         advice = "" if settings.ranks else f" To use all that was observed, set missing='{better}'."
         return np.ones(len(names), bool), advice
-    conditioned = covariates if settings.missing != "ml.x" and settings.fixed_x else ()
+    conditioned = covariates if settings.needs_covariates else ()
     advice = " The model is conditional on its covariates"
     advice += "." if settings.ordered else "; to keep these rows, set missing='ml.x'."
     return np.array([name in conditioned for name in names]), advice

@@ -13,7 +13,6 @@ from scipy import special
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import listing
 from mlsem.linalg import Array, correlation, submatrix
-from mlsem.options import Settings
 from mlsem.spec.expansion import reachable
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import ParameterTable
@@ -24,9 +23,7 @@ _SMALL = 0.1  # a correlation below this hardly moves a slope
 _ALPHA = 0.01  # the chance of a warning if all the pairs are uncorrelated
 
 
-def uncorrelated_predictors(
-    table: ParameterTable, sample: Sample, settings: Settings
-) -> Iterator[str]:
+def uncorrelated_predictors(table: ParameterTable, sample: Sample) -> Iterator[str]:
     """Warn of correlated predictors whose covariance is 0 only because no line mentions it."""
     spec = table.spec
     predictors = _predictors(spec)
@@ -52,7 +49,7 @@ def uncorrelated_predictors(
         yield (
             "As in lavaan, the model holds these predictors uncorrelated, though in the data they "
             f"are not: {listing(f'{a} with {b}' for a, b in found)}. That biases slopes and adds "
-            f"to χ². To free them, add '{_remedy(table, settings, list(predictors))}'. If a zero "
+            f"to χ². To free them, add '{_remedy(table, list(predictors))}'. If a zero "
             "is meant, write it with '~~ 0*'."
         )
 
@@ -87,21 +84,21 @@ def _correlations(group: Group, members: Sequence[Sequence[int]]) -> tuple[Array
     return correlation(weights @ corr @ weights.T), group.n * shares @ coverage @ shares.T
 
 
-def _remedy(table: ParameterTable, settings: Settings, predictors: Sequence[str]) -> str:
+def _remedy(table: ParameterTable, predictors: Sequence[str]) -> str:
     """Write the statements that let all the predictors correlate, but for the pairs written.
 
     A covariate that is named in `~~` becomes an outcome, so its other covariances must be written
     too. Where that could also cut it into categories, or restrict its mean as a growth model or
     a test of invariance does, the other predictors are regressed on it instead.
     """
-    spec, roles, lines = table.spec, table.spec.roles, []
+    spec, roles, defaults, lines = table.spec, table.spec.roles, table.defaults, []
     specified = {parameter_key(*relation[:3]) for relation in spec.relations}
-    compares_groups = settings.group_equal or (len(table.groups) > 1 and roles.latent)
-    regress = roles.covariates and (settings.ordered or settings.growth or compares_groups)
+    compares_groups = defaults.group_equal or (len(table.groups) > 1 and roles.latent)
+    regress = roles.covariates and (defaults.n_thresholds or defaults.growth or compares_groups)
     if regress:
         predictors = [name for name in predictors if name not in roles.covariates]
         lines.append(f"{_joined(predictors)} ~ {_joined(roles.covariates)}")
-    if settings.orthogonal or not regress:  # then the factors' covariances are as they should be
+    if defaults.orthogonal or not regress:  # then the factors' covariances are as they should be
         specified |= {parameter_key(a, "~~", b) for a, b in combinations(roles.latent, 2)}
     for i, name in enumerate(predictors):
         later = [x for x in predictors[i + 1 :] if parameter_key(name, "~~", x) not in specified]

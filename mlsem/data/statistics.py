@@ -17,7 +17,6 @@ from mlsem.data.names import respellings
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array
-from mlsem.options import Settings
 
 _SYMMETRY = 1e-6  # in correlation units
 _MOST_CASES = 10**15  # a float still counts these one by one
@@ -41,12 +40,17 @@ def carries_means(sample_cov: Any) -> bool:
 
 
 def sample_from_statistics(
-    sample_cov: Any, sample_mean: Any, sample_nobs: Any, names: Sequence[str], settings: Settings
+    sample_cov: Any,
+    sample_mean: Any,
+    sample_nobs: Any,
+    names: Sequence[str],
+    group_label: Sequence[Any] | None,
+    needs_means: bool,
 ) -> Sample:
     """Check covariances (divisor n - 1), means and counts, for one group or for each."""
     if sample_nobs is None:
         raise SemError("sample_cov needs sample_nobs, the number of observations behind it.")
-    if settings.meanstructure and sample_mean is None:
+    if needs_means and sample_mean is None:
         if not carries_means(sample_cov):
             raise SemError(
                 "A model with a mean structure needs sample_mean beside sample_cov, or a table "
@@ -55,7 +59,7 @@ def sample_from_statistics(
         sample_mean = sample_cov
     inputs = [(None, sample_cov, sample_mean, sample_nobs)]
     if is_by_group(sample_cov):
-        inputs = _by_group(sample_cov, sample_mean, sample_nobs, settings.group_label)
+        inputs = _by_group(sample_cov, sample_mean, sample_nobs, group_label)
     groups, is_correlation = [], False
     for label, cov, mean, nobs in inputs:
         n = whole_number("sample_nobs", nobs, 1)

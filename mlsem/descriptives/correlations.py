@@ -1,7 +1,7 @@
 """Correlations among ordinal and continuous variables."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -87,10 +87,8 @@ def correlations(
     with quiet_numerics():
         ordinal = ordinal_columns(data, label_types(data), ordered, names)
         options = Options(missing=choice("missing", missing, ("listwise", "pairwise")))
-        settings = resolve(options, growth=False, has_means=True, grouped=False, ordered=names)
-        by_group, categories, notes = select_cases(
-            data, names, replace(settings, ordered=ordinal), ()
-        )
+        settings = resolve(options, ordered=ordinal)
+        by_group, categories, notes = select_cases(data, names, settings, ())
         reduction, values = Reduction(names, categories), by_group[None].values
         reduction.check(None, values)
         arrangement = Arrangement(names, reduction.n_thresholds, (), with_means=True)

@@ -11,12 +11,11 @@ from mlsem.spec.table import build_table
 
 def with_intercepts(model: Model) -> Model:
     """Return the model with a saturated mean structure; itself if it has means or cannot have."""
-    if model.settings.meanstructure or model.settings.ranks or not model.sample.has_means:
+    if model.defaults.meanstructure or model.settings.ranks or not model.sample.has_means:
         return model
-    coding = tuple(x for x in model.settings.effect_coding if x != "intercepts")
-    settings = replace(model.settings, meanstructure=True, effect_coding=coding)
-    table = build_table(model.table.spec, settings, model.sample.labels)
-    return model.with_table(table, settings)
+    coding = tuple(x for x in model.defaults.effect_coding if x != "intercepts")
+    defaults = replace(model.defaults, meanstructure=True, effect_coding=coding)
+    return model.with_table(build_table(model.table.spec, defaults, model.sample.labels))
 
 
 def draw_intercepts(model: Model, values: Array, rng: np.random.Generator) -> Array:

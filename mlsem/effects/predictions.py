@@ -177,7 +177,7 @@ def _labels(model: Model, settings: _Settings, with_groups: bool) -> pd.DataFram
 
 
 def _require_means(model: Model) -> None:
-    if not model.settings.meanstructure:
+    if not model.defaults.meanstructure:
         raise SemError(
             "This needs the intercepts, and the model has none. Fit it with meanstructure=True; "
             "with sample_cov, give sample_mean."

@@ -32,9 +32,9 @@ class FreeScales:
     def __init__(self, original: Model) -> None:
         self._original, table = original, original.table
         self._markers = [marker_rows(original, group) for group in range(len(table.groups))]
-        self._is_coded = "loadings" in original.settings.effect_coding
+        self._is_coded = "loadings" in original.defaults.effect_coding
         rows = [table.span(g).start + row for g, rows in enumerate(self._markers) for row in rows]
-        shared = "loadings" in original.settings.group_equal
+        shared = "loadings" in original.defaults.group_equal
         self.model = replace(original, table=relaxed(table, rows, shared)).sharing(original)
 
     def __bool__(self) -> bool:

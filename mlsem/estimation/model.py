@@ -12,6 +12,7 @@ from mlsem.data.sample import Group, Sample
 from mlsem.linalg import Array, Indices, augmented
 from mlsem.losses.base import Loss
 from mlsem.options import Settings
+from mlsem.spec.defaults import Defaults
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
 from mlsem.structure.layout import Layout
@@ -66,9 +67,14 @@ class Model:
         layout = Layout(table.spec.roles, table.rows[table.span(0)])
         return cls(table, layout, sample, settings, estimator)
 
-    def with_table(self, table: ParameterTable, settings: Settings) -> "Model":
+    def with_table(self, table: ParameterTable) -> "Model":
         """Return another model of the same sample, by the same estimator."""
-        return Model.of(table, self.sample, settings, self.estimator)
+        return Model.of(table, self.sample, self.settings, self.estimator)
+
+    @property
+    def defaults(self) -> Defaults:
+        """The rules by which the table was completed."""
+        return self.table.defaults
 
     def count(self, group: Group) -> int:
         """Return a group's weight in χ²."""
@@ -122,11 +128,11 @@ class Model:
     @property
     def given(self) -> Indices:
         """The positions in `layout` of the covariates whose moments the sample supplies."""
-        return self.layout.covariates if self.settings.fixed_x else np.zeros(0, np.intp)
+        return self.layout.covariates if self.defaults.fixed_x else np.zeros(0, np.intp)
 
     def count_moments(self, n_variables: int) -> int:
         """Count the means and covariances of that many variables, in one group."""
-        n_means = n_variables if self.settings.meanstructure else 0
+        n_means = n_variables if self.defaults.meanstructure else 0
         return n_means + n_variables * (n_variables + 1) // 2
 
     @cached_property
@@ -134,7 +140,7 @@ class Model:
         """The number of sample moments that the model explains."""
         each = self.count_moments(self.layout.n_observed) - self.count_moments(len(self.given))
         # An ordinal variable has thresholds in the place of a mean and a variance.
-        each += sum(count - 2 for count in self.settings.n_thresholds.values())
+        each += sum(count - 2 for count in self.defaults.n_thresholds.values())
         return each * len(self.sample.groups) - self.n_unseen
 
     @property

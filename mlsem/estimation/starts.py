@@ -210,7 +210,7 @@ def _regress(paths: Array, corr: Array, layout: Layout, known: Array) -> None:
 def with_means(model: Model, free: Array, units: Array, near: bool = False) -> Start:
     """Set the intercepts in θ by least squares on the standardized means, which is linear."""
     table, layout = model.table, model.layout
-    if not model.settings.meanstructure:
+    if not model.defaults.meanstructure:
         return Start(free, units, [None] * len(table.groups), near)
     elimination, intercepts = table.constraints.elimination, layout.cells.is_intercept.nonzero()[0]
     free = elimination.expand(free[elimination.independent])

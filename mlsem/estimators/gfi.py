@@ -24,7 +24,7 @@ def normal_gfi(fitted: Fitted, statistic: float | None) -> Measures:
         precision: Array = point.discrepancy.precision[1:, 1:]
         ratio, gap = precision @ cov, point.implied.moments[1:, 0]
         left = np.vdot(off := ratio - np.eye(len(cov)), off.T) / 2 + gap @ precision @ gap
-        mean: Array = group.mean.copy() if model.settings.meanstructure else np.zeros(len(cov))
+        mean: Array = group.mean.copy() if model.defaults.meanstructure else np.zeros(len(cov))
         explained: Array = cov.copy()
         mean[given] = 0  # the covariates' own moments are not there to be explained
         explained[np.ix_(given, given)] = 0

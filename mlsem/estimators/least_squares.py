@@ -109,7 +109,7 @@ class WeightedLeastSquares(MomentEstimator):
         rows, cov = model.sample.groups[group], model.covs[group]
         statistics = rows.statistics
         if statistics is None:
-            arrangement = Arrangement(model.sample.names, {}, (), model.settings.meanstructure)
+            arrangement = Arrangement(model.sample.names, {}, (), model.defaults.meanstructure)
             statistics = moment_statistics(rows, arrangement, "sample_cov" not in self.supports)
         weights = self._weights(statistics, cov, rows.label)
         is_normal = statistics.gamma is None or self.errors == NORMAL_THEORY

@@ -80,7 +80,7 @@ class MaximumLikelihood(MomentEstimator):
         """Return the normal discrepancy from a group's moments or, with gaps, from its rows."""
         rows = model.sample.groups[group]
         discrepancy = discrepancy_of(rows, model.count(rows), model.covs[group])
-        return MomentLoss(group, discrepancy, rows.mean if model.settings.meanstructure else None)
+        return MomentLoss(group, discrepancy, rows.mean if model.defaults.meanstructure else None)
 
     def approximation(self, model: Model) -> Model | None:
         """Return the fit to the saturated moments, if rows have gaps."""

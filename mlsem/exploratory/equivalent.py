@@ -4,7 +4,6 @@ Its factors are uncorrelated, and the j-th of k anchor items has no loading past
 then supplies FIML, least squares for ordinal items, the fit measures and the sampling covariance.
 """
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,8 +19,7 @@ from mlsem.exploratory.rotation import Rotated
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.standardize import standardize, standardized_jacobian
 from mlsem.linalg import Array
-from mlsem.spec.roles import find_roles
-from mlsem.spec.spec import Spec
+from mlsem.spec.spec import Spec, spec_of
 from mlsem.spec.table import build_table
 from mlsem.syntax.statements import Relation
 
@@ -37,12 +35,9 @@ def factor_names(count: int, items: Sequence[str]) -> list[str]:
 
 
 def item_spec(items: Sequence[str], loadings: Sequence[Relation] = (), floor: bool = False) -> Spec:
-    """Make a model without any text, so that an item may have any name at all."""
+    """Make the model of these loadings and the items' variances, with a `floor` of 0 or none."""
     modifiers = {"lower": (0.0,)} if floor else {}
-    relations = (*loadings, *(Relation(item, "~~", item, modifiers, 0) for item in items))
-    spec = copy.copy(Spec("x ~~ x"))
-    vars(spec).update(text="", relations=relations, roles=find_roles(relations, ()))
-    return spec
+    return spec_of([*loadings, *(Relation(item, "~~", item, modifiers, 0) for item in items)])
 
 
 def _solve(items: Model, start: Extraction, floor: bool) -> Solution:
@@ -56,9 +51,9 @@ def _solve(items: Model, start: Extraction, floor: bool) -> Solution:
         for j, factor in enumerate(factor_names(k, names))
         for i, item in enumerate(names)
     ]
-    settings = replace(items.settings, std_lv=True, orthogonal=True)
-    table = build_table(item_spec(names, relations, floor), settings)
-    model = items.with_table(table, settings).sharing(items)
+    defaults = replace(items.defaults, std_lv=True, orthogonal=True)
+    table = build_table(item_spec(names, relations, floor), defaults)
+    model = items.with_table(table).sharing(items)
     layout, sd = model.layout, np.ones(1 + p + k)
     paths, covariances = np.zeros((2, layout.size, layout.size))
     paths[layout.observed, layout.latent] = start.loadings @ axes

@@ -114,7 +114,7 @@ def _sections(fit: "Fit") -> dict[str, list[page.Block]]:
 
 def stated_options(model: Model, estimated: bool = False) -> str:
     """State the options that the model's text does not show; if `estimated`, those of ML too."""
-    settings, estimator = model.settings, estimator_of(model)
+    settings, defaults, estimator = model.settings, model.defaults, estimator_of(model)
     values: dict[str, Any] = {}
     if estimated:
         values = {
@@ -122,16 +122,16 @@ def stated_options(model: Model, estimated: bool = False) -> str:
             "se": estimator.errors.name,
             "information": "observed" if estimator.observed_information else "expected",
             "likelihood": "wishart" if settings.wishart else None,
-            "parameterization": "theta" if settings.theta else None,
+            "parameterization": "theta" if defaults.theta else None,
         }
     names = "growth meanstructure std_lv orthogonal effect_coding group group_label group_equal"
     names += " group_partial missing ordered ranks cluster sampling_weights"
-    values |= {name: getattr(settings, name) for name in names.split()}
+    values |= {x: getattr(defaults if hasattr(defaults, x) else settings, x) for x in names.split()}
     shown = [f"{name}={value!r}" for name, value in values.items() if value]
     if estimator.errors.is_resampled:
         shown.append(f"bootstrap={settings.bootstrap}")
     if model.table.spec.roles.covariates:
-        shown.append(f"fixed_x={settings.fixed_x}")
+        shown.append(f"fixed_x={defaults.fixed_x}")
     return f"Options: {', '.join(shown)}."
 
 

@@ -116,7 +116,7 @@ class Fit(
         return frames.by_group(model.sample.labels, parts)
 
     def _require_means(self) -> None:
-        if not self.fitted.model.settings.meanstructure:
+        if not self.fitted.model.defaults.meanstructure:
             raise SemError("The model has no means. Fit it with meanstructure=True.")
 
     @quiet_numerics()

@@ -37,7 +37,7 @@ class ScaleMethods(FitBase, ScoreMethods):
             measurement_of(
                 implied,
                 self.spec.roles,
-                None if model.settings.meanstructure else group.mean,
+                None if model.defaults.meanstructure else group.mean,
             )
             for implied, group in zip(self.fitted.implied, model.sample.groups, strict=True)
         ]

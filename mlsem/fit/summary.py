@@ -131,7 +131,7 @@ def errors_heading(fitted: Fitted) -> Iterator[str]:
         "Standard errors", "Robust.cluster" if settings.cluster and rule.is_sandwich else rule.title
     )
     if settings.ordered:
-        yield line("Parameterization", "Theta" if settings.theta else "Delta")
+        yield line("Parameterization", "Theta" if fitted.model.defaults.theta else "Delta")
     if rule.is_analytic:
         yield line(
             "Information", "Observed" if fitted.estimator.observed_information else "Expected"

@@ -15,6 +15,7 @@ from mlsem.estimators.catalogue import ESTIMATORS
 from mlsem.identification.result import Identification
 from mlsem.linalg import correlation, quiet_numerics
 from mlsem.options import Options, resolve
+from mlsem.spec.defaults import chosen_defaults
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import build_table
 
@@ -79,13 +80,15 @@ def identify(plan: _Plan) -> Identification:
     shared = {field.name for field in fields(Options)} & vars(plan).keys()
     options = Options(**{name: getattr(plan, name) for name in shared})
     has_means = any(relation.op == "~1" for relation in spec.relations)
-    growth = flag("growth", plan.growth)
-    settings = resolve(options, growth=growth, has_means=has_means, grouped=n_groups > 1)
-    if has_means and not settings.meanstructure:
+    growth, fixed_x = flag("growth", plan.growth), flag("fixed_x", options.fixed_x, True)
+    defaults = chosen_defaults(
+        options, fixed_x=fixed_x, growth=growth, has_means=has_means, grouped=n_groups > 1
+    )
+    if has_means and not defaults.meanstructure:
         raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")
     with quiet_numerics():
         sample = _any_sample(spec.observed, n_groups)
         model = Model.of(
-            build_table(spec, settings, sample.labels), sample, settings, ESTIMATORS["ml"]
+            build_table(spec, defaults, sample.labels), sample, resolve(options), ESTIMATORS["ml"]
         )
         return Identification(generic_point(model))

@@ -1,7 +1,6 @@
 """The baseline model of the incremental fit indices: only the covariates covary."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
 from mlsem.estimation.starts import Start
 from mlsem.linalg import Array, Indices, augmented, diagonal, inverse_and_logdet, submatrix
+from mlsem.spec.defaults import Defaults
 from mlsem.spec.table import build_table
 
 
@@ -55,10 +55,12 @@ def _nuisance_regressions(model: Model, cov: Array) -> Iterator[tuple[int, Indic
 
 def baseline_model(model: Model) -> Model:
     """Return the baseline model of the same data, by the same estimator."""
-    settings = replace(model.settings, growth=False, theta=False, group_equal=(), effect_coding=())
-    spec = model.table.spec.independence(with_slopes=bool(settings.ordered))
-    table = build_table(spec, settings, model.table.groups)
-    return model.with_table(table, settings).sharing(model)
+    own = model.defaults
+    defaults = Defaults(
+        meanstructure=own.meanstructure, fixed_x=own.fixed_x, n_thresholds=own.n_thresholds
+    )
+    spec = model.table.spec.independence(with_slopes=bool(own.n_thresholds))
+    return model.with_table(build_table(spec, defaults, model.table.groups)).sharing(model)
 
 
 def normal_baseline(model: Model) -> Solution:
@@ -83,6 +85,6 @@ def _sample_moments(baseline: Model) -> Start:
         values.append(layout.read(paths, moments))
         units.append(layout.cells.units(np.sqrt(moments.diagonal())))
     free, unit = (np.concatenate(each)[baseline.table.first_rows] for each in (values, units))
-    turns = baseline.settings.meanstructure and baseline.table.spec.roles.nuisance
+    turns = baseline.defaults.meanstructure and baseline.table.spec.roles.nuisance
     means = [np.append(1, group.mean) if turns else None for group in baseline.sample.groups]
     return Start(free, unit, means, near=True)

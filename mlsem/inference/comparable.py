@@ -25,7 +25,7 @@ def check_comparable(first: Model, second: Model, pair: str) -> None:
             "fixed covariates."
         )
     check_same_data(*samples, pair)
-    if first.settings.meanstructure != second.settings.meanstructure:
+    if first.defaults.meanstructure != second.defaults.meanstructure:
         raise SemError(
             f"Of {pair}, only one counts the means as parameters. Give both the same meanstructure."
         )

@@ -121,6 +121,6 @@ def saturated_directions(model: Model, moments: Array, explained: bool = True) -
     basis = np.empty(moments.shape)
     basis[order] = np.linalg.cholesky(submatrix(moments, order))
     rows, columns = np.tri(len(moments), dtype=bool).nonzero()
-    is_explained = (rows >= len(given)) & (columns >= (0 if model.settings.meanstructure else 1))
+    is_explained = (rows >= len(given)) & (columns >= (0 if model.defaults.meanstructure else 1))
     wanted = is_explained if explained else ~is_explained
     return free_moments(basis, rows[wanted], columns[wanted])

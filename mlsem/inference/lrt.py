@@ -77,7 +77,7 @@ def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> Comparison:
 
 def _explained(fit: Fitted) -> tuple[set[str], bool]:
     """Say what a fit's log-likelihood is conditional on, and whether it counts the means."""
-    return {fit.model.layout.names[i] for i in fit.model.given}, fit.model.settings.meanstructure
+    return {fit.model.layout.names[i] for i in fit.model.given}, fit.model.defaults.meanstructure
 
 
 def _check_comparable(first: Fitted, second: Fitted, pair: str) -> None:

@@ -63,7 +63,7 @@ class _Reproduction(Criterion):
 
     def loss(self, model: Model, group: int) -> MomentLoss:
         moments = model.sample.groups[group]
-        mean = moments.mean if model.settings.meanstructure else None
+        mean = moments.mean if model.defaults.meanstructure else None
         return MomentLoss(group, Normal(moments.n, moments.cov), mean)
 
 
@@ -77,7 +77,7 @@ def is_nested(restricted: Fitted, general: Fitted) -> bool:
     groups = []
     for group, g in zip(model.sample.groups, order, strict=True):
         implied = restricted.implied[g]
-        with_means = restricted.model.settings.meanstructure
+        with_means = restricted.model.defaults.meanstructure
         mean = implied.observed_mean[variables] if with_means else group.mean
         cov = submatrix(implied.observed_cov, variables)
         if statistics := group.statistics:

@@ -86,7 +86,7 @@ def _limit(best: Solution, position: int, estimate: float, unit: float, target: 
 def _held_at(nearest: Solution, best: Solution, position: int, value: float) -> Solution | None:
     """Return the best fit with one parameter held at a value; None if it is not found."""
     model = best.model
-    table = pinned(model.table, model.settings, position, value)
+    table = pinned(model.table, position, value)
     held = replace(model, table=table).sharing(model)
     solution = solve_from(held, as_start(nearest))
     solution = solution if solution.converged else solve(held)

@@ -70,7 +70,7 @@ def named_releases(fitted: Fitted, release: Sequence[str], add: str) -> list[Rel
                 message = f"'{name}' is not in the model.{suggestion(name, names)}"
                 raise source.error(statement.position, message)
         groups = [g for g in range(len(table.groups)) if (g, parameter_key(*cell)) not in free]
-        if op == "~1" and not fitted.model.settings.meanstructure:
+        if op == "~1" and not fitted.model.defaults.meanstructure:
             raise source.error(
                 statement.position, "The model has no means: set meanstructure=True."
             )

@@ -60,12 +60,12 @@ def invariance(request: InvarianceRequest) -> Invariance:
         spec, labels, fits = model.table.spec, model.sample.labels, {}
         theta = asked == "theta" and bool(model.settings.ordered)
         partial, means = several(request.group_partial), redundant_means(spec)
-        common = replace(model.settings, theta=theta, group_partial=partial, zero_means=means)
+        common = replace(model.defaults, theta=theta, group_partial=partial, zero_means=means)
         for step, equal in ladder(common.n_thresholds.values(), theta).items():
-            settings = replace(
+            defaults = replace(
                 common, group_equal=equal, binary_scales_differ="intercepts" in equal
             )
-            stepped = model.with_table(build_table(spec, settings, labels), settings)
+            stepped = model.with_table(build_table(spec, defaults, labels))
             fits[step] = fit_model(stepped.sharing(model), notes)
         warnings = [
             f"{step}: {x}" for step, fit in fits.items() for x in fit.warnings[len(notes) :]

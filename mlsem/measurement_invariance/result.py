@@ -97,9 +97,9 @@ def _notes(steps: Mapping[str, Fitted]) -> Iterator[str]:
         if added := [x for x in freed(steps[step]) if x not in freed(steps[previous])]:
             yield f"From the {step} step on, these differ among the groups: {', '.join(added)}."
     model = steps["scalar"].model
-    if model.settings.zero_means:
+    if model.defaults.zero_means:
         yield (
-            f"The mean of {listing(model.settings.zero_means)} stays 0, and the lower factors' "
+            f"The mean of {listing(model.defaults.zero_means)} stays 0, and the lower factors' "
             "intercepts are free."
         )
     if model.sample.design and (origins := model.sample.design.origins):

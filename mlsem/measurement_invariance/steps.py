@@ -50,7 +50,7 @@ def redundant_means(spec: Spec) -> tuple[str, ...]:
 
 def freed(fitted: Fitted) -> list[str]:
     """Name the parameters that differ among the groups, though the step holds their class equal."""
-    table, equal = fitted.table, fitted.model.settings.group_equal
+    table, equal = fitted.table, fitted.model.defaults.group_equal
     places = table.index.reshape(len(table.groups), -1)
     names = []
     for i, row in enumerate(table.rows[table.span(0)]):
@@ -99,7 +99,7 @@ def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, 
     A marker counts too: it is fixed alike in all groups, and the other loadings can replace it.
     """
     model, table = fitted.model, fitted.table
-    added = set(model.settings.group_equal) - set(previous.model.settings.group_equal)
+    added = set(model.defaults.group_equal) - set(previous.model.defaults.group_equal)
     markers = set(marker_rows(model, 0).tolist())
     by_group = table.index.reshape(len(table.groups), -1)
     releases: list[Release] = []
@@ -107,7 +107,7 @@ def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, 
     for i, row in enumerate(table.rows[table.span(0)]):
         if equality_class(row, table.spec.roles) not in added or row.given:
             continue
-        anchored = i in markers or (row.lhs in model.settings.n_thresholds and not row.free)
+        anchored = i in markers or (row.lhs in model.defaults.n_thresholds and not row.free)
         tied = (by_group[1:, i] == by_group[0, i]).all() and (row.free or anchored)
         if tied:
             members[row.name] = len(releases) + np.arange(len(by_group) - 1)

@@ -89,7 +89,7 @@ def mistaken(value: object) -> str:
 def derived(result: Result, frame: pd.DataFrame) -> pd.Series:
     """Mark the ordinal items' residual variances or scale factors that follow from the rest."""
     items = frame.loc[frame["op"] == "|", "lhs"]
-    op = "~*~" if len(items) and result._typical()[0].settings.theta else "~~"
+    op = "~*~" if len(items) and result._typical()[0].defaults.theta else "~~"
     return (frame["op"] == op) & (frame["lhs"] == frame["rhs"]) & frame["lhs"].isin(items)
 
 

@@ -147,7 +147,7 @@ def under_the_model(fitted: Fitted) -> Refitter:
     for group, cov, implied in zip(model.sample.groups, model.covs, fitted.implied, strict=True):
         cases, sd = cases_of(group, "The Bollen-Stine test"), np.sqrt(cov.diagonal())
         turn = _power(correlation(cov), -0.5) @ _power(implied.observed_cov / outer(sd), 0.5)
-        mean = implied.observed_mean if model.settings.meanstructure else group.mean
+        mean = implied.observed_mean if model.defaults.meanstructure else group.mean
         groups.append(
             replace(group, mean=mean, cases=replace(cases, values=cases.values / sd @ turn * sd))
         )

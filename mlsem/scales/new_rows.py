@@ -117,7 +117,7 @@ def new_rows(model: Model, data: pd.DataFrame | None, group: str | None) -> NewR
         raise SemError(
             "The model was fitted to ranks, so it can score only its own rows: omit data."
         )
-    if not (settings.meanstructure or sample.has_means):
+    if not (model.defaults.meanstructure or sample.has_means):
         raise SemError("Scoring needs the items' means. Fit the model with sample_mean too.")
     group = group or settings.group
     if group is None and sample.labels != (None,):

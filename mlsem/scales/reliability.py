@@ -95,7 +95,7 @@ class Scales:
         self._own = np.eye(len(self._phi)) - self._among  # each factor less its higher ones
         self._thresholds = thresholds_of(implied)
         loadings = [row for row in model.table.rows[model.table.span(g)] if row.op == "=~"]
-        growth = _growth_factors(loadings, self._are_related, model.settings.growth)
+        growth = _growth_factors(loadings, self._are_related, model.defaults.growth)
         known = {factor for order in orders(roles) for factor in order} - growth
         self.items: dict[str, Indices] = {
             factor: np.flatnonzero(self._total[:, j])

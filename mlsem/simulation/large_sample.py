@@ -94,7 +94,7 @@ def _prepared(
             raise SemError(f"a fit brings its own options. To set {name}, give fit.spec instead.")
         model = entry.fitted.model
         _refuse_design(vars(model.settings) | {"bootstrap": None, "group_label": None})
-        written_products(entry.spec.written or entry.spec)
+        written_products(entry.spec.original)
         settings = replace(model.settings, group=group, group_label=None)
         return _refuse_bootstrap(with_data(replace(model, settings=settings), data)), ()
     known = [f.name for f in fields(Options) if f.name not in _OF_THE_STUDY]
@@ -104,7 +104,7 @@ def _prepared(
     options = dict(options)
     growth, spec = flag("growth", options.pop("growth", None)), entry
     spec = spec if isinstance(spec, Spec) else Spec(spec)
-    written_products(spec.written or spec)
+    written_products(spec.original)
     model, notes = prepare(Request(spec, data, group=group, **options), growth)
     for name in model.sample.design.levels if model.sample.design else ():
         raise SemError(

@@ -81,7 +81,7 @@ def fitted_population(solution: Solution) -> Population:
     for group, fitted in zip(model.sample.groups, solution.point.implied, strict=True):
         implied = Implied(model.layout, fitted.values)
         means = implied.means.copy()
-        if not model.settings.meanstructure:
+        if not model.defaults.meanstructure:
             means[model.layout.observed] = group.mean
         strata.append(Stratum(group.label, group.n, implied, means))
     improper = ("The population is an inadmissible solution: no real one has these values.",)

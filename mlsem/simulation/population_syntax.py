@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from mlsem import limits
 from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.admissibility import is_proper, unstable_loops
 from mlsem.linalg import Array, Mask, inverse, submatrix
-from mlsem.options import Options, resolve
 from mlsem.simulation.population import Population, Size, Stratum, counts_in, with_products
+from mlsem.spec.defaults import Defaults
+from mlsem.spec.frozen import FrozenDict
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import ParameterTable, build_table
@@ -83,9 +83,14 @@ def _table(spec: Spec, labels: tuple[Any, ...]) -> ParameterTable:
             message = "In a population, set a latent response's scale by its residual variance."
             raise spec.source.error(relation.position, message)
     n_thresholds = Counter(x.lhs for x in spec.relations if x.op == "|" and x.lhs in spec.observed)
-    options = Options(std_lv=True, fixed_x=False)
-    settings = resolve(options, growth=False, has_means=True, grouped=len(labels) > 1)
-    return build_table(spec, replace(settings, theta=True, n_thresholds=n_thresholds), labels)
+    defaults = Defaults(
+        meanstructure=True,
+        std_lv=True,
+        fixed_x=False,
+        n_thresholds=FrozenDict(n_thresholds),
+        theta=True,
+    )
+    return build_table(spec, defaults, labels)
 
 
 def _is_unset(row: Parameter) -> bool:

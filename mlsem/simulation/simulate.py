@@ -59,11 +59,11 @@ def read_population(model: Spec | str | Fit, n: Size, standardized: bool) -> Pop
     """Take a population from its text, whose groups `n` may name, or from a fit."""
     if not isinstance(model, Fit):
         spec = model if isinstance(model, Spec) else Spec(model)
-        return written_population(spec.written or spec, n, standardized)
+        return written_population(spec.original, n, standardized)
     if standardized:
         raise SemError("standardized=True is for a population in syntax. A fit has its variances.")
     require_optimum(model.fitted, "simulated data")
-    products = written_products(model.spec.written or model.spec)
+    products = written_products(model.spec.original)
     design = model.fitted.model.sample.design
     for name in design.levels if design else ():
         raise SemError(

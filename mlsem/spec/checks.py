@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlsem.errors import listing
-from mlsem.options import Settings
 from mlsem.spec.table import ParameterTable
 
 
-def surprises(table: ParameterTable, settings: Settings, columns: set[Any]) -> Iterator[str]:
+def likely_slips(table: ParameterTable, columns: set[Any]) -> Iterator[str]:
     """Yield a warning for each likely slip, given the names of the data's columns."""
-    spec = table.spec
+    spec, defaults = table.spec, table.defaults
     if shadowed := [name for name in spec.latent if name in columns]:
         yield (
             f"The factor {listing(shadowed)} has the name of a column, which is not used. Rename "
@@ -25,12 +24,12 @@ def surprises(table: ParameterTable, settings: Settings, columns: set[Any]) -> I
                 "another label."
             )
     for relation in spec.relations if len(table.groups) > 1 else ():
-        if len(labels := relation.modifiers.get("label", ())) == 1 and not settings.group_equal:
+        if len(labels := relation.modifiers.get("label", ())) == 1 and not defaults.group_equal:
             yield (
                 f"The single label '{labels[0]}' holds its parameter equal in all groups. Write "
                 f"c({', '.join([labels[0]] * len(table.groups))})* to say so, or a label for each."
             )
-    if settings.growth:
+    if defaults.growth:
         measured = {name for names in spec.roles.indicators.values() for name in names}
         zeroed = [
             row.lhs

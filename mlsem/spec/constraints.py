@@ -8,7 +8,7 @@ import numpy as np
 
 from mlsem.errors import SemError, listing
 from mlsem.linalg import Array, Indices, Mask
-from mlsem.options import Settings
+from mlsem.spec.defaults import Defaults
 from mlsem.spec.effect_coding import coding_equalities
 from mlsem.spec.elimination import Elimination, eliminate
 from mlsem.spec.formulas import Formulas
@@ -56,23 +56,23 @@ class Constraints:
 
 def gather_constraints(
     spec: Spec,
-    settings: Settings,
+    defaults: Defaults,
     rows: Sequence[Parameter],
     index: Indices,
     compiled: Callable[[Sequence[Expression]], Formulas],
-    written: Sequence[Constraint],
+    stated: Sequence[Constraint],
 ) -> Constraints:
     """Collect what `==`, `<`, `>`, `lower()`, `upper()` and effect coding ask for."""
     size = int(index.max()) + 1
     lower, upper = _declared_bounds(rows, index, size)
-    linear = list(coding_equalities(spec.roles, settings, rows, index))
+    linear = list(coding_equalities(spec.roles, defaults, rows, index))
     general, inequalities = [], []
-    if written:
-        formulas = compiled([constraint.excess for constraint in written])
+    if stated:
+        formulas = compiled([constraint.excess for constraint in stated])
         at_zero = np.array([row.value or 0.0 for row in rows])
         constants, slopes = formulas.linearized(at_zero, index, size)
         jets = formulas.jets(at_zero, index)
-        for constraint, jet, slope, constant in zip(written, jets, slopes, constants, strict=True):
+        for constraint, jet, slope, constant in zip(stated, jets, slopes, constants, strict=True):
             involved = np.flatnonzero(slope)
             if not jet.linear:
                 general.append(constraint)
@@ -93,7 +93,8 @@ def gather_constraints(
     elimination = Elimination.none(size)
     if linear:
         elimination, contradictions = eliminate(coefficients, constants)
-        for i in contradictions:
+        if len(contradictions):
+            i = contradictions[0]
             raise SemError(
                 f"The statements conflict: '{linear[i][0]}' cannot hold together with the model's "
                 "fixed values and other equalities."
@@ -144,7 +145,8 @@ def _check_feasible(
     lower, upper = constraints.lower, constraints.upper
     bounded = np.isfinite(lower) | np.isfinite(upper)
     names = {i: row.label or row.name for row, i in zip(rows, index, strict=True)}
-    for i in np.flatnonzero(lower > upper):
+    if (lower > upper).any():
+        i = np.argmax(lower > upper)
         raise SemError(
             f"The statements conflict: '{names[i]}' cannot be both above {lower[i]:g} and below "
             f"{upper[i]:g}."

@@ -1,100 +1,139 @@
-"""The rows of one group: what the user wrote, completed by lavaan's defaults."""
+"""The rules by which a model is completed, and how the options choose them."""
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import combinations, combinations_with_replacement
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
-from mlsem import limits
-from mlsem.options import Settings
-from mlsem.spec import ordinal
-from mlsem.spec.effect_coding import coded_origins
-from mlsem.spec.parameter import Default, Parameter
-from mlsem.spec.roles import Roles
-from mlsem.spec.spec import Spec
-from mlsem.syntax.statements import Relation, parameter_key
+from mlsem.arguments import choice, flag, several
+from mlsem.errors import SemError
+from mlsem.options import EQUALITY_CLASSES, Options, missing_method
+from mlsem.spec.frozen import FrozenDict
 
 
-def group_rows(spec: Spec, settings: Settings, group: int, n_groups: int) -> list[Parameter]:
-    """List one group's parameters. Every group has the same rows, in the same order."""
-    roles = spec.roles
-    sizes = (len(roles.exogenous_factors), len(roles.outcomes), len(roles.covariates))
-    count = len(spec.relations) + len(roles.observed) + sum(n * (n - 1) // 2 for n in sizes)
-    count += sum(map(len, roles.nuisance.values()))
-    limits.check_limit(count * n_groups, limits.TABLE_ROWS, "rows in the parameter table")
+@dataclass(frozen=True, kw_only=True)
+class Defaults:
+    """Which rows are added to those that a model states, and which of them are free.
 
-    by_marker = not settings.std_lv and "loadings" not in settings.effect_coding
-    rows = []
-    for relation in spec.relations:
-        lhs, op, rhs, modifiers, position = relation
-        row = Parameter(lhs, op, rhs, group=group, position=position)
-        if by_marker and op == "=~" and rhs == roles.indicators[lhs][0]:
-            row.value = 1.0
-        if modifiers:
-            _modify(row, relation, spec, n_groups)
-        if op not in ("=~", "~"):
-            ordinal.check_written(row, bool(modifiers), spec, settings)
-        rows.append(row)
-    written = {row.key for row in rows if row.op not in ("=~", "~")}
-    automatic = [*ordinal.thresholds(settings), *_covariances(roles, settings, group)]
-    automatic += [(y, "~", x, None, False) for y, xs in roles.nuisance.items() for x in xs]
-    automatic += [ordinal.spread(name, "~*~", settings, group) for name in settings.n_thresholds]
-    if settings.meanstructure:
-        automatic += _intercepts(roles, settings, group)
-    return rows + [
-        Parameter(lhs, op, rhs, value, given, group)
-        for lhs, op, rhs, value, given in automatic
-        if not written or parameter_key(lhs, op, rhs) not in written
-    ]
+    The switches have lavaan's names, and `Defaults()` is what `cfa` and `sem` do.
 
+    Attributes
+    ----------
+    auto_fix_first : bool
+        Fix each factor's first loading to 1, unless `std_lv` or effect coding sets its scale.
+    auto_fix_single : bool
+        Fix the residual variance of a factor's only indicator to 0.
+    auto_var : bool
+        Free the (residual) variances. Otherwise they are 0.
+    auto_cov_lv_x, auto_cov_y : bool
+        Add covariances among the exogenous factors, and among the outcomes that predict nothing.
+    int_ov_free, int_lv_free : bool
+        Free the intercepts of the observed variables, and of the factors. Otherwise they are 0.
+    meanstructure, std_lv, orthogonal, effect_coding, fixed_x, group_equal, group_partial
+        As the options of these names.
+    n_thresholds : mapping
+        The number of thresholds of each ordinal variable.
+    theta : bool
+        Whether a latent response's residual variance is a parameter, and not its scale factor.
+    binary_scales_differ : bool
+        Whether equal thresholds free the scale of a binary item too, in all groups but the first.
+    zero_means : tuple of str
+        The factors whose means stay 0 in all groups, though the intercepts are equal.
+    """
 
-def _modify(row: Parameter, relation: Relation, spec: Spec, n_groups: int) -> None:
-    for kind, values in relation.modifiers.items():
-        if len(values) not in (1, n_groups):
-            groups = "are no groups" if n_groups == 1 else f"are {n_groups} groups"
-            message = f"'{row.name}' has {len(values)} {kind} values, but there {groups}."
-            raise spec.source.error(relation.position, message)
-        value = values[row.group % len(values)]
-        if kind == "fixed":
-            row.value = value
-        elif kind != "equal" and value is not None:
-            setattr(row, kind, value)
-    if row.start is not None and row.value is not None and "fixed" not in relation.modifiers:
-        row.value = row.start  # as in lavaan, a marker is fixed at its starting value
+    auto_fix_first: bool = True
+    auto_fix_single: bool = True
+    auto_var: bool = True
+    auto_cov_lv_x: bool = True
+    auto_cov_y: bool = True
+    int_ov_free: bool = True
+    int_lv_free: bool = False
+    meanstructure: bool = False
+    std_lv: bool = False
+    orthogonal: bool = False
+    effect_coding: tuple[str, ...] = ()
+    fixed_x: bool = True
+    n_thresholds: FrozenDict[str, int] = field(default_factory=FrozenDict)
+    theta: bool = False
+    group_equal: tuple[str, ...] = ()
+    group_partial: tuple[str, ...] = ()
+    binary_scales_differ: bool = False
+    zero_means: tuple[str, ...] = ()
 
-
-def _covariances(roles: Roles, settings: Settings, group: int) -> Iterator[Default]:
-    covariates = set(roles.covariates)
-    loadings = Counter(name for names in roles.indicators.values() for name in names)
-    sole = {names[0] for names in roles.indicators.values() if len(names) == 1}
-    for name in roles.observed:
-        if name in settings.n_thresholds:
-            yield ordinal.spread(name, "~~", settings, group)
-        elif name not in covariates:
-            yield name, "~~", name, 0.0 if name in sole and loadings[name] == 1 else None, False
-    # Equal loadings carry the first group's scale to the others.
-    unit_variance = settings.std_lv and not (group and "loadings" in settings.group_equal)
-    for name in roles.latent:
-        yield name, "~~", name, 1.0 if unit_variance else None, False
-    for names in (roles.exogenous_factors, roles.outcomes):
-        for first, second in combinations(names, 2):
-            both_latent = first in roles.indicators and second in roles.indicators
-            yield first, "~~", second, 0.0 if settings.orthogonal and both_latent else None, False
-    for first, second in combinations_with_replacement(roles.covariates, 2):
-        yield first, "~~", second, None, settings.fixed_x
+    @property
+    def growth(self) -> bool:
+        """Whether the factors' means take the place of the observed variables' intercepts."""
+        return self.int_lv_free and not self.int_ov_free
 
 
-def _intercepts(roles: Roles, settings: Settings, group: int) -> Iterator[Default]:
-    for name in roles.observed:
-        given = settings.fixed_x and name in roles.covariates
-        if name in settings.n_thresholds:
-            yield ordinal.intercept(name, settings, group)
-        elif name in roles.nuisance:
-            yield name, "~1", "", None, False
-        else:
-            yield name, "~1", "", 0.0 if settings.growth and not given else None, given
-    equal = settings.group_equal
-    anchored = bool(group) and "intercepts" in equal and "means" not in equal
-    coded = coded_origins(roles, settings)
-    for name in roles.latent:
-        free = name not in settings.zero_means if anchored else name in coded
-        yield name, "~1", "", None if settings.growth or free else 0.0, False
+def chosen_defaults(
+    options: Options,
+    *,
+    growth: bool,
+    has_means: bool,
+    grouped: bool,
+    ordered: Sequence[str] = (),
+    fixed_x: bool = True,
+) -> Defaults:
+    """Check the options that complete a model. The thresholds are left for the data to count.
+
+    `has_means` says whether the text or the input calls for a mean structure, and `ordered`
+    names the ordinal outcomes. The estimator settles `fixed_x`.
+    """
+    theta = choice("parameterization", options.parameterization, ("delta", "theta")) == "theta"
+    if theta and not ordered:
+        raise SemError("parameterization is for ordinal items. Name them with ordered.")
+
+    coded = ("loadings", "intercepts")
+    if isinstance(options.effect_coding, Iterable):
+        effect_coding = tuple(
+            choice("effect_coding", x, coded) for x in several(options.effect_coding)
+        )
+    else:
+        effect_coding = coded if flag("effect_coding", options.effect_coding) else ()
+    std_lv = flag("std_lv", options.std_lv)
+    if std_lv and "loadings" in effect_coding:
+        raise SemError("std_lv and effect_coding each set the factors' scales. Choose one.")
+
+    equal = tuple(choice("group_equal", x, EQUALITY_CLASSES) for x in several(options.group_equal))
+    partial = several(options.group_partial)
+    for name, value in (("group_equal", equal), ("group_label", options.group_label)):
+        if several(value) and not grouped:
+            raise SemError(f"{name} needs groups: name their column with the group option.")
+    if partial and not equal:
+        raise SemError("group_partial lists exceptions to group_equal, which is not set.")
+
+    needs_means = (
+        growth
+        or bool(ordered)
+        or missing_method(options) != "listwise"
+        or effect_coding == ("intercepts",)
+        or not {"intercepts", "means"}.isdisjoint(equal)
+    )
+    has_design = grouped or options.cluster is not None
+    default_means = needs_means or has_means or (has_design and not options.ranks)
+    meanstructure = flag("meanstructure", options.meanstructure, default_means)
+    if needs_means and not meanstructure:
+        raise SemError(
+            "meanstructure=False does not go with growth models, FIML, ordinal items, or options "
+            "on intercepts or means. Leave it out, and with sample_cov give sample_mean."
+        )
+    if meanstructure and options.ranks:
+        raise SemError(
+            "ranks=True does not go with a mean structure: all ranks have one mean. Leave out "
+            "ranks, or the intercepts and meanstructure."
+        )
+    if "residuals" in equal and ordered and not theta:
+        raise SemError("To hold ordinal items' residuals equal, set parameterization='theta'.")
+    if "thresholds" in equal and not ordered:
+        raise SemError("Only ordinal items have thresholds to hold equal. Name them with ordered.")
+    return Defaults(
+        int_ov_free=not growth,
+        int_lv_free=growth,
+        meanstructure=meanstructure,
+        std_lv=std_lv,
+        orthogonal=flag("orthogonal", options.orthogonal),
+        effect_coding=effect_coding,
+        fixed_x=fixed_x,
+        theta=theta,
+        group_equal=equal,
+        group_partial=partial,
+    )

@@ -9,21 +9,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mlsem.linalg import Array, Indices
-from mlsem.options import Settings
+from mlsem.spec.defaults import Defaults
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.roles import Roles
 
 
-def coded_origins(roles: Roles, settings: Settings) -> list[str]:
+def coded_origins(roles: Roles, defaults: Defaults) -> list[str]:
     """List the factors whose origin the intercepts can set. The others keep their usual mean.
 
     An ordinal item has thresholds in place of an intercept, so it sets no origin, and nor does a
     factor that rests on one. A sum of intercepts that follows from other factors' sums, as that
     of a bifactor model's general factor does, sets none either.
     """
-    if "intercepts" not in settings.effect_coding:
+    if "intercepts" not in defaults.effect_coding:
         return []
-    unplaced = {*settings.ordered, *(x for x, names in roles.indicators.items() if not names)}
+    unplaced = {*defaults.n_thresholds, *(x for x, names in roles.indicators.items() if not names)}
     while resting := {
         factor
         for factor, names in roles.indicators.items()
@@ -42,15 +42,15 @@ def coded_origins(roles: Roles, settings: Settings) -> list[str]:
 
 
 def coding_equalities(
-    roles: Roles, settings: Settings, rows: Sequence[Parameter], index: Indices
+    roles: Roles, defaults: Defaults, rows: Sequence[Parameter], index: Indices
 ) -> Iterator[tuple[str, Array, float]]:
     """Yield the name, the coefficients and the constant of each sum in which nothing is fixed."""
-    if not settings.effect_coding:
+    if not defaults.effect_coding:
         return
     free = {(row.group, row.key): i for row, i in zip(rows, index, strict=True)}
-    for kind in settings.effect_coding:
-        n_groups = 1 if kind in settings.group_equal else rows[-1].group + 1
-        factors = roles.latent if kind == "loadings" else coded_origins(roles, settings)
+    for kind in defaults.effect_coding:
+        n_groups = 1 if kind in defaults.group_equal else rows[-1].group + 1
+        factors = roles.latent if kind == "loadings" else coded_origins(roles, defaults)
         for group in range(n_groups):
             for factor in factors:
                 names = roles.indicators[factor]

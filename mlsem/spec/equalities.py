@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from mlsem.errors import SemError, suggestion
-from mlsem.options import Settings
+from mlsem.spec.defaults import Defaults
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.roles import Roles
 from mlsem.spec.spec import Spec
@@ -49,22 +49,22 @@ def find_rows(
     return found
 
 
-def label_equalities(groups: list[list[Parameter]], spec: Spec, settings: Settings) -> None:
+def label_equalities(groups: list[list[Parameter]], spec: Spec, defaults: Defaults) -> None:
     """Give one label to each set of rows that `equal()` or `group_equal` ties."""
     for index, relation in enumerate(spec.relations):
         targets = relation.modifiers.get("equal", ())
         for group, rows in enumerate(groups if targets else ()):
             if target := targets[group % len(targets)]:
                 _tie_to(rows[index], target, groups)
-    if not settings.group_equal:
+    if not defaults.group_equal:
         return
-    exempt = {i for x in settings.group_partial for i in find_rows(x, groups[0], "group_partial")}
+    exempt = {i for x in defaults.group_partial for i in find_rows(x, groups[0], "group_partial")}
     for index, copies in enumerate(zip(*groups, strict=True)):
         first = copies[0]
-        held = equality_class(first, spec.roles) in settings.group_equal and not first.given
+        held = equality_class(first, spec.roles) in defaults.group_equal and not first.given
         if index in exempt:
             if held and not any(row.free for row in copies):
-                _release(copies, settings)
+                _release(copies, defaults)
         elif held and any(row.free for row in copies) and not any(row.label for row in copies):
             for row in copies:
                 row.label = f".p{index + 1}."
@@ -73,10 +73,10 @@ def label_equalities(groups: list[list[Parameter]], spec: Spec, settings: Settin
                 row.label = row.label or first.label
 
 
-def _release(copies: Sequence[Parameter], settings: Settings) -> None:
+def _release(copies: Sequence[Parameter], defaults: Defaults) -> None:
     """Exempt a row that is fixed in every group: only a latent response's default can be freed."""
     first = copies[0]
-    anchored = first.lhs in settings.n_thresholds and "thresholds" in settings.group_equal
+    anchored = first.lhs in defaults.n_thresholds and "thresholds" in defaults.group_equal
     if not (anchored and first.position is None):
         advice = " List another indicator first, as the marker." if first.op == "=~" else ""
         raise SemError(f"group_partial names '{first.name}', which is fixed in all groups.{advice}")

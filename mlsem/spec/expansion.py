@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations, product
 
 from mlsem.errors import SemError, listing
+from mlsem.spec.frozen import FrozenDict
 from mlsem.spec.roles import Roles, find_roles
 from mlsem.spec.spec import Spec
 from mlsem.syntax.statements import Key, Relation, parameter_key
@@ -34,7 +35,7 @@ def expand(spec: Spec, columns: Names, margins: Names, inputs: Names) -> Spec:
         roles,
         covariates=tuple(name for name in roles.covariates if name not in following),
         outcomes=tuple(name for name in roles.outcomes if name not in used),
-        nuisance=nuisance,
+        nuisance=FrozenDict(nuisance),
     )
     return spec.rewritten(tuple(relations), roles)
 

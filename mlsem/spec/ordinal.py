@@ -6,42 +6,42 @@ over its SD) is a parameter and its residual variance follows; under theta it is
 
 from collections.abc import Iterator
 
-from mlsem.options import Settings
-from mlsem.spec.parameter import Default, Parameter
+from mlsem.spec.defaults import Defaults
+from mlsem.spec.parameter import AutomaticRow, Parameter
 from mlsem.spec.spec import Spec
 
 
-def thresholds(settings: Settings) -> Iterator[Default]:
+def thresholds(defaults: Defaults) -> Iterator[AutomaticRow]:
     """List every ordinal variable's thresholds."""
-    for name, count in settings.n_thresholds.items():
+    for name, count in defaults.n_thresholds.items():
         for k in range(count):
             yield name, "|", f"t{k + 1}", None, False
 
 
-def spread(name: str, op: str, settings: Settings, group: int) -> Default:
+def spread(name: str, op: str, defaults: Defaults, group: int) -> AutomaticRow:
     """Return the default for an ordinal variable's residual variance or scale factor.
 
     Two or more equal thresholds carry the first group's scale to the others (Wu and Estabrook
     2016), so there it is free.
     """
-    if op != ("~~" if settings.theta else "~*~"):
+    if op != ("~~" if defaults.theta else "~*~"):
         return name, op, name, None, True
-    anchors = settings.n_thresholds[name] > 1 or settings.binary_scales_differ
-    carried = group and "thresholds" in settings.group_equal and anchors
-    held = settings.theta and "residuals" in settings.group_equal
+    anchors = defaults.n_thresholds[name] > 1 or defaults.binary_scales_differ
+    carried = group and "thresholds" in defaults.group_equal and anchors
+    held = defaults.theta and "residuals" in defaults.group_equal
     return name, op, name, None if carried and not held else 1.0, False
 
 
-def intercept(name: str, settings: Settings, group: int) -> Default:
+def intercept(name: str, defaults: Defaults, group: int) -> AutomaticRow:
     """Return the default for a latent response's intercept: zero, unless thresholds anchor it."""
-    equal = settings.group_equal
-    free = group and "thresholds" in equal and "intercepts" not in equal and not settings.growth
+    equal = defaults.group_equal
+    free = group and "thresholds" in equal and "intercepts" not in equal and defaults.int_ov_free
     return name, "~1", "", None if free else 0.0, False
 
 
-def check_written(row: Parameter, modified: bool, spec: Spec, settings: Settings) -> None:
+def check_stated(row: Parameter, modified: bool, spec: Spec, defaults: Defaults) -> None:
     """Check a row of the user's that concerns an ordinal variable, and mark it if it is derived."""
-    count, position = settings.n_thresholds.get(row.lhs), row.position or 0
+    count, position = defaults.n_thresholds.get(row.lhs), row.position or 0
     if count is None:
         if row.op in ("|", "~*~"):
             message = f"'{row.op}' is for ordinal outcomes, and '{row.lhs}' is not one."
@@ -49,9 +49,9 @@ def check_written(row: Parameter, modified: bool, spec: Spec, settings: Settings
     elif row.op == "|" and row.rhs not in (f"t{k + 1}" for k in range(count)):
         message = f"'{row.lhs}' has {count + 1} categories, so its thresholds are t1 to t{count}."
         raise spec.source.error(position, message)
-    elif row.lhs == row.rhs and spread(row.lhs, row.op, settings, row.group)[4]:
+    elif row.lhs == row.rhs and spread(row.lhs, row.op, defaults, row.group)[4]:
         if modified:
-            other = "delta" if settings.theta else "theta"
+            other = "delta" if defaults.theta else "theta"
             raise spec.source.error(
                 position,
                 f"'{row.name}' follows from the other parameters, so it cannot be set or labelled. "

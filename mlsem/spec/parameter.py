@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mlsem.syntax.statements import Key, parameter_key
 
-Default = tuple[str, str, str, float | None, bool]  # lhs, op, rhs, value, given
+AutomaticRow = tuple[str, str, str, float | None, bool]  # lhs, op, rhs, value, given
 
 
 @dataclass(slots=True)

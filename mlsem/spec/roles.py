@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from mlsem.spec.frozen import FrozenDict
 from mlsem.syntax.statements import Relation
 
 
@@ -19,12 +20,12 @@ class Roles:
 
     observed: tuple[str, ...]
     latent: tuple[str, ...]
-    indicators: dict[str, tuple[str, ...]]
+    indicators: FrozenDict[str, tuple[str, ...]]
     covariates: tuple[str, ...]
     outcomes: tuple[str, ...]
     exogenous_factors: tuple[str, ...]
     endogenous: frozenset[str]
-    nuisance: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    nuisance: FrozenDict[str, tuple[str, ...]] = field(default_factory=FrozenDict)
 
 
 def _unique(*lists: Iterable[str]) -> tuple[str, ...]:
@@ -57,7 +58,7 @@ def find_roles(relations: Sequence[Relation], phantoms: Sequence[str]) -> Roles:
     return Roles(
         observed=tuple(name for name in everything if name not in indicators),
         latent=tuple(indicators),
-        indicators={factor: tuple(names) for factor, names in indicators.items()},
+        indicators=FrozenDict({factor: tuple(names) for factor, names in indicators.items()}),
         covariates=tuple(name for name in _unique(predictors) if name not in modelled),
         outcomes=tuple(sorted(outcomes, key=lambda name: name not in indicators)),
         exogenous_factors=tuple(name for name in indicators if name not in endogenous),

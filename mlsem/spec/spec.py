@@ -1,18 +1,37 @@
-"""The parsed model: what the text says, before any default or data."""
+"""A model: what its statements say, before any default or data."""
 
-import copy
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from mlsem import limits
 from mlsem.errors import SemError, kind_of
+from mlsem.spec.frozen import FrozenDict
 from mlsem.spec.roles import Roles, find_roles
 from mlsem.syntax.parser import merge_modifiers, parse_with_terms
 from mlsem.syntax.source import Source
-from mlsem.syntax.statements import Constraint, Definition, Key, Relation, parameter_key
+from mlsem.syntax.statements import Constraint, Definition, Key, Relation, Statement, parameter_key
 from mlsem.syntax.terms import Term
 
+_NO_SOURCE = Source("")
 
-@dataclass(frozen=True, repr=False)
+
+class Statements(NamedTuple):
+    """All that a `Spec` holds: its statements by kind, and the roles that they give the variables.
+
+    Positions point into `source`, which is `text` once cleaned. A model whose terms have become
+    columns keeps the `original`.
+    """
+
+    relations: tuple[Relation, ...]
+    roles: Roles
+    definitions: tuple[Definition, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+    terms: FrozenDict[str, Term] = FrozenDict()
+    text: str = ""
+    source: Source = _NO_SOURCE
+    original: "Spec | None" = None
+
+
 class Spec:
     """A model in lavaan's syntax. It is immutable and holds no data.
 
@@ -27,58 +46,68 @@ class Spec:
     ('x1', 'x2', 'x3')
     """
 
-    text: str
-    source: Source = field(init=False, compare=False)
-    relations: tuple[Relation, ...] = field(init=False, compare=False)
-    definitions: tuple[Definition, ...] = field(init=False, compare=False)
-    constraints: tuple[Constraint, ...] = field(init=False, compare=False)
-    roles: Roles = field(init=False, compare=False)
-    terms: dict[str, Term] = field(init=False, compare=False)
-    written: "Spec | None" = field(init=False, compare=False, default=None)
+    __slots__ = ("_statements",)
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.text, str):
-            raise SemError(
-                f"A model is text in lavaan's syntax or a Spec, not {kind_of(self.text)}. "
-                "The model comes first and the data second."
-            )
-        source = Source.cleaned(self.text)
-        statements, terms = parse_with_terms(source)
-        written = [s for s in statements if isinstance(s, Relation)]
-        phantoms = [r.lhs for r in written if r.op == "=~" and not r.rhs]
-        relations = _merged([r for r in written if r.op != "=~" or r.rhs], source)
-        roles = find_roles(relations, phantoms)
-        if not roles.observed:
-            raise SemError("The model has no observed variable. Write, say, 'f =~ x1 + x2 + x3'.")
-        count = len(roles.observed) + len(roles.latent)
-        limits.check_limit(count, limits.VARIABLES, "variables in the model")
-        _check_terms(terms, relations, roles, source)
-        vars(self).update(
-            source=source,
-            relations=relations,
-            definitions=tuple(s for s in statements if isinstance(s, Definition)),
-            constraints=tuple(s for s in statements if isinstance(s, Constraint)),
-            roles=roles,
-            terms=terms,
-        )
+    def __init__(self, text: str | Statements) -> None:
+        self._statements = text if isinstance(text, Statements) else _parsed(text)
+
+    @property
+    def text(self) -> str:
+        """The model as it was given; empty if it was not made from text."""
+        return self._statements.text
+
+    @property
+    def source(self) -> Source:
+        """The text that errors point into."""
+        return self._statements.source
+
+    @property
+    def relations(self) -> tuple[Relation, ...]:
+        """The parameters that the model states, each once."""
+        return self._statements.relations
+
+    @property
+    def definitions(self) -> tuple[Definition, ...]:
+        """The statements with `:=`."""
+        return self._statements.definitions
+
+    @property
+    def constraints(self) -> tuple[Constraint, ...]:
+        """The statements with `==`, `<` or `>`."""
+        return self._statements.constraints
+
+    @property
+    def terms(self) -> Mapping[str, Term]:
+        """The products, categories and splines, by name; none in a fit's `spec`."""
+        return self._statements.terms
+
+    @property
+    def roles(self) -> Roles:
+        """The part that each variable plays."""
+        return self._statements.roles
+
+    @property
+    def original(self) -> "Spec":
+        """The model before a fit put columns in place of its terms; otherwise this one."""
+        return self._statements.original or self
 
     @property
     def observed(self) -> tuple[str, ...]:
         """The observed variables. A term is one of them; in a fit's `spec`, each column is."""
-        return self.roles.observed
+        return self._statements.roles.observed
 
     @property
     def variables(self) -> tuple[str, ...]:
         """The columns that the data must hold: the observed variables, or those behind a term."""
-        spec = self.written or self
-        plain = [name for name in spec.observed if name not in spec.terms]
-        behind = [part.variable for term in spec.terms.values() for part in term.parts]
+        observed, terms = self.original.observed, self.original.terms
+        plain = [name for name in observed if name not in terms]
+        behind = [part.variable for term in terms.values() for part in term.parts]
         return tuple(dict.fromkeys(plain + behind))
 
     @property
     def latent(self) -> tuple[str, ...]:
         """The factors."""
-        return self.roles.latent
+        return self._statements.roles.latent
 
     def independence(self, with_slopes: bool = False) -> "Spec":
         """Return the baseline model: only the covariates covary, and perhaps predict the rest.
@@ -87,18 +116,35 @@ class Spec:
         """
         covariates = self.roles.covariates
         predicted = [name for name in self.observed if with_slopes and name not in covariates]
-        slopes = tuple(Relation(y, "~", x, {}, 0) for y in predicted for x in covariates)
-        roles = Roles(self.observed, (), {}, covariates, (), (), frozenset(predicted))
-        roles = replace(roles, nuisance=self.roles.nuisance)
-        baseline = self.rewritten(slopes, roles)
-        vars(baseline).update(text="", definitions=(), constraints=(), written=None)
-        return baseline
+        slopes = [Relation(y, "~", x, FrozenDict(), 0) for y in predicted for x in covariates]
+        roles = Roles(
+            observed=self.observed,
+            latent=(),
+            indicators=FrozenDict(),
+            covariates=covariates,
+            outcomes=(),
+            exogenous_factors=(),
+            endogenous=frozenset(predicted),
+            nuisance=self.roles.nuisance,
+        )
+        return Spec(Statements(tuple(slopes), roles))
 
     def rewritten(self, relations: tuple[Relation, ...], roles: Roles) -> "Spec":
-        """Return this model with other relations, free of terms. It keeps this one as `written`."""
-        spec = copy.copy(self)
-        vars(spec).update(relations=relations, roles=roles, terms={}, written=self)
-        return spec
+        """Return this model with other relations, free of terms. This one is its `original`."""
+        return Spec(
+            self._statements._replace(
+                relations=_frozen(relations), roles=roles, terms=FrozenDict(), original=self
+            )
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and self._statements == other._statements
+
+    def __hash__(self) -> int:
+        return hash(self._statements)
+
+    def __reduce__(self) -> tuple[type, tuple[Statements]]:
+        return Spec, (self._statements,)
 
     def __str__(self) -> str:
         return self.text
@@ -107,17 +153,57 @@ class Spec:
         return f"Spec({self.text!r})"
 
 
+def spec_of(statements: Iterable[Statement]) -> Spec:
+    """Make a model without any text, so that a variable may have any name at all."""
+    return Spec(_checked(list(statements), {}, "", _NO_SOURCE))
+
+
+def _parsed(text: object) -> Statements:
+    if not isinstance(text, str):
+        raise SemError(
+            f"A model is text in lavaan's syntax or a Spec, not {kind_of(text)}. "
+            "The model comes first and the data second."
+        )
+    source = Source.cleaned(text)
+    return _checked(*parse_with_terms(source), text, source)
+
+
+def _checked(
+    statements: list[Statement], terms: dict[str, Term], text: str, source: Source
+) -> Statements:
+    """Sort the statements by kind, and refuse those that make no model."""
+    stated = [s for s in statements if isinstance(s, Relation)]
+    phantoms = [r.lhs for r in stated if r.op == "=~" and not r.rhs]
+    relations = _frozen(_merged([r for r in stated if r.op != "=~" or r.rhs], source))
+    roles = find_roles(relations, phantoms)
+    if not roles.observed:
+        raise SemError("The model has no observed variable. Write, say, 'f =~ x1 + x2 + x3'.")
+    count = len(roles.observed) + len(roles.latent)
+    limits.check_limit(count, limits.VARIABLES, "variables in the model")
+    _check_terms(terms, relations, roles, source)
+    definitions = tuple(s for s in statements if isinstance(s, Definition))
+    constraints = tuple(s for s in statements if isinstance(s, Constraint))
+    return Statements(relations, roles, definitions, constraints, FrozenDict(terms), text, source)
+
+
+def _frozen(relations: Iterable[Relation]) -> tuple[Relation, ...]:
+    return tuple(
+        Relation(lhs, op, rhs, FrozenDict(modifiers), position)
+        for lhs, op, rhs, modifiers, position in relations
+    )
+
+
 def _check_terms(
     terms: dict[str, Term], relations: tuple[Relation, ...], roles: Roles, source: Source
 ) -> None:
     predictors = {relation.rhs for relation in relations if relation.op == "~"}
     for name, term in terms.items():
-        for factor in (part.variable for part in term.parts if part.variable in roles.latent):
+        if factors := [part.variable for part in term.parts if part.variable in roles.latent]:
             raise source.error(
                 term.position,
-                f"'{name}' involves the latent variable '{factor}'. Products, categories and "
-                "splines can be made only of observed variables. Use a scale score, or compare "
-                "groups.",
+                f"'{name}' involves the latent variable '{factors[0]}'. Products, categories "
+                "and splines can be made only of observed variables. Use a scale score, or "
+                "compare groups.",
             )
         if name in roles.endogenous or name not in predictors:
             message = f"'{name}' is a term, which can only be a predictor, on the right of '~'."

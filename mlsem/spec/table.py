@@ -9,12 +9,12 @@ import numpy as np
 
 from mlsem import limits
 from mlsem.linalg import Array, Indices
-from mlsem.options import Settings
 from mlsem.spec.constraints import Constraints, gather_constraints
-from mlsem.spec.defaults import group_rows
+from mlsem.spec.defaults import Defaults
 from mlsem.spec.equalities import label_equalities, number_parameters
 from mlsem.spec.formulas import Formulas, compile_formulas
 from mlsem.spec.parameter import Parameter
+from mlsem.spec.rows import group_rows
 from mlsem.spec.spec import Spec
 from mlsem.syntax.expressions import Expression, Name, difference
 from mlsem.syntax.source import Source
@@ -30,6 +30,7 @@ class ParameterTable:
     """
 
     spec: Spec
+    defaults: Defaults
     groups: tuple[Any, ...]
     rows: tuple[Parameter, ...]
     index: Indices
@@ -99,11 +100,11 @@ class ParameterTable:
 
 
 def build_table(
-    spec: Spec, settings: Settings, groups: tuple[Any, ...] = (None,)
+    spec: Spec, defaults: Defaults, groups: tuple[Any, ...] = (None,)
 ) -> ParameterTable:
     """Complete a model for the groups with these labels; `(None,)` stands for no groups."""
-    by_group = [group_rows(spec, settings, group, len(groups)) for group in range(len(groups))]
-    label_equalities(by_group, spec, settings)
+    by_group = [group_rows(spec, defaults, group, len(groups)) for group in range(len(groups))]
+    label_equalities(by_group, spec, defaults)
     rows = tuple(row for rows in by_group for row in rows)
     index = np.array(number_parameters(rows), np.intp)
     limits.check_limit(int(index.max()) + 1, limits.PARAMETERS, "free parameters")
@@ -119,8 +120,8 @@ def build_table(
         return compile_formulas(expressions, labels, spec.definitions, spec.source)
 
     defined = compiled([Name(d.name, d.position) for d in spec.definitions])
-    constraints = gather_constraints(spec, settings, rows, index, compiled, spec.constraints)
-    return ParameterTable(spec, groups, rows, index, labels, defined, constraints)
+    constraints = gather_constraints(spec, defaults, rows, index, compiled, spec.constraints)
+    return ParameterTable(spec, defaults, groups, rows, index, labels, defined, constraints)
 
 
 def relaxed(table: ParameterTable, freed: Sequence[int], across_groups: bool) -> ParameterTable:
@@ -135,9 +136,7 @@ def relaxed(table: ParameterTable, freed: Sequence[int], across_groups: bool) ->
     )
 
 
-def pinned(
-    table: ParameterTable, settings: Settings, position: int, value: float
-) -> ParameterTable:
+def pinned(table: ParameterTable, position: int, value: float) -> ParameterTable:
     """Hold a row, or past the rows a defined parameter, at a value."""
     spec, name = table.spec, " pinned"  # no label can have this name
     if position < len(table.rows):
@@ -146,6 +145,8 @@ def pinned(
         name = spec.definitions[position - len(table.rows)].name
     held = Constraint(name, "==", f"{value:g}", difference(Name(name, 0), float(value)), 0)
     compiled = partial(table.formulas, source=spec.source)
-    written = (*spec.constraints, held)
-    constraints = gather_constraints(spec, settings, table.rows, table.index, compiled, written)
+    stated = (*spec.constraints, held)
+    constraints = gather_constraints(
+        spec, table.defaults, table.rows, table.index, compiled, stated
+    )
     return replace(table, constraints=constraints)

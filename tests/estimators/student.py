@@ -21,7 +21,7 @@ class Student(Estimator):
 
     def loss(self, model, group):
         rows = model.sample.groups[group]
-        return StudentLoss(group, rows.cases.values, rows.mean, model.settings.meanstructure)
+        return StudentLoss(group, rows.cases.values, rows.mean, model.defaults.meanstructure)
 
 
 class StudentLoss(Loss):

@@ -3,16 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from mlsem.arguments import whole_number
 from mlsem.errors import SemError, suggestion
-from mlsem.options import Options, resolve
 from mlsem.report.results import Result, chosen_groups, defect, derived, spread
 from mlsem.report.text import number
+from mlsem.spec.defaults import Defaults
+from mlsem.spec.frozen import FrozenDict
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import build_table
 
@@ -98,10 +99,10 @@ def _written(spec: Spec, content: Content) -> pd.DataFrame:
     relations = spec.relations
     thresholds = Counter(relation.lhs for relation in relations if relation.op == "|")
     has_means = any(relation.op == "~1" for relation in relations)
-    settings = resolve(
-        Options(), growth=False, has_means=has_means, grouped=False, ordered=tuple(thresholds)
+    defaults = Defaults(
+        meanstructure=has_means or bool(thresholds), n_thresholds=FrozenDict(thresholds)
     )
-    table = build_table(spec, replace(settings, n_thresholds=thresholds), groups)
+    table = build_table(spec, defaults, groups)
     rows = [row for row in table.rows if row.lhs not in spec.roles.nuisance]
     records = [
         (r.lhs, r.op, r.rhs, groups[r.group], r.label if r.value is None else f"{r.value:g}")

@@ -1,0 +1,107 @@
+"""The rows of one group: what the user wrote, completed by lavaan's defaults."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations, combinations_with_replacement
+
+from mlsem import limits
+from mlsem.spec import ordinal
+from mlsem.spec.defaults import Defaults
+from mlsem.spec.effect_coding import coded_origins
+from mlsem.spec.parameter import AutomaticRow, Parameter
+from mlsem.spec.roles import Roles
+from mlsem.spec.spec import Spec
+from mlsem.syntax.statements import Relation, parameter_key
+
+
+def group_rows(spec: Spec, defaults: Defaults, group: int, n_groups: int) -> list[Parameter]:
+    """List one group's parameters. Every group has the same rows, in the same order."""
+    roles = spec.roles
+    sizes = (len(roles.exogenous_factors), len(roles.outcomes), len(roles.covariates))
+    count = len(spec.relations) + len(roles.observed) + sum(n * (n - 1) // 2 for n in sizes)
+    count += sum(map(len, roles.nuisance.values()))
+    limits.check_limit(count * n_groups, limits.TABLE_ROWS, "rows in the parameter table")
+
+    has_scale = defaults.std_lv or "loadings" in defaults.effect_coding
+    by_marker = defaults.auto_fix_first and not has_scale
+    rows = []
+    for relation in spec.relations:
+        lhs, op, rhs, modifiers, position = relation
+        row = Parameter(lhs, op, rhs, group=group, position=position)
+        if by_marker and op == "=~" and rhs == roles.indicators[lhs][0]:
+            row.value = 1.0
+        if modifiers:
+            _modify(row, relation, spec, n_groups)
+        if op not in ("=~", "~"):
+            ordinal.check_stated(row, bool(modifiers), spec, defaults)
+        rows.append(row)
+    stated = {row.key for row in rows if row.op not in ("=~", "~")}
+    automatic = [*ordinal.thresholds(defaults), *_covariances(roles, defaults, group)]
+    automatic += [(y, "~", x, None, False) for y, xs in roles.nuisance.items() for x in xs]
+    automatic += [ordinal.spread(name, "~*~", defaults, group) for name in defaults.n_thresholds]
+    if defaults.meanstructure:
+        automatic += _intercepts(roles, defaults, group)
+    return rows + [
+        Parameter(lhs, op, rhs, value, given, group)
+        for lhs, op, rhs, value, given in automatic
+        if not stated or parameter_key(lhs, op, rhs) not in stated
+    ]
+
+
+def _modify(row: Parameter, relation: Relation, spec: Spec, n_groups: int) -> None:
+    for kind, values in relation.modifiers.items():
+        if len(values) not in (1, n_groups):
+            groups = "are no groups" if n_groups == 1 else f"are {n_groups} groups"
+            message = f"'{row.name}' has {len(values)} {kind} values, but there {groups}."
+            raise spec.source.error(relation.position, message)
+        value = values[row.group % len(values)]
+        if kind == "fixed":
+            row.value = value
+        elif kind != "equal" and value is not None:
+            setattr(row, kind, value)
+    if row.start is not None and row.value is not None and "fixed" not in relation.modifiers:
+        row.value = row.start  # as in lavaan, a marker is fixed at its starting value
+
+
+def _covariances(roles: Roles, defaults: Defaults, group: int) -> Iterator[AutomaticRow]:
+    covariates = set(roles.covariates)
+    loadings = Counter(name for names in roles.indicators.values() for name in names)
+    sole = {names[0] for names in roles.indicators.values() if len(names) == 1}
+    variance = None if defaults.auto_var else 0.0
+    for name in roles.observed:
+        if name in defaults.n_thresholds:
+            yield ordinal.spread(name, "~~", defaults, group)
+        elif name in roles.nuisance:
+            yield name, "~~", name, None, False
+        elif name not in covariates:
+            is_exact = defaults.auto_fix_single and name in sole and loadings[name] == 1
+            yield name, "~~", name, 0.0 if is_exact else variance, False
+    # Equal loadings carry the first group's scale to the others.
+    unit_variance = defaults.std_lv and not (group and "loadings" in defaults.group_equal)
+    for name in roles.latent:
+        yield name, "~~", name, 1.0 if unit_variance else variance, False
+    factors = roles.exogenous_factors if defaults.auto_cov_lv_x else ()
+    outcomes = roles.outcomes if defaults.auto_cov_y else ()
+    for names in (factors, outcomes):
+        for first, second in combinations(names, 2):
+            both_latent = first in roles.indicators and second in roles.indicators
+            yield first, "~~", second, 0.0 if defaults.orthogonal and both_latent else None, False
+    for first, second in combinations_with_replacement(roles.covariates, 2):
+        yield first, "~~", second, None, defaults.fixed_x
+
+
+def _intercepts(roles: Roles, defaults: Defaults, group: int) -> Iterator[AutomaticRow]:
+    for name in roles.observed:
+        given = defaults.fixed_x and name in roles.covariates
+        if name in defaults.n_thresholds:
+            yield ordinal.intercept(name, defaults, group)
+        elif name in roles.nuisance:
+            yield name, "~1", "", None, False
+        else:
+            yield name, "~1", "", None if defaults.int_ov_free or given else 0.0, given
+    equal = defaults.group_equal
+    anchored = bool(group) and "intercepts" in equal and "means" not in equal
+    coded = coded_origins(roles, defaults)
+    for name in roles.latent:
+        free = name not in defaults.zero_means if anchored else name in coded
+        yield name, "~1", "", None if defaults.int_lv_free or free else 0.0, False
