@@ -1,6 +1,6 @@
 """Read a file of cases, in the format that its extension names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -41,10 +41,13 @@ def _format(file: DataFile) -> str:
     return kind
 
 
-def read_table(file: DataFile, optional: Iterable[str] = ()) -> pd.DataFrame:
+def read_table(
+    file: DataFile, optional: Iterable[str] = (), labels: Sequence[str] = ()
+) -> pd.DataFrame:
     """Read `file.columns`, and the `optional` ones that exist; others may come along.
 
     The index holds the numbers by which the user finds the rows: lines, or cases from 1.
+    The columns `labels` keep their spelling wherever numbers would merge two of their values.
     """
     advice = (
         f", or name its encoding: {option('encoding', 'cp1252')} for a CSV from Excel on Windows, "
@@ -52,7 +55,7 @@ def read_table(file: DataFile, optional: Iterable[str] = ()) -> pd.DataFrame:
     )
     with reading(file.path, kind := _format(file), advice):
         if kind == "text":
-            return _cases(*read_delimited(file, optional), file)
+            return _cases(*read_delimited(file, optional, labels), file)
         if kind == "Excel":
             return _cases(read_sheet(file, optional), None, None, file)
         if kind == "Parquet":
@@ -71,7 +74,8 @@ def _cases(
     if lines := summary_rows(data) or (summary_rows(blanked) if file.na else []):
         warn(
             f"Line {listing(lines)} of {file} holds statistics of the rows above, such as their "
-            f"means or sums, and is left out. Confirm that with {option('drop_lines', lines)}."
+            f"means or sums, and is left out. Confirm that with {option('drop_lines', lines)}, or "
+            "move a true case further up."
         )
         return _cases(cells.drop(lines), separator, usual, file)
     if file.na:  # a code such as "refused" may have been all that kept a column text

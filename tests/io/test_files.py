@@ -229,6 +229,38 @@ def test_a_total_that_is_out_of_date_is_known_too(read):
         )
 
 
+ITEMS = mlsem.datasets.holzinger()[["school", "x1", "x2", "x3", "x4"]].set_index("school")
+BY_SCHOOL = pd.concat(rows.agg(["mean", "std"]) for _, rows in ITEMS.groupby("school"))
+
+
+@pytest.mark.parametrize(
+    ("cases", "closing", "label"),
+    [
+        (ITEMS.round(1), ITEMS.agg(["mean", "std"]), None),
+        (ITEMS[5:], ITEMS.agg(["mean", "std"]).round(3), None),
+        (ITEMS[20:], ITEMS.agg(["mean", "std"]).round(2), "Średnia"),
+        (ITEMS[20:], ITEMS.agg(["mean"]).round(2), "Średnia"),
+        (ITEMS, BY_SCHOOL.round(2), "平均"),
+        (ITEMS, ITEMS.agg(["count"]), None),
+        (ITEMS[20:], ITEMS.agg(["count"]), "N"),
+        (ITEMS, ITEMS.agg(["min", "max"]), "Rango"),
+    ],
+)
+def test_closing_rows_that_are_only_near_or_are_labelled(read, cases, closing, label):
+    rows = pd.concat([cases, closing], ignore_index=True)
+    if label:
+        rows["id"] = [*range(len(cases)), *[label] * len(closing)]
+    with pytest.warns(SemWarning, match=rf"Line {len(cases) + 2}\b.* is left out"):
+        data = read(rows.to_csv(index=False))
+    np.testing.assert_allclose(data[ITEMS.columns], cases)
+
+
+def test_an_empty_row_sets_closing_rows_apart(read):
+    closing = BY_SCHOOL.round(2).to_csv(index=False, header=False)
+    with pytest.warns(SemWarning, match="Line 304, 305, 306, 307 "):
+        assert len(read(ITEMS.to_csv(index=False) + "\n" + closing)) == 301
+
+
 def test_ordinary_last_cases_are_no_summaries(read):
     rng = np.random.default_rng(0)
     ratings = pd.DataFrame(rng.integers(1, 6, (200, 25))).add_prefix("q")
@@ -274,6 +306,12 @@ def test_labels_stay_distinct(tmp_path, kind, suffix):
         ]
     assert_frame_equal(fits[0].estimates(), fits[1].estimates())
     assert read_data(path)["id"].nunique() == 30
+
+
+def test_dotted_labels_stay_distinct_below_the_first_rows(read):
+    labels = [*map(str, range(1, 11)), *(f"11.{i}" for i in range(1, 21))]
+    data = pd.DataFrame({"id": np.repeat(labels, 30), "dose": [0.0] * 899 + [1.1]})
+    assert_frame_equal(read(data.to_csv(index=False)), data, check_dtype=False)
 
 
 def test_numbers_in_two_spellings_stay_numbers(read):

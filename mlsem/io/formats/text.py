@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import warnings
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.arguments import several
+from mlsem.data.names import spelling
 from mlsem.errors import SemError
 from mlsem.io.formats.cells import MISSING, is_number, measured_columns
 from mlsem.io.formats.header import HEAD, Row, split_header, usual_width
@@ -37,7 +39,9 @@ class _Ended(io.TextIOBase):
         return self.ending.join([*batch, ""])
 
 
-def read_delimited(file: DataFile, optional: Iterable[str]) -> tuple[pd.DataFrame, str, str | None]:
+def read_delimited(
+    file: DataFile, optional: Iterable[str], labels: Sequence[str]
+) -> tuple[pd.DataFrame, str, str | None]:
     """Return the chosen columns by line, the separator, and the first rows' decimal mark."""
     piped, encoding = file.path == "-", file.encoding or "utf-8"
     with open(0 if piped else file.path, encoding=encoding, closefd=not piped) as text:
@@ -56,6 +60,8 @@ def read_delimited(file: DataFile, optional: Iterable[str]) -> tuple[pd.DataFram
             places = list(range(width))
         starts = {j: [fields[j] for _, fields in cases] for j in places}
         measures, usual = measured_columns(starts, separator, file.decimal)
+        kept = {spelling(label, names) for label in labels}
+        measures = {j for j in measures if names[j] not in kept}
         mark = usual or ("," if separator == ";" else ".")
         source = _Ended(chain(((line, head[line]) for line, _ in cases), rows), separator)
         padded = separator == " " or any(f"{separator} " in row for row in head.values())
@@ -70,7 +76,19 @@ def read_delimited(file: DataFile, optional: Iterable[str]) -> tuple[pd.DataFram
         raise SemError(f"{file} has stray quotation marks, which join some of its rows.")
     data.index = np.asarray(source.lines)
     _refuse_slipped(data.index[data.pop(width) != _END].tolist(), width, file)
+    late = [names[j] for j in measures if _has_late_labels(data[j], len(cases))]
+    if late and os.path.isfile(file.path):  # a pipe cannot be read again
+        return read_delimited(file, optional, [*labels, *late])
     return data.set_axis([names[j] for j in places], axis=1), separator, usual
+
+
+def _has_late_labels(column: pd.Series, seen: int) -> bool:
+    """Tell whether the likes of 11.1, which may have been 11.10, follow the rows that were seen."""
+    values = column.to_numpy()
+    if values.dtype != float or (values[:seen] % 1 > 0).any():
+        return False
+    dotted = values[values > np.floor(values)][:HEAD].astype(str)
+    return len(dotted) > 0 and not measured_columns({0: dotted}, ",", ".")[0]
 
 
 def _fields(row: str, separator: str, more: Iterable[str] = ()) -> list[str]:
