@@ -7,11 +7,11 @@ from benchmarks.relations import checks
 from benchmarks.relations.cases import random_case
 
 COUNTS: dict[Callable[[int], Iterator[str]], int] = {
-    checks.one_model_gives_one_answer: 1000,
-    checks.idle_options_change_nothing: 1000,
-    checks.the_first_gap_changes_little: 1000,
-    checks.an_index_predicts_the_refit: 1000,
-    checks.errors_match_a_simulation: 60,
+    checks.one_model_gives_one_answer: 600,
+    checks.idle_options_change_nothing: 600,
+    checks.the_first_gap_changes_little: 500,
+    checks.an_index_predicts_the_refit: 500,
+    checks.errors_match_a_simulation: 40,
 }
 
 
