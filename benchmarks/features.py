@@ -159,22 +159,29 @@ def _planning(s: Study) -> Work:
 
 def _publishing(s: Study) -> Work:
     fit = mlsem.sem(s.model, s.data)
-    s.data.to_csv("data.csv", index=False)
-    s.data.to_excel("data.xlsx", index=False)
+    text, workbook = (f"{len(s.data)}.{suffix}" for suffix in ("csv", "xlsx"))
+    s.data.to_csv(text, index=False)
+    s.data.to_excel(workbook, index=False)
 
     def draw(plot: Callable[[], Any]) -> None:
         plot().figure.savefig("plot.png")
         plt.close("all")
 
     return {
-        "read_data, CSV": (lambda: mlsem.read_data("data.csv"), "read.csv(request$frames$data)"),
-        "read_data, Excel": (lambda: mlsem.read_data("data.xlsx"), ""),
+        "read_data, CSV": (lambda: mlsem.read_data(text), "read.csv(request$frames$data)"),
+        "read_data, Excel": (lambda: mlsem.read_data(workbook), ""),
         "diagram": (partial(draw, fit.diagram), ""),
         "heatmap": (partial(draw, fit.heatmap), ""),
         "plot_estimates": (partial(draw, fit.plot_estimates), ""),
         "estimates_table, Excel": (lambda: fit.estimates_table().save("table.xlsx"), ""),
         "report": (lambda: fit.report("fit.html"), ""),
     }
+
+
+def all_work(study: Study) -> Work:
+    """Return every feature's calls. Their files are in the working directory."""
+    parts = (_fits, _of_a_fit, _exploring, _planning, _publishing)
+    return {name: calls for part in parts for name, calls in part(study).items()}
 
 
 _SETUP = """
@@ -193,8 +200,7 @@ ladder <- function() {
 def _cells(size: tuple[int, int, int]) -> dict[str, str]:
     study = Study.of(*size)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        parts = (_fits, _of_a_fit, _exploring, _planning, _publishing)
-        work = {name: calls for part in parts for name, calls in part(study).items()}
+        work = all_work(study)
         ours = {name: seconds(call, 0.3) for name, (call, _) in work.items()}
         frames = {name: f"{folder}/{name}.r.csv" for name in ("data", "items", "gaps", "cut")}
         for name, path in frames.items():

@@ -16,7 +16,7 @@ from mlsem.spec.formulas import Formulas, compile_formulas
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.rows import group_rows
 from mlsem.spec.spec import Spec
-from mlsem.syntax.expressions import Expression, Name, difference
+from mlsem.syntax.expressions import Expression, Name, cross_multiplied
 from mlsem.syntax.source import Source
 from mlsem.syntax.statements import Constraint
 
@@ -141,9 +141,11 @@ def pinned(table: ParameterTable, position: int, value: float) -> ParameterTable
     spec, name = table.spec, " pinned"  # no label can have this name
     if position < len(table.rows):
         table = replace(table, labels=table.labels | {name: position})
+        quantity: Expression = Name(name, 0)
     else:
-        name = spec.definitions[position - len(table.rows)].name
-    held = Constraint(name, "==", f"{value:g}", difference(Name(name, 0), float(value)), 0)
+        definition = spec.definitions[position - len(table.rows)]
+        name, quantity = definition.name, definition.expression
+    held = Constraint(name, "==", f"{value:g}", cross_multiplied(quantity, float(value)), 0)
     compiled = partial(table.formulas, source=spec.source)
     stated = (*spec.constraints, held)
     constraints = gather_constraints(

@@ -42,6 +42,23 @@ def difference(left: Expression, right: Expression) -> Expression:
     return Call("+", (left, Call("negate", (right,))))
 
 
+def cross_multiplied(expression: Expression, value: float) -> Expression:
+    """Build what is zero where `expression == value`: for a ratio `a / b`, it is `a - value * b`.
+
+    That has no pole at `b = 0`, so a search along it is safe however large the ratio is.
+    """
+    if not (isinstance(expression, Call) and expression.function == "*"):
+        return difference(expression, value)
+    above: list[Expression] = [1.0]
+    below: list[Expression] = [value]
+    for factor in expression.arguments:
+        if isinstance(factor, Call) and factor.function == "reciprocal":
+            below.append(factor.arguments[0])
+        else:
+            above.append(factor)
+    return difference(Call("*", tuple(above)), Call("*", tuple(below)))
+
+
 def parse_expression(tokens: Tokens, depth: int = 0) -> Expression:
     """Read a sum of products. Both stay flat, so that length is not nesting."""
     terms = [_product(tokens, depth)]
