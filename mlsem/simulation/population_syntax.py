@@ -101,7 +101,11 @@ def _value(row: Parameter, standardized: bool) -> float:
     for value in (row.value, row.start):
         if value is not None:
             return value
-    return _USUAL_LOADING[standardized] if row.op == "=~" else float(row.lhs == row.rhs)
+    return _USUAL_LOADING[standardized] if row.op == "=~" else float(_is_variance(row))
+
+
+def _is_variance(row: Parameter) -> bool:
+    return row.op in ("~~", "~*~") and row.lhs == row.rhs
 
 
 def _guessed(table: ParameterTable, standardized: bool) -> Iterator[str]:
@@ -112,7 +116,7 @@ def _guessed(table: ParameterTable, standardized: bool) -> Iterator[str]:
         for row in table.rows
         if row.position is not None
         and _is_unset(row)
-        and row.lhs != row.rhs
+        and not _is_variance(row)
         and (standardized or row.op != "=~" or row.rhs != indicators[row.lhs][0])
     }
     if unset:

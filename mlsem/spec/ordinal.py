@@ -49,7 +49,7 @@ def check_stated(row: Parameter, modified: bool, spec: Spec, defaults: Defaults)
     elif row.op == "|" and row.rhs not in (f"t{k + 1}" for k in range(count)):
         message = f"'{row.lhs}' has {count + 1} categories, so its thresholds are t1 to t{count}."
         raise spec.source.error(position, message)
-    elif row.lhs == row.rhs and spread(row.lhs, row.op, defaults, row.group)[4]:
+    elif row.op != "|" and row.lhs == row.rhs and spread(row.lhs, row.op, defaults, row.group)[4]:
         if modified:
             other = "delta" if defaults.theta else "theta"
             raise spec.source.error(
