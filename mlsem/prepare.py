@@ -12,7 +12,7 @@ from mlsem.data.columns import require_columns
 from mlsem.data.frame import as_frame, is_partitioned, sample_from_frame
 from mlsem.data.labels import doubtful_spellings, label_types
 from mlsem.data.names import respelled, respellings, spelling
-from mlsem.data.ordinal import ordinal_columns
+from mlsem.data.ordinal import is_ordered, ordinal_columns, position_warnings
 from mlsem.data.partitions import sample_from_partitions, without_rows
 from mlsem.data.predictors import uncorrelated_predictors
 from mlsem.data.reduction import Reduction
@@ -194,7 +194,11 @@ def _ordinal_outcomes(
         for name in covariates
         if name in found and name not in categorical and data[name].nunique() > 2
     ]
-    return tuple(x for x in spec.observed if x in found and x not in covariates), notes
+    outcomes = tuple(x for x in spec.observed if x in found and x not in covariates)
+    for name, dtype in labelled.items():
+        if is_ordered(dtype) and name in spec.variables and name not in (*outcomes, *categorical):
+            notes += position_warnings(name, dtype)
+    return outcomes, notes
 
 
 def _from_rows(

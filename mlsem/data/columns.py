@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from mlsem.data.missing_codes import HIGH, LOW, suspect_codes
+from mlsem.data.missing_codes import HIGH, LOW, codes_beyond_scale, suspect_codes
 from mlsem.errors import SemError, listing, suggestion
 from mlsem.linalg import Array
 
@@ -139,8 +139,8 @@ def numeric_matrix(
 
 def check_values(values: Array, names: Sequence[str], index: pd.Index) -> Iterator[str]:
     """Refuse empty and infinite columns, and warn of each that has likely missing-value codes."""
-    lows, highs = np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist()
-    for j, (name, low, high) in enumerate(zip(names, lows, highs, strict=True)):
+    ranges = [*zip(np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist(), strict=True)]
+    for j, (name, (low, high)) in enumerate(zip(names, ranges, strict=True)):
         if np.isnan(low):
             raise SemError(f"Column '{name}' is empty. Take it out of the model.")
         if not -LARGEST < low <= high < LARGEST:
@@ -149,7 +149,9 @@ def check_values(values: Array, names: Sequence[str], index: pd.Index) -> Iterat
                 f"Column '{name}' has the value {values[position, j]:g} in "
                 f"{row_name(index, position)}. Correct it, or make it missing."
             )
-        if (low in LOW or high in HIGH) and (codes := suspect_codes(values[:, j])):
+        if low not in LOW and high not in HIGH:
+            continue
+        if codes := codes_beyond_scale(values, ranges, j) or suspect_codes(values[:, j]):
             rest = values[~np.isin(values[:, j], list(codes)), j]
             found = listing(f"{code:.10g} in {count} row(s)" for code, count in codes.items())
             yield (

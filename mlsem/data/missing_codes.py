@@ -9,6 +9,7 @@ _LONG += [10**digits - below for digits in range(3, 10) for below in (1, 2, 3, 4
 HIGH = frozenset(map(float, [8, 9, *_LONG]))
 LOW = frozenset(-float(code) for code in [*range(1, 10), *_LONG])
 _CLIFF = 10  # more cases than a thinning tail would leave on the two sides of a hole
+_MOST_CODED = 0.1  # a larger share beyond the other items' scale is a longer scale
 _FEWEST = 50  # cases, to tell a rating scale from a count
 
 
@@ -22,6 +23,27 @@ def suspect_codes(column: Array) -> dict[float, int]:
     if bottom and -2 * values[bottom] < values[top - 1]:
         bottom = below  # beside -9, a -1 is a code even under a scale that starts at 0
     return {float(values[i]): int(counts[i]) for i in [*range(bottom), *range(top, len(values))]}
+
+
+def codes_beyond_scale(items: Array, ranges: list[tuple[float, float]], j: int) -> dict[float, int]:
+    """Count the customary codes of item `j` that lie beyond the rating scale of other items.
+
+    `ranges` has each item's extremes. Two others must have many cases at the scale's end.
+    """
+    for low, high in sorted(set(ranges) - {ranges[j]}, reverse=True):
+        same = [k for k, other in enumerate(ranges) if other == (low, high)]
+        if len(same) < 2 or not 0 <= low < high <= 10:
+            continue
+        values, counts = np.unique(items[~np.isnan(items[:, j]), j], return_counts=True)
+        is_beyond = (values < low) | (values > high)
+        codes = values[is_beyond].tolist()
+        is_scale = np.array_equal(values[~is_beyond], np.arange(low, high + 1))
+        are_codes = {*codes} <= LOW | HIGH | {7} and codes not in ([], [high + 1])
+        if is_scale and are_codes and counts[is_beyond].sum() < _MOST_CODED * counts.sum():
+            at_end = np.count_nonzero(items[:, same] == (high if codes[-1] > high else low), axis=0)
+            if np.count_nonzero(at_end > _CLIFF) >= 2:
+                return dict(zip(codes, counts[is_beyond].tolist(), strict=True))
+    return {}
 
 
 def _leading(values: Array, customary: frozenset[float]) -> int:

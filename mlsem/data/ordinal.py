@@ -1,6 +1,6 @@
 """Which columns are ordinal, and their categories as codes from 0."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,10 +73,26 @@ def as_numbers(column: pd.Series, ordinal: Sequence[str] = ()) -> Array:
 
 
 def _scores(categories: pd.Index) -> Array:
-    """Return the codes behind value labels, while they are in order; else count from 1."""
-    codes = np.array([x.code if isinstance(x, ValueLabel) else np.nan for x in categories])
+    """Return the levels' own numbers, if all have one and they rise; else count from 1."""
+    codes = _own_numbers(categories)
     in_order = np.isfinite(codes).all() and (np.diff(codes) > 0).all()
     return codes if in_order else np.arange(1.0, len(categories) + 1)
+
+
+def _own_numbers(categories: pd.Index) -> Array:
+    """Return the code behind each value label, or the number that a level spells, or NaN."""
+    return coerced(pd.Series([x.code if isinstance(x, ValueLabel) else str(x) for x in categories]))
+
+
+def position_warnings(name: str, dtype: Any) -> Iterator[str]:
+    """Warn if an ordered categorical counts as 1 to k, although its levels show other steps."""
+    codes = _own_numbers(dtype.categories)
+    known = np.isfinite(codes)
+    if (np.abs(np.diff(codes[known])) != np.diff(_scores(dtype.categories)[known])).any():
+        yield (
+            f"The levels of '{name}' ({listing(dtype.categories, 4)}) count as 1 to {len(codes)}, "
+            "not as the numbers that they show. To keep its own scale, give it as numbers."
+        )
 
 
 def are_rising_numbers(categories: pd.Index) -> bool:

@@ -1,5 +1,7 @@
 """Missing-value codes that were left among the numbers."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -58,3 +60,20 @@ def test_codes_beside_other_scales(answers, codes):
 )
 def test_ordinary_values_raise_no_alarm(values):
     assert not suspect_codes(np.array(values, float))
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(("lowest", "codes"), [(1, [7, 8, 9]), (1, [7, 8, 99]), (0, [-1])])
+def test_the_other_items_show_where_the_scale_ends(lowest, codes, ordered):
+    data = ITEMS.rank(method="first") * 6 // 302 + lowest
+    data.iloc[: len(codes) * 5, 1] = codes * 5
+    counted = ", ".join(rf"{code} in 5 row\(s\)" for code in codes)
+    with pytest.warns(SemWarning) as caught:
+        mlsem.cfa("f =~ x4 + x5 + x6", data, ordered=ordered)
+    assert re.search(f"'x5' has the value {counted}", str(caught[0].message))
+
+
+@pytest.mark.parametrize(("others", "longer"), [(6, 9), (7, 8), (7, 9), (5, 9)])
+def test_an_item_may_have_a_longer_scale(others, longer):
+    data = ITEMS.rank(method="first") * [others, longer, others] // 302 + 1
+    assert not mlsem.cfa("f =~ x4 + x5 + x6", data).warnings

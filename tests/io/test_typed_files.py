@@ -87,6 +87,19 @@ def test_labelled_codes_count_as_themselves_when_not_ordinal(tmp_path, write):
     assert slope == pytest.approx(np.polyfit(data["x2"][::2], data["q"][::2], 1)[0])
 
 
+def test_levels_that_lost_their_codes_are_not_recoded_in_silence(tmp_path):
+    data = DATA[["x2"]].assign(q=DATA["x1"].round().astype(int) * 10)
+    labels = {"q": {10: "not at all", 80: "wholly"}}
+    pyreadstat.write_sav(data, str(tmp_path / "a.sav"), variable_value_labels=labels)
+    read_data(tmp_path / "a.sav", value_labels=True).to_parquet(tmp_path / "a.parquet")
+    stored = read_data(tmp_path / "a.parquet")
+    with pytest.warns(SemWarning, match="levels of 'q' .* count as 1 to 8"):
+        mlsem.sem("q ~ x2", stored, ordered=False)
+    stored["q"] = stored["q"].cat.rename_categories({"not at all": "10", "wholly": "80"})
+    slope = mlsem.sem("q ~ x2", stored, ordered=False).estimates()["est"][0]
+    assert slope == pytest.approx(np.polyfit(data["x2"], data["q"], 1)[0])
+
+
 @pytest.mark.parametrize("ordered", [None, False])
 def test_a_labelled_missing_value_code_is_named(tmp_path, ordered):
     data = DATA[["x4", "x5", "x6"]].round().clip(1, 5).astype(int)
