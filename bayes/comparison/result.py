@@ -188,7 +188,7 @@ class Comparison:
             *page.plotted("Prior, posterior and MLE", self.plot, "png"),
             *page.plotted("Confidence and credible intervals", self.plot_intervals),
         ]
-        sections["Modification indices"] = modification_blocks(fit)
+        sections["Modification indices"] = modification_blocks(fit.fitted)
         sections["Versions and seed"] = versions
         return page.write_page(path, title, sections)
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from mlsem.estimation.model import Model
+from mlsem.estimation.solve import solve
+from mlsem.inference.fitted import Fitted
 from mlsem.linalg import Array, chunks, covariance_root
 from mlsem.spec.table import build_table
 
@@ -16,6 +18,19 @@ def with_intercepts(model: Model) -> Model:
     coding = tuple(x for x in model.defaults.effect_coding if x != "intercepts")
     defaults = replace(model.defaults, meanstructure=True, effect_coding=coding)
     return model.with_table(build_table(model.table.spec, defaults, model.sample.labels))
+
+
+def refit_with_intercepts(fitted: Fitted) -> Fitted:
+    """Fit `with_intercepts`; return the fit itself if that adds none or moves another estimate."""
+    model = with_intercepts(fitted.model)
+    if model is fitted.model:
+        return fitted
+    solution, shared = solve(model), [row.op != "~1" for row in model.table.rows]
+    moved = solution.point.values[shared] - fitted.solution.point.values
+    errors = fitted.table.fill(np.zeros(len(moved)), fitted.solution.inverse.sd)
+    if not solution.converged or ((np.abs(moved) > 0.1 * errors) & (errors > 0)).any():
+        return fitted  # another optimum: the user is asked to fit the means
+    return Fitted(solution)
 
 
 def draw_intercepts(model: Model, values: Array, rng: np.random.Generator) -> Array:

@@ -1,49 +1,131 @@
-"""Carry the uncertainty of a fit's estimates over to a question's answers."""
+"""Carry the uncertainty of `Estimates` over to effects, predictions and contrasts."""
+
+from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
+from mlsem import limits
+from mlsem.arguments import choice, whole_number
 from mlsem.effects.paths import Question
-from mlsem.inference.fitted import Fitted
+from mlsem.errors import SemError
+from mlsem.estimation.admissibility import unstable_loops
+from mlsem.estimation.model import Model
+from mlsem.inference.estimates import Estimates
+from mlsem.inference.fitted import estimator_of
 from mlsem.linalg import Array, covariance_root
+from mlsem.report.estimates import draw_columns, interval_note, unvarying
+from mlsem.report.frames import wald_columns
+from mlsem.resampling.runner import settled_seed
 
 _STEP = 1e-3  # in standard errors
+_DRAWS = {"montecarlo": 10_000, "monte.carlo": 10_000, "bootstrap": 1_000}
+
+# Gives `(B, rows)` bootstrap replicates, for a number of draws and a seed.
+Resample = Callable[[int, int | None], Array]
 
 
-def delta_errors(fitted: Fitted, question: Question) -> Array:
-    """Return the delta method's standard errors; NaN for what is not identified.
+def with_intervals(
+    estimates: Estimates,
+    estimand_of: Callable[[Model], Question],
+    resample: Resample,
+    level: float,
+    summary: bool,
+    interval: str | None,
+    draws: int | None,
+    seed: int | None,
+) -> pd.DataFrame:
+    """Tabulate an estimand with its intervals or, without `summary`, return its draws."""
+    if interval is None and estimates.draws is not None:
+        interval = "bootstrap"
+    elif interval is None:
+        interval = "delta" if summary else "montecarlo"
+    interval = choice("interval", interval, ("delta", *_DRAWS))
+    if interval == "delta" and not (summary and draws is None and seed is None):
+        raise SemError("The delta method has no draws. Set interval='montecarlo' or 'bootstrap'.")
+    estimand = estimand_of(estimates.model)
+    values, errors = _point_estimates(estimates, estimand), delta_errors(estimates, estimand)
+    if interval == "delta":
+        return estimand.labels.assign(**wald_columns(values, errors, level))
+    drawn = estimand.draws(_row_draws(estimates, estimand, resample, interval, draws, seed))
+    if estimator_of(estimates.model).errors.gives_errors:
+        drawn[:, np.isnan(errors)] = np.nan  # not identified
+    if not summary:
+        return estimand.frame(drawn)
+    constant = (errors == 0) & unvarying(values, drawn)
+    table = estimand.labels.assign(**draw_columns(values, drawn, constant, level))
+    method = "Percentile bootstrap" if interval == "bootstrap" else "Monte Carlo"
+    table.attrs["intervals"] = interval_note(method, len(drawn))
+    return table
 
-    The derivatives are central differences in working coordinates. They are exact for products
-    of distinct paths, and do not depend on the variables' units or origins.
+
+def _point_estimates(estimates: Estimates, estimand: Question) -> Array:
+    values = estimand.at(estimates.values[None])[0]
+    if np.isnan(values).any():
+        groups = zip(estimates.implied, estimates.table.groups, strict=True)
+        loops = [note for group in groups for note in unstable_loops(*group)]
+        raise SemError(
+            " ".join(loops) or "A variance is negative or a loop unstable, so this is undefined."
+        )
+    return values
+
+
+def _row_draws(
+    estimates: Estimates,
+    estimand: Question,
+    resample: Resample,
+    interval: str,
+    draws: int | None,
+    seed: int | None,
+) -> Array:
+    """Return `(B, rows)` draws: those of the estimates, unless others are asked for."""
+    if interval == "bootstrap" and estimates.draws is not None and draws is None and seed is None:
+        return estimates.draws
+    count = _DRAWS[interval] if draws is None else whole_number("draws", draws, 2)
+    advice = "Ask for fewer quantities or fewer draws."
+    limits.check_limit(
+        count * len(estimand.labels), limits.DRAWN_QUANTITIES, "draws of all quantities", advice
+    )
+    if interval == "bootstrap":
+        return resample(count, seed)
+    if not estimator_of(estimates.model).errors.gives_errors:
+        raise SemError("Monte Carlo draws need standard errors, and the fit has se='none'.")
+    return normal_draws(estimates, count, np.random.default_rng(settled_seed(seed)))
+
+
+def delta_errors(estimates: Estimates, estimand: Question) -> Array:
+    """Return the delta method's errors, `√diag(J V J')`; NaN for what is not identified.
+
+    `V` is the covariance of θ, and the Jacobian `J` comes from central differences in working
+    coordinates. Those are exact for products of distinct paths, and do not depend on the
+    variables' units or origins.
     """
-    uncertainty, index = fitted.uncertainty, fitted.table.index[list(question.rows)]
+    uncertainty, table, free = estimates.uncertainty, estimates.table, estimates.free
+    index = table.index[list(estimand.rows)]
     # The coordinates that move these rows; unequal weights keep their shares from cancelling.
-    marks = np.zeros(fitted.table.n_free)
+    marks = np.zeros(table.n_free)
     marks[index[index >= 0]] = np.log(index[index >= 0] + np.pi)
     which = np.flatnonzero(uncertainty.working(marks))
-    cov = uncertainty.cov[np.ix_(which, which)]
+    cov, plain_sd = uncertainty.cov[np.ix_(which, which)], uncertainty.inverse.sd[which]
     sd = np.sqrt(cov.diagonal())
-    sizes = _STEP * np.where(
-        sd > 1e-6 * uncertainty.inverse.sd[which], sd, uncertainty.inverse.sd[which]
-    )
-    steps: Array = np.zeros((len(which), fitted.table.n_free))
+    sizes = _STEP * np.where(sd > 1e-6 * plain_sd, sd, plain_sd)
+    steps: Array = np.zeros((len(which), table.n_free))
     steps[np.arange(len(which)), which] = sizes
-    steps, free = uncertainty.natural(steps), fitted.solution.free
-    up, down = np.split(
-        question.at(_values(fitted, np.concatenate([free + steps, free - steps]))), 2
-    )
-    changes = up - down
-    jacobian = np.zeros((changes.shape[1], len(free)))
-    jacobian[:, which] = slopes = changes.T / (2 * sizes)
+    steps = uncertainty.natural(steps)
+    moved = _rows(estimates.model, np.concatenate([free + steps, free - steps]))
+    up, down = np.split(estimand.at(moved), 2)
+    jacobian = np.zeros((len(estimand.labels), len(free)))
+    jacobian[:, which] = slopes = (up - down).T / (2 * sizes)
     errors = np.sqrt(((slopes @ cov) * slopes).sum(1).clip(0))
     return np.where(uncertainty.inverse.unidentified(jacobian), np.nan, errors)
 
 
-def normal_draws(fitted: Fitted, count: int, rng: np.random.Generator) -> Array:
-    """Draw every row's value from the estimates' normal sampling distribution."""
-    uncertainty = fitted.uncertainty
+def normal_draws(estimates: Estimates, count: int, rng: np.random.Generator) -> Array:
+    """Return `(count, rows)` values for `θ ~ N(θ̂, V)` (Preacher and Selig 2012)."""
+    uncertainty = estimates.uncertainty
     steps = rng.standard_normal((count, len(uncertainty.cov))) @ covariance_root(uncertainty.cov).T
-    return _values(fitted, fitted.solution.free + uncertainty.natural(steps))
+    return _rows(estimates.model, estimates.free + uncertainty.natural(steps))
 
 
-def _values(fitted: Fitted, free: Array) -> Array:
-    return np.broadcast_to(fitted.model.values(free), (len(free), len(fitted.table.rows)))
+def _rows(model: Model, free: Array) -> Array:
+    return np.broadcast_to(model.values(free), (len(free), len(model.table.rows)))

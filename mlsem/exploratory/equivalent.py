@@ -89,7 +89,7 @@ def standard_errors(fitted: Fitted, rotated: Rotated) -> tuple[Array, Array, Arr
     """Apply the delta method to the rotated loadings, `Φ` and the uniquenesses."""
     (p, k), unrotated = rotated.unrotated.shape, rotated.unrotated
     left, _, right = np.linalg.svd(standardized_loadings(fitted).T @ unrotated)
-    jacobian = standardized_jacobian(fitted.solution.objective, fitted.implied, "all")
+    jacobian = standardized_jacobian(fitted.model, fitted.implied, "all")
     changes = jacobian[: p * k].reshape(k, p, -1).T @ (left @ right)
     moving = np.flatnonzero(changes.any((1, 2)))
     result = np.zeros(((p + k) * k, len(changes)))

@@ -8,7 +8,7 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.solve import solve
 from mlsem.fit.result import Fit
 from mlsem.inference.diagnosis import diagnose
-from mlsem.inference.fitted import Fitted, estimator_of
+from mlsem.inference.fitted import Fitted
 from mlsem.linalg import quiet_numerics
 from mlsem.prepare import Request, prepare
 from mlsem.resampling.bootstrap import Resamples
@@ -19,12 +19,12 @@ from mlsem.resampling.runner import Runner, settled_seed
 def fit_model(model: Model, notes: Sequence[str], n_jobs: int | None = None) -> Fit:
     """Estimate a prepared model. Its warnings are recorded, not yet issued."""
     solution, settings = solve(model), model.settings
-    notes = [*notes, *diagnose(solution)]
-    if not estimator_of(model).errors.is_resampled or not solution.converged:
-        return Fit(Fitted(solution), notes)
+    fitted, notes = Fitted(solution), [*notes, *diagnose(solution)]
+    if not fitted.estimator.errors.is_resampled or not solution.converged:
+        return Fit(fitted, notes)
     refitter, seed = Refitter.of(solution), settled_seed(settings.seed)
     resamples = Resamples.draw(refitter, settings.bootstrap, seed, Runner(n_jobs))
-    return Fit(Fitted(solution, resamples.values), [*notes, *resamples.notes()], resamples)
+    return Fit(fitted, [*notes, *resamples.notes()], resamples.estimates(fitted))
 
 
 def _fit(request: Request, growth: bool) -> Fit:

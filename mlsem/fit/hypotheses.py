@@ -1,4 +1,4 @@
-"""A fit's methods that test restrictions without refitting."""
+"""Tables of the tests that need no refit: modification indices, Wald tests and score tests."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,9 @@ import pandas as pd
 
 from mlsem.arguments import texts
 from mlsem.errors import SemError, warn
-from mlsem.fit.base import FitBase
 from mlsem.inference.chi_square import ChiSquare
-from mlsem.inference.fitted import require_optimum
+from mlsem.inference.estimates import Estimates
+from mlsem.inference.fitted import Fitted, require_optimum
 from mlsem.inference.modindices import modification_indices
 from mlsem.inference.restrictions import equalities, named_releases
 from mlsem.inference.score import ScoreTests
@@ -19,63 +19,42 @@ from mlsem.report import frames
 from mlsem.report.comparison import tests_frame
 
 
-class TestingMethods(FitBase):
-    """Modification indices, Wald tests and score tests."""
+@quiet_numerics()
+def modification_table(fitted: Fitted) -> pd.DataFrame:
+    """Tabulate the modification indices."""
+    require_optimum(fitted, "modification indices")
+    columns = modification_indices(fitted)
+    text = {name: columns.pop(name) for name in ("lhs", "op", "rhs")}
+    groups = frames.group_column(fitted.table.groups, columns.pop("group"))
+    return pd.DataFrame(text | groups | columns)
 
-    @quiet_numerics()
-    def modindices(self) -> pd.DataFrame:
-        """Return, for each parameter that could be freed, the expected drop in χ² and change."""
-        require_optimum(self.fitted, "modification indices")
-        columns = modification_indices(self.fitted)
-        text = {name: columns.pop(name) for name in ("lhs", "op", "rhs")}
-        groups = frames.group_column(self.fitted.table.groups, columns.pop("group"))
-        return pd.DataFrame(text | groups | columns)
 
-    @quiet_numerics()
-    def wald_test(self, constraints: str | Sequence[str]) -> pd.Series:
-        """Test equalities among labels jointly, such as `"a == b; ab == 0"`: `chisq df pvalue`.
+def wald_row(estimates: Estimates, constraints: str | Sequence[str]) -> pd.Series:
+    """Label the joint Wald test of these equalities."""
+    test = wald_test(estimates, "\n".join(texts("constraints", constraints)))
+    table = tests_frame({"Wald test": test})
+    if cluster_df := estimates.model.sample.cluster_df:
+        _check_enough_clusters(test, cluster_df)
+        table["pvalue_cluster"] = hotelling_pvalue(test, cluster_df)
+    return table.iloc[0]
 
-        With clusters there is also `pvalue_cluster`, from the F distribution, which suits few.
-        """
-        require_optimum(self.fitted, "Wald tests")
-        test = wald_test(self.fitted, "\n".join(texts("constraints", constraints)))
-        table = tests_frame({"Wald test": test})
-        if cluster_df := self.fitted.model.sample.cluster_df:
-            _check_enough_clusters(test, cluster_df)
-            table["pvalue_cluster"] = hotelling_pvalue(test, cluster_df)
-        return table.iloc[0]
 
-    @quiet_numerics()
-    def score_test(
-        self, release: str | Sequence[str] | None = None, add: str | Sequence[str] | None = None
-    ) -> pd.DataFrame:
-        """Test lifting restrictions, without refitting: a row "total", then one for each.
-
-        Parameters
-        ----------
-        release : str or sequence of str, optional
-            Equalities to release: rows of this table, or labels. By default all, unless `add`.
-        add : str or sequence of str, optional
-            Parameters to free, in model syntax, such as `"visual =~ x9; x7 ~~ x8"`.
-        """
-        require_optimum(self.fitted, "score tests")
-        everything = release is None and add is None
-        releases = (
-            equalities(self.fitted)
-            if everything
-            else named_releases(
-                self.fitted, texts("release", release), "\n".join(texts("add", add))
-            )
-        )
-        if not releases:
-            raise SemError(
-                "The model has no equality to release. To test a new parameter, use add."
-            )
-        tests, everyone = ScoreTests(self.fitted, releases), np.arange(len(releases))
-        each = {release.name: tests.of(everyone[[k]]) for k, release in enumerate(releases)}
-        total = tests.of(everyone)
-        _check_enough_clusters(total, self.fitted.model.sample.cluster_df)
-        return tests_frame({"total": total, **each})
+def score_table(
+    fitted: Fitted, release: str | Sequence[str] | None, add: str | Sequence[str] | None
+) -> pd.DataFrame:
+    """Tabulate the score test of all these restrictions, and then that of each."""
+    require_optimum(fitted, "score tests")
+    if release is None and add is None:
+        lifted = equalities(fitted)
+    else:
+        lifted = named_releases(fitted, texts("release", release), "\n".join(texts("add", add)))
+    if not lifted:
+        raise SemError("The model has no equality to release. To test a new parameter, use add.")
+    tests, everyone = ScoreTests(fitted, lifted), np.arange(len(lifted))
+    each = {restriction.name: tests.of(everyone[[k]]) for k, restriction in enumerate(lifted)}
+    total = tests.of(everyone)
+    _check_enough_clusters(total, fitted.model.sample.cluster_df)
+    return tests_frame({"total": total, **each})
 
 
 def _check_enough_clusters(test: ChiSquare, cluster_df: int) -> None:

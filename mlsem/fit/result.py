@@ -1,36 +1,44 @@
-"""The result of a fit. Its tables are built when asked for."""
+"""The result of a fit. Its methods only hand over to the features, which do the work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from mlsem.arguments import choice
-from mlsem.errors import SemError
-from mlsem.fit import summary
-from mlsem.fit.effects import QuestionMethods
-from mlsem.fit.hypotheses import TestingMethods
-from mlsem.fit.refits import ResamplingMethods
-from mlsem.fit.report import PublishingMethods
-from mlsem.fit.sample import SampleMethods
-from mlsem.fit.scales import ScaleMethods
-from mlsem.inference import residuals, standardize
-from mlsem.inference.fitted import require_optimum
-from mlsem.linalg import Array, correlation, quiet_numerics
-from mlsem.report import frames
-from mlsem.report.text import Text, parameter_sections, rsquare_block, warnings_block
-from mlsem.resampling.result import Bootstrap, bootstrap_counts
+from mlsem.effects.intercepts import refit_with_intercepts
+from mlsem.effects.methods import Asking
+from mlsem.effects.paths import Question
+from mlsem.effects.uncertainty import with_intervals
+from mlsem.estimation.model import Model
+from mlsem.fit import hypotheses, residuals, sample, summary
+from mlsem.fit.profile import profile_table
+from mlsem.fit.report import write_report
+from mlsem.inference.estimates import Estimates, at_optimum
+from mlsem.inference.fitted import Fitted, require_optimum
+from mlsem.linalg import Array, quiet_numerics
+from mlsem.replication.cutoffs import cutoff_table
+from mlsem.report import estimates, frames
+from mlsem.report.output import PathLike
+from mlsem.report.publishable import Publishable
+from mlsem.report.results import defect
+from mlsem.report.text import Text
+from mlsem.resampling.bootstrap import resample
+from mlsem.resampling.result import Bootstrap
+from mlsem.resampling.runner import Runner
+from mlsem.scales import tables
+from mlsem.scales.measurement import Measurement
+from mlsem.scales.methods import ScoreMethods
+from mlsem.scales.scores import Scorer
+from mlsem.spec.spec import Spec
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
-class Fit(
-    SampleMethods,
-    TestingMethods,
-    ResamplingMethods,
-    ScaleMethods,
-    QuestionMethods,
-    PublishingMethods,
-):
+class Fit(Asking, ScoreMethods, Publishable):
     """A fitted model, as `cfa`, `sem` and `growth` return it.
 
     With groups, a table that has no `group` column has the groups' values as its first index
@@ -42,103 +50,49 @@ class Fit(
         Every reason not to take the result at face value.
     """
 
-    @quiet_numerics()
-    def estimates(self, level: float = 0.95) -> pd.DataFrame:
-        """Return every parameter, fixed and defined ones too, with intervals at this `level`."""
-        fitted, table = self.fitted, self.fitted.table
-        if self.resamples:
-            return Bootstrap(fitted, self.resamples).estimates(level=level)
-        errors = standardize.raw_errors(fitted, fitted.uncertainty)
-        columns = frames.wald_columns(standardize.with_defined(table, fitted.values), errors, level)
-        return frames.parameter_frame(table, columns | standardize.usual_columns(fitted))
+    def __init__(
+        self, fitted: Fitted, warnings: Sequence[str], estimates: Estimates | None = None
+    ) -> None:
+        # Tests and measures of fit come from `fitted`; so do the estimates, unless they are given.
+        self.fitted, self.warnings, self._given = fitted, tuple(warnings), estimates
 
-    @quiet_numerics()
-    def standardized(self, kind: str = "all", level: float = 0.95) -> pd.DataFrame:
-        """Return the standardized solution, with standard errors by the delta method.
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name != "fitted"]  # which is the engine's
 
-        `kind` says what is standardized: "all", "lv" (factors) or "nox" (all but covariates).
-        """
-        fitted, kind = self.fitted, standardize.checked_kind(kind)
-        if self.resamples:
-            return Bootstrap(fitted, self.resamples).standardized(kind, level=level)
-        values = standardize.standardize(fitted.model, fitted.implied, kind)
-        errors = standardize.standardized_errors(fitted, fitted.uncertainty, kind)
-        columns = frames.wald_columns(values, errors, level)
-        return frames.parameter_frame(fitted.table, columns)
+    def __repr__(self) -> str:
+        return f"<Fit: {summary.one_line(self.fitted, self.warnings)}; see .summary()>"
+
+    @cached_property
+    def _estimates(self) -> Estimates:
+        with quiet_numerics():
+            return self._given or at_optimum(self.fitted)
 
     @cached_property
     def _measures(self) -> dict[str, float]:
         with quiet_numerics():
             return {name: float(value) for name, value in self.fitted.measures().items()}
 
-    def fit_measures(self, measures: str | Sequence[str] | None = None) -> pd.Series:
-        """Return all fit measures, or those named, under lavaan's names with `_` for `.`."""
-        known = self._measures
-        wanted = list(known) if measures is None else frames.measure_names(measures, known)
-        return pd.Series(
-            np.array([known[name] for name in wanted]),
-            index=pd.Index(wanted, dtype=str),
-            copy=False,
-        )
+    @property
+    def spec(self) -> Spec:
+        """The model."""
+        return self.fitted.table.spec
 
-    @quiet_numerics()
-    def rsquare(self) -> pd.Series:
-        """Return R² for each variable that the model predicts."""
-        spec = self.spec
-        names = [name for name in spec.observed + spec.latent if name in spec.roles.endogenous]
-        parts = [
-            pd.Series(standardize.r_squared(implied, names), names, name="rsquare")
-            for implied in self.fitted.implied
-        ]
-        return frames.by_group(self.fitted.table.groups, parts)
+    @property
+    def converged(self) -> bool:
+        """Whether the optimum was reached."""
+        return self.fitted.solution.converged
 
-    @quiet_numerics()
-    def vcov(self) -> pd.DataFrame:
-        """Return the sampling covariances of the free parameters, one for each shared label."""
-        table = self.fitted.table
-        names, at = table.free_names(), table.reported_parameters
-        cov = self.fitted.uncertainty.covariance(np.eye(table.n_free)[at])
-        return frames.square(cov, [names[i] for i in at])
+    @property
+    def admissible(self) -> bool:
+        """Whether the optimum is proper: no negative variance, and no correlation beyond 1."""
+        return self.converged and self.fitted.solution.proper
 
-    @quiet_numerics()
-    def implied(self, kind: str = "cov", latent: bool = False) -> pd.DataFrame | pd.Series:
-        """Return the implied "cov", "cor" or "mean" of the observed variables, or with factors."""
-        kind, model = choice("kind", kind, ("cov", "cor", "mean")), self.fitted.model
-        if kind == "mean":
-            self._require_means()
-        which = slice(1, None) if latent else model.layout.observed
-        names, groups = list(model.layout.names[which]), self.fitted.implied
-        if kind == "mean":
-            means = [pd.Series(x.means[which], names, name="mean", copy=True) for x in groups]
-            return frames.by_group(model.sample.labels, means)
-        covs = [implied.cov[which, which] for implied in groups]
-        parts = [frames.square(correlation(cov) if kind == "cor" else cov, names) for cov in covs]
-        return frames.by_group(model.sample.labels, parts)
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self.fitted.model.sample.n
 
-    def _require_means(self) -> None:
-        if not self.fitted.model.defaults.meanstructure:
-            raise SemError("The model has no means. Fit it with meanstructure=True.")
-
-    @quiet_numerics()
-    def residuals(self, kind: str = "raw") -> pd.DataFrame:
-        """Return sample less implied covariances: "raw", "cor", "normalized" or "standardized"."""
-        names = residuals.residual_names(self.fitted.model)
-        parts = [frames.square(cov, names) for _, cov in self._residuals(kind)]
-        return frames.by_group(self.fitted.table.groups, parts)
-
-    @quiet_numerics()
-    def mean_residuals(self, kind: str = "raw") -> pd.Series:
-        """Return sample less implied means, of the same kinds as `residuals`."""
-        self._require_means()
-        names = list(residuals.residual_names(self.fitted.model))
-        parts = [pd.Series(mean, names) for mean, _ in self._residuals(kind)]
-        return frames.by_group(self.fitted.table.groups, parts)
-
-    def _residuals(self, kind: str) -> list[tuple[Array, Array]]:
-        kind = choice("kind", kind, residuals.KINDS)
-        if kind == "standardized":
-            require_optimum(self.fitted, "standardized residuals")
-        return [residuals.residuals(self.fitted, g, kind) for g in range(len(self.fitted.implied))]
+    # The whole result
 
     @quiet_numerics()
     def summary(
@@ -151,47 +105,268 @@ class Fit(
         digits: int = 3,
     ) -> str:
         """Return the results as text, laid out like lavaan's, with any warnings at the top."""
-        fitted = self.fitted
-        lines = [*summary.heading(fitted), *warnings_block(self.warnings)]
-        if fitted.testable:
-            lines += summary.model_test(fitted, self._measures)
-            if fit_measures:
-                lines += summary.baseline_test(self._measures)
-        if fit_measures and (
-            fitted.testable or (self.converged and not fitted.estimator.has_saturated_model)
-        ):
-            lines += summary.fit_indices(self._measures)
-        headings = {"est": "Estimate", "se": "Std.Err", "z": "z-value", "pvalue": "P(>|z|)"}
-        if self.resamples:  # the p-value is the interval's, and not that of z
-            headings = {"est": "Estimate", "se": "Std.Err", "pvalue": "P-value"}
-        if ci or self.resamples:
-            headings |= {"ci_lower": "ci.lower", "ci_upper": "ci.upper"}
-        if standardized:
-            headings |= {"std_lv": "Std.lv", "std_all": "Std.all"}
-        lines += summary.errors_heading(fitted)
-        estimates = self.estimates()
-        if self.resamples:
-            lines += [
-                *bootstrap_counts(self.resamples),
-                f"  {estimates.attrs['intervals']}",
-            ]
-        lines += parameter_sections(estimates, self.spec, headings, digits)
-        if rsquare:
-            lines += rsquare_block(self.rsquare())
+        lines = [
+            *summary.fit_lines(self.fitted, self.warnings, self._measures, fit_measures),
+            *summary.estimate_lines(self._estimates, standardized, rsquare, ci, digits),
+        ]
         return Text("\n".join(lines))
 
-    def __repr__(self) -> str:
-        fitted = self.fitted
-        groups = f" in {n} groups" if (n := len(fitted.table.groups)) > 1 else ""
-        parts = [f"{fitted.estimator.name}, {self.nobs} rows{groups}"]
-        parts.append(f"{fitted.n_parameters} parameters")
-        if fitted.testable:
-            with quiet_numerics():
-                test = fitted.test
-            scaled = "" if test.scaling is None else "scaled "
-            parts.append(f"{scaled}chisq({test.df}) = {test.scaled:.3f}")
-        if not self.admissible:
-            parts.append("NOT ADMISSIBLE" if self.converged else "NOT CONVERGED")
-        if self.warnings:
-            parts.append(f"{len(self.warnings)} warning(s)")
-        return f"<Fit: {', '.join(parts)}; see .summary()>"
+    def report(self, path: PathLike, title: str = "Structural equation model") -> Path:
+        """Write one self-contained HTML page of the model, its fit, diagram and estimates.
+
+        It also has the warnings, residuals, modification indices, versions and seed.
+        """
+        return write_report(self, self.fitted, self._estimates, path, title)
+
+    # Parameters
+
+    @quiet_numerics()
+    def estimates(self, level: float = 0.95) -> pd.DataFrame:
+        """Return every parameter, fixed and defined ones too, with intervals at this `level`."""
+        return estimates.parameter_estimates(self._estimates, level)
+
+    @quiet_numerics()
+    def standardized(self, kind: str = "all", level: float = 0.95) -> pd.DataFrame:
+        """Return the standardized solution, with standard errors by the delta method.
+
+        `kind` says what is standardized: "all", "lv" (factors) or "nox" (all but covariates).
+        """
+        return estimates.standardized_solution(self._estimates, kind, level)
+
+    @quiet_numerics()
+    def rsquare(self) -> pd.Series:
+        """Return R² for each variable that the model predicts."""
+        return estimates.explained_variance(self._estimates)
+
+    @quiet_numerics()
+    def vcov(self) -> pd.DataFrame:
+        """Return the sampling covariances of the free parameters, one for each shared label."""
+        return estimates.covariance_frame(self._estimates)
+
+    @quiet_numerics()
+    def implied(self, kind: str = "cov", latent: bool = False) -> pd.DataFrame | pd.Series:
+        """Return the implied "cov", "cor" or "mean" of the observed variables, or with factors."""
+        return estimates.implied_moments(self._estimates, kind, latent)
+
+    # Fit and misfit
+
+    def fit_measures(self, measures: str | Sequence[str] | None = None) -> pd.Series:
+        """Return all fit measures, or those named, under lavaan's names with `_` for `.`."""
+        return frames.measure_series(self._measures, measures)
+
+    @quiet_numerics()
+    def group_chisq(self) -> pd.DataFrame:
+        """Return each group's number of rows and its share of χ²."""
+        return sample.group_table(self.fitted)
+
+    @quiet_numerics()
+    def residuals(self, kind: str = "raw") -> pd.DataFrame:
+        """Return sample less implied covariances: "raw", "cor", "normalized" or "standardized"."""
+        return residuals.covariance_residuals(self.fitted, kind)
+
+    @quiet_numerics()
+    def mean_residuals(self, kind: str = "raw") -> pd.Series:
+        """Return sample less implied means, of the same kinds as `residuals`."""
+        return residuals.mean_residuals(self.fitted, kind)
+
+    def heatmap(
+        self,
+        matrix: str = "residual",
+        kind: str = "cor",
+        *,
+        group: Any = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw a matrix as a heat map, and return the figure.
+
+        Parameters
+        ----------
+        matrix : {"residual", "sample", "implied"}
+            Residuals are sample less implied values.
+        kind : {"cor", "cov", "normalized", "standardized"}
+            Correlations or covariances; the last two are the residuals' z values.
+        group : optional
+            The one group to show. By default each has a panel, all on one scale.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw.
+        """
+        return residuals.heatmap(self.fitted, defect(self), matrix, kind, group, ax)
+
+    # Tests of restrictions
+
+    def modindices(self) -> pd.DataFrame:
+        """Return, for each parameter that could be freed, the expected drop in χ² and change."""
+        return hypotheses.modification_table(self.fitted)
+
+    @quiet_numerics()
+    def wald_test(self, constraints: str | Sequence[str]) -> pd.Series:
+        """Test equalities among labels jointly, such as `"a == b; ab == 0"`: `chisq df pvalue`.
+
+        With clusters there is also `pvalue_cluster`, from the F distribution, which suits few.
+        """
+        require_optimum(self.fitted, "Wald tests")
+        return hypotheses.wald_row(self._estimates, constraints)
+
+    @quiet_numerics()
+    def score_test(
+        self, release: str | Sequence[str] | None = None, add: str | Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Test lifting restrictions, without refitting: a row "total", then one for each.
+
+        Parameters
+        ----------
+        release : str or sequence of str, optional
+            Equalities to release: rows of this table, or labels. By default all, unless `add`.
+        add : str or sequence of str, optional
+            Parameters to free, in model syntax, such as `"visual =~ x9; x7 ~~ x8"`.
+        """
+        return hypotheses.score_table(self.fitted, release, add)
+
+    # Missing values
+
+    def missing_patterns(self) -> pd.DataFrame:
+        """Return the patterns among the rows used, commonest first and indexed by their counts.
+
+        A cell is True where the variable is observed.
+        """
+        return sample.pattern_table(self.fitted.model.sample)
+
+    def coverage(self) -> pd.DataFrame:
+        """Return the share of the rows used in which each pair of variables is observed."""
+        return sample.coverage_table(self.fitted.model.sample)
+
+    # Refits
+
+    def bootstrap(
+        self,
+        draws: int = 1000,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> Bootstrap:
+        """Refit the model to resamples of its rows within each group, or of its whole clusters.
+
+        Parameters
+        ----------
+        draws : int
+            The number of resamples.
+        seed : int, optional
+            The same seed gives the same result, with any number of workers.
+        n_jobs : int, optional
+            The number of processes; -1 for all cores. joblib's `parallel_config` applies.
+        progress : bool, optional
+            Show a progress bar; by default in a terminal or a notebook.
+        """
+        return Bootstrap(self.fitted, resample(self.fitted, draws, seed, Runner(n_jobs, progress)))
+
+    @quiet_numerics()
+    def cutoffs(
+        self,
+        replications: int = 1000,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        *,
+        alpha: float = 0.05,
+        skewness: float | Mapping[str, float] | None = None,
+        kurtosis: float | Mapping[str, float] | None = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """Simulate cut-offs for χ², CFI, TLI, RMSEA and SRMR, for this model and this sample size.
+
+        The samples come from the fitted model, lack the values that the data lack, and are fitted
+        as the data were. The table has a row for each measure: the `observed` value, the samples'
+        `mean`, the `cutoff` that `alpha` of them fall beyond, its Monte Carlo error, the share of
+        them that fit no better than the data (`pvalue`), and whether the data `passes`.
+
+        Parameters
+        ----------
+        replications : int
+            The number of samples.
+        seed, n_jobs, progress
+            As for `bootstrap`. The seed is in the table's `attrs`.
+        alpha : float
+            How often a true model should fail a cut-off.
+        skewness, kurtosis : float or dict, optional
+            As for `simulate`. By default the samples are normal.
+        """
+        runner = Runner(n_jobs, progress)
+        return cutoff_table(self.fitted, replications, seed, runner, alpha, skewness, kurtosis)
+
+    @quiet_numerics()
+    def profile(
+        self, parameters: str | Sequence[str] | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return profile-likelihood intervals: `lhs op rhs label est ci_lower ci_upper`.
+
+        They follow the likelihood's own shape, so they suit variances and products of paths.
+
+        Parameters
+        ----------
+        parameters : str or sequence of str, optional
+            Labels, names of `:=` parameters, or syntax such as "visual =~ x2". By default all.
+        level : float
+            The confidence level.
+        """
+        return profile_table(self.fitted, parameters, level)
+
+    # Scales
+
+    @quiet_numerics()
+    def reliability(self, obs_var: bool = False) -> pd.DataFrame:
+        """Return `alpha`, `omega` and `ave` for each factor's items, as semTools defines them.
+
+        In bifactor and higher-order models, `omega` is `omega_total`: the share of the sum score's
+        variance that is due to all factors. That due to this one alone is `omega_h` for a general
+        factor, and `omega_hs` for a subscale. For ordinal items alpha and omega are those of the
+        summed codes, and `alpha_ordinal` is that of the polychorics. Omega and AVE are shares of
+        the implied variances or, with `obs_var`, of the sample's. Growth factors have no row.
+        """
+        return tables.reliability_table(self.fitted, obs_var)
+
+    @quiet_numerics()
+    def htmt(self, geometric: bool = True) -> pd.DataFrame:
+        """Return the heterotrait-monotrait ratio of each pair of factors with two or more items.
+
+        It needs only the sample's correlations. As in semTools the means are geometric (HTMT2);
+        `geometric=False` gives the original ratio of Henseler, Ringle and Sarstedt (2015).
+        """
+        return tables.htmt_table(self.fitted, geometric)
+
+    # What the methods that are shared with `Efa` and the posterior need
+
+    def _scoring(self, scorer: Scorer) -> tuple[Model, list[Measurement], Sequence[str]]:
+        return self.fitted.model, tables.measurements(self.fitted), self.spec.latent
+
+    def _typical(self) -> tuple[Model, Array]:
+        return self.fitted.model, (self._given or self.fitted).values
+
+    @cached_property
+    def _with_means(self) -> "Fit":
+        """The fit with free intercepts, if it has none. They change no other estimate."""
+        fitted = refit_with_intercepts(self.fitted)
+        if fitted is self.fitted:
+            return self
+        return Fit(fitted, self.warnings, self._estimates.procedure(fitted))
+
+    _answering = (*Asking._answering, "interval", "draws", "seed")
+
+    def _answer(  # type: ignore[override]
+        self,
+        estimand_of: Callable[[Model], Question],
+        means: bool,
+        *,
+        level: float,
+        summary: bool,
+        interval: str | None = None,
+        draws: int | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        require_optimum(self.fitted, "effects or predictions")
+        fit = self._with_means if means else self
+
+        def replicates(count: int, seed: int | None) -> Array:
+            return resample(fit.fitted, count, seed, Runner()).values
+
+        options = level, summary, interval, draws, seed
+        return with_intervals(fit._estimates, estimand_of, replicates, *options)

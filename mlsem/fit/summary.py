@@ -1,13 +1,24 @@
 """The summary of a fit, laid out like lavaan's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from mlsem.data.patterns import pattern_codes
 from mlsem.data.sample import cluster_codes
-from mlsem.inference.fitted import Fitted
-from mlsem.report.text import line
+from mlsem.estimation.model import Model
+from mlsem.inference.estimates import Estimates
+from mlsem.inference.fitted import Fitted, estimator_of
+from mlsem.linalg import quiet_numerics
+from mlsem.report.estimates import explained_variance, parameter_estimates
+from mlsem.report.text import (
+    estimate_headings,
+    line,
+    origin_lines,
+    parameter_sections,
+    rsquare_block,
+    warnings_block,
+)
 
 _RMSEA = {
     "rmsea": "{}RMSEA",
@@ -36,6 +47,55 @@ _SECTIONS = {
         "gfi_ci_upper": "90 Percent confidence interval - upper",
     },
 }
+
+
+def one_line(fitted: Fitted, warnings: Sequence[str]) -> str:
+    """Say what was fitted, how well, and whether anything is wrong."""
+    groups = f" in {n} groups" if (n := len(fitted.table.groups)) > 1 else ""
+    parts = [f"{fitted.estimator.name}, {fitted.model.sample.n} rows{groups}"]
+    parts.append(f"{fitted.n_parameters} parameters")
+    if fitted.testable:
+        with quiet_numerics():
+            test = fitted.test
+        scaled = "" if test.scaling is None else "scaled "
+        parts.append(f"{scaled}chisq({test.df}) = {test.scaled:.3f}")
+    if not fitted.solution.converged:
+        parts.append("NOT CONVERGED")
+    elif not fitted.solution.proper:
+        parts.append("NOT ADMISSIBLE")
+    if warnings:
+        parts.append(f"{len(warnings)} warning(s)")
+    return ", ".join(parts)
+
+
+def fit_lines(
+    fitted: Fitted, warnings: Sequence[str], measures: Mapping[str, float], indices: bool
+) -> Iterator[str]:
+    """Write the first half: the warnings, the test of the model, and any `indices` of fit."""
+    yield from heading(fitted)
+    yield from warnings_block(warnings)
+    if fitted.testable:
+        yield from _model_test(fitted, measures)
+        if indices:
+            yield from _baseline_test(measures)
+            yield from _fit_indices(measures)
+    elif indices and fitted.solution.converged and not fitted.estimator.has_saturated_model:
+        yield from _fit_indices(measures)
+
+
+def estimate_lines(
+    estimates: Estimates, standardized: bool, rsquare: bool, ci: bool, digits: int
+) -> Iterator[str]:
+    """Write the second half: the parameters, and where their errors come from."""
+    frame = parameter_estimates(estimates, 0.95)
+    headings = estimate_headings(frame, ci)
+    if standardized:
+        headings |= {"std_lv": "Std.lv", "std_all": "Std.all"}
+    yield from errors_heading(estimates.model)
+    yield from origin_lines(estimates.counts, frame)
+    yield from parameter_sections(frame, estimates.table.spec, headings, digits)
+    if rsquare:
+        yield from rsquare_block(explained_variance(estimates))
 
 
 def heading(fitted: Fitted) -> Iterator[str]:
@@ -84,7 +144,7 @@ def _test(measures: Mapping[str, float], prefix: str, pvalue: str) -> Iterator[s
         yield line("Scaling correction factor", None, measures[f"{prefix}chisq_scaling_factor"])
 
 
-def model_test(fitted: Fitted, measures: Mapping[str, float]) -> Iterator[str]:
+def _model_test(fitted: Fitted, measures: Mapping[str, float]) -> Iterator[str]:
     """Write the test against the saturated model."""
     test = fitted.test
     yield from ("", "Model Test User Model:")
@@ -103,13 +163,13 @@ def model_test(fitted: Fitted, measures: Mapping[str, float]) -> Iterator[str]:
             yield line(f"  {label}", *shares)
 
 
-def baseline_test(measures: Mapping[str, float]) -> Iterator[str]:
+def _baseline_test(measures: Mapping[str, float]) -> Iterator[str]:
     """Write the baseline model's test."""
     yield from ("", "Model Test Baseline Model:", "")
     yield from _test(measures, "baseline_", "P-value")
 
 
-def fit_indices(measures: Mapping[str, float]) -> Iterator[str]:
+def _fit_indices(measures: Mapping[str, float]) -> Iterator[str]:
     """Write the indices that there are, with any scaled and robust versions."""
     for title, labels in _SECTIONS.items():
         if shown := {name: label for name, label in labels.items() if name in measures}:
@@ -123,16 +183,15 @@ def fit_indices(measures: Mapping[str, float]) -> Iterator[str]:
                 yield line(labels[name].format("Robust "), *indent, measures[f"{name}_robust"])
 
 
-def errors_heading(fitted: Fitted) -> Iterator[str]:
+def errors_heading(model: Model) -> Iterator[str]:
     """Write where the standard errors come from."""
-    settings, rule = fitted.model.settings, fitted.estimator.errors
+    settings, estimator = model.settings, estimator_of(model)
+    rule = estimator.errors
     yield from ("", "Parameter Estimates:", "")
     yield line(
         "Standard errors", "Robust.cluster" if settings.cluster and rule.is_sandwich else rule.title
     )
     if settings.ordered:
-        yield line("Parameterization", "Theta" if fitted.model.defaults.theta else "Delta")
+        yield line("Parameterization", "Theta" if model.defaults.theta else "Delta")
     if rule.is_analytic:
-        yield line(
-            "Information", "Observed" if fitted.estimator.observed_information else "Expected"
-        )
+        yield line("Information", "Observed" if estimator.observed_information else "Expected")

@@ -201,8 +201,7 @@ def estimator_of(model: Model) -> Estimator:
 class Fitted:
     """A solution with its errors and tests, each computed when first asked for."""
 
-    def __init__(self, solution: Solution, draws: Array | None = None) -> None:
-        self._draws = draws  # of every row, if the standard errors are the bootstrap's
+    def __init__(self, solution: Solution) -> None:
         self.solution, self.model, self.table = solution, solution.model, solution.model.table
         self.estimator = estimator = estimator_of(self.model)
         self.sandwich = Sandwich(solution, estimator.observed_information, estimator.meat)
@@ -222,10 +221,8 @@ class Fitted:
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
-        """The sampling covariance of the estimates."""
-        if self._draws is None:
-            return self.estimator.covariance(self)
-        return self.sandwich.resampled(self._draws[:, self.table.first_rows])
+        """The sampling covariance of the estimates, by the estimator's formula."""
+        return self.estimator.covariance(self)
 
     @property
     def testable(self) -> bool:

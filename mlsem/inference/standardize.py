@@ -11,13 +11,11 @@ import numpy as np
 
 from mlsem.arguments import choice
 from mlsem.estimation.model import Model
-from mlsem.estimation.objective import FreeCells, Objective
-from mlsem.inference.fitted import Fitted
+from mlsem.estimation.objective import FreeCells
 from mlsem.inference.products import Products
-from mlsem.inference.uncertainty import Uncertainty
 from mlsem.linalg import Array, Indices, Mask, diagonal
 from mlsem.spec.table import ParameterTable
-from mlsem.structure.implied import Implied, Selection
+from mlsem.structure.implied import Implied
 from mlsem.structure.layout import SCALE, Cells, Layout
 
 KINDS = ("all", "lv", "nox")
@@ -115,11 +113,12 @@ def with_defined(table: ParameterTable, values: Array) -> Array:
     return np.concatenate([values, table.defined.values(values)], -1) if table.defined else values
 
 
-def standardized_jacobian(objective: Objective, groups: Sequence[Implied], kind: str) -> Array:
+def standardized_jacobian(model: Model, groups: Sequence[Implied], kind: str) -> Array:
     """Differentiate `standardize` in θ: `d(v / u) = (dv - v d log u) / u`."""
-    model, table, count = objective.model, objective.model.table, len(objective.model.table.rows)
+    table, count = model.table, len(model.table.rows)
     changes, logs = np.zeros((2, count, table.n_free))
-    for group, (block, implied) in enumerate(zip(objective.blocks, groups, strict=True)):
+    for group, implied in enumerate(groups):
+        block = FreeCells(model, group, None, None)  # in θ, not in working coordinates
         in_cells = _derivatives(implied, block, products_of(model, group, kind), kind)
         changes[block.span, block.parameters], logs[block.span, block.parameters] = map(
             block.merge, in_cells
@@ -149,7 +148,7 @@ def _derivatives(
     layout, cells, powers = implied.layout, implied.layout.cells, unit_powers(implied.layout, kind)
     changes = np.zeros((len(cells), len(block.cells)))
     changes[block.rows, np.arange(len(block.rows))] = 1
-    selection = Selection.of(block.cells, layout.size)  # in θ, not in working coordinates
+    selection = block.selection
     if layout.derives_variances:
         changes[layout.variance_rows] = implied.derived_jacobian(selection)
     # Derivatives of the logarithms of the total and the disturbance SDs.
@@ -169,28 +168,6 @@ def _derivatives(
     if kind != "lv":
         changes[cells.outside == SCALE] = logs[cells.outside == SCALE] = 0
     return products.centred(changes.T).T, logs
-
-
-def usual_columns(fitted: Fitted) -> dict[str, Array]:
-    """Return the `std_lv` and `std_all` columns of the estimates."""
-    groups = fitted.implied
-    return {f"std_{kind}": standardize(fitted.model, groups, kind) for kind in ("lv", "all")}
-
-
-def raw_errors(fitted: Fitted, uncertainty: Uncertainty) -> Array:
-    """Return the standard errors of `with_defined`."""
-    table = fitted.table
-    errors = table.fill(np.zeros(len(table.rows)), uncertainty.free_errors)
-    if not table.defined:
-        return errors
-    jacobian = table.defined.linearized(fitted.values, table.index, table.n_free)[1]
-    return np.append(errors, uncertainty.standard_errors(jacobian))
-
-
-def standardized_errors(fitted: Fitted, uncertainty: Uncertainty, kind: str) -> Array:
-    """Return the standard errors of `standardize`."""
-    jacobian = standardized_jacobian(fitted.solution.objective, fitted.implied, kind)
-    return uncertainty.standard_errors(jacobian)
 
 
 def r_squared(implied: Implied, names: Sequence[str]) -> Array:

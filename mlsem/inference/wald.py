@@ -5,7 +5,7 @@ from scipy import special
 
 from mlsem.errors import SemError, listing
 from mlsem.inference.chi_square import ChiSquare
-from mlsem.inference.fitted import Fitted
+from mlsem.inference.estimates import Estimates
 from mlsem.linalg import Array, outer
 from mlsem.spec.elimination import eliminate
 from mlsem.syntax.parser import parse
@@ -24,7 +24,7 @@ def quadratic_test(values: Array, cov: Array) -> ChiSquare:
     return ChiSquare(float(statistic), int(kept.sum()))
 
 
-def wald_test(fitted: Fitted, text: str) -> ChiSquare:
+def wald_test(estimates: Estimates, text: str) -> ChiSquare:
     """Test all the equalities in `text` at once, with the fit's own covariance matrix."""
     source = Source.cleaned(text)
     constraints = []
@@ -38,10 +38,10 @@ def wald_test(fitted: Fitted, text: str) -> ChiSquare:
         constraints.append(statement)
     if not constraints:
         raise SemError("Give at least one equality to test, such as 'a == b'.")
-    table = fitted.table
+    table = estimates.table
     formulas = table.formulas([constraint.excess for constraint in constraints], source)
-    values, jacobian = formulas.linearized(fitted.values, table.index, table.n_free)
-    errors = fitted.uncertainty.standard_errors(jacobian)
+    values, jacobian = formulas.linearized(estimates.values, table.index, table.n_free)
+    errors = estimates.uncertainty.standard_errors(jacobian)
     if idle := [c for c, se in zip(constraints, errors, strict=True) if se == 0]:
         raise SemError(f"There is nothing to test in {listing(idle)}: the model already fixes it.")
     if unknown := [
@@ -51,13 +51,13 @@ def wald_test(fitted: Fitted, text: str) -> ChiSquare:
             f"There is no standard error for {listing(unknown)}. It is not identified or not "
             "defined at the estimates, or the fit has no standard errors."
         )
-    if all(jet.linear for jet in formulas.jets(fitted.values, table.index)):
-        at_zero = table.fill(fitted.values, np.zeros(table.n_free))
+    if all(jet.linear for jet in formulas.jets(estimates.values, table.index)):
+        at_zero = table.fill(estimates.values, np.zeros(table.n_free))
         for i in eliminate(jacobian, formulas.values(at_zero))[1]:
             raise SemError(
                 f"The statements conflict: '{constraints[i]}' cannot hold with the others."
             )
-    return quadratic_test(values, fitted.uncertainty.covariance(jacobian))
+    return quadratic_test(values, estimates.uncertainty.covariance(jacobian))
 
 
 def hotelling_pvalue(wald: ChiSquare, cluster_df: int) -> float:

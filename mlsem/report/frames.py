@@ -99,3 +99,10 @@ def measure_names(wanted: object, known: Iterable[str]) -> list[str]:
             hint = misspelling(name, known) or " fit_measures() lists those that there are."
             raise SemError(f"There is no measure '{name}' here.{hint}")
     return names
+
+
+def measure_series(measures: Mapping[str, float], wanted: object) -> pd.Series:
+    """Label the fit measures that are `wanted`, or all if that is None."""
+    names = list(measures) if wanted is None else measure_names(wanted, measures)
+    values = np.array([measures[name] for name in names])
+    return pd.Series(values, index=pd.Index(names, dtype=str), copy=False)

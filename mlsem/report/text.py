@@ -69,6 +69,22 @@ def html_notes(messages: Iterable[str]) -> str:
     return "".join(f"<p>{html.escape(message)}</p>" for message in messages)
 
 
+def origin_lines(counts: Mapping[str, int], frame: pd.DataFrame) -> Iterator[str]:
+    """Write where a table of estimates comes from: these counts, and any note on its intervals."""
+    yield from (line(label, count) for label, count in counts.items())
+    if "intervals" in frame.attrs:
+        yield f"  {frame.attrs['intervals']}"
+
+
+def estimate_headings(frame: pd.DataFrame, ci: bool = False) -> dict[str, str]:
+    """Choose the columns to show. P-values that invert intervals go with those, and not with z."""
+    estimate = {"est": "Estimate", "se": "Std.Err"}
+    interval = {"ci_lower": "ci.lower", "ci_upper": "ci.upper"}
+    if "intervals" in frame.attrs:
+        return estimate | {"pvalue": "P-value"} | interval
+    return estimate | {"z": "z-value", "pvalue": "P(>|z|)"} | (interval if ci else {})
+
+
 def parameter_sections(
     frame: pd.DataFrame, spec: Spec, headings: Mapping[str, str], digits: int = 3
 ) -> Iterator[str]:

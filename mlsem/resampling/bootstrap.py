@@ -1,20 +1,22 @@
 """The bootstrap: resamples of rows or clusters within each independent subsample, refitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from mlsem import limits
+from mlsem.arguments import whole_number
 from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Cases, Group
-from mlsem.errors import SemError
-from mlsem.inference.fitted import Fitted
+from mlsem.errors import SemError, warn
+from mlsem.inference.estimates import Estimates
+from mlsem.inference.fitted import Fitted, require_optimum
 from mlsem.inference.influence import cases_of
-from mlsem.linalg import Array, Indices, correlation, outer
+from mlsem.linalg import Array, Indices, quiet_numerics
 from mlsem.resampling.refits import Cause, Groups, Refits, Refitter, cause_of, main_causes
-from mlsem.resampling.runner import Runner
+from mlsem.resampling.runner import Runner, settled_seed
 
 _JACKKNIFE_BLOCKS = 500
 
@@ -97,6 +99,32 @@ class Resamples:
         parts = runner.run(_Resampler(refitter, seed).resample, draws, refitter.batch, "Bootstrap")
         return cls(refitter, Refits.joined(list(parts)), seed, runner)
 
+    def repeated(self, refitter: Refitter) -> "Resamples":
+        """Refit another model to the same resamples."""
+        return Resamples.draw(refitter, self.n_draws, self.seed, self.runner)
+
+    @quiet_numerics()
+    def estimates(self, fitted: Fitted) -> Estimates:
+        """Return the estimates of the fit that was resampled, with these draws behind them."""
+        counts = {
+            "Number of requested bootstrap draws": self.n_draws,
+            "Number of successful bootstrap draws": len(self.values),
+            "  of which inadmissible": self.n_inadmissible,
+            "Seed": self.seed,
+        }
+        uncertainty = fitted.sandwich.resampled(self.values[:, fitted.table.first_rows])
+        return Estimates(
+            fitted.model,
+            fitted.implied,
+            uncertainty,
+            self.values,
+            counts=counts,
+            procedure=self._repeated_estimates,
+        )
+
+    def _repeated_estimates(self, fitted: Fitted) -> Estimates:
+        return self.repeated(Refitter.of(fitted.solution)).estimates(fitted)
+
     @cached_property
     def values(self) -> Array:
         """Every row's estimate in each usable resample."""
@@ -111,9 +139,14 @@ class Resamples:
         return refits.values[refits.converged]
 
     @property
+    def n_draws(self) -> int:
+        """The number of resamples drawn."""
+        return len(self.refits.chisq)
+
+    @property
     def n_failed(self) -> int:
         """The number of resamples that have no estimates."""
-        return len(self.refits.chisq) - len(self.values)
+        return self.n_draws - len(self.values)
 
     @property
     def n_inadmissible(self) -> int:
@@ -122,7 +155,7 @@ class Resamples:
 
     def notes(self) -> list[str]:
         """Report the resamples that failed or were improper."""
-        draws, notes = len(self.refits.chisq), []
+        draws, notes = self.n_draws, []
         if self.n_failed:
             notes.append(
                 f"{self.n_failed} of {draws} bootstrap resamples could not be fitted and are left "
@@ -137,26 +170,11 @@ class Resamples:
         return notes
 
 
-def under_the_model(fitted: Fitted) -> Refitter:
-    """Turn the rows so that the model fits them exactly (Bollen and Stine 1992)."""
-    model, groups = fitted.model, []
-    if model.incomplete or not (fitted.estimator.is_normal and fitted.estimator.has_likelihood):
-        raise SemError(
-            "The Bollen-Stine test needs maximum likelihood on complete, continuous rows."
-        )
-    for group, cov, implied in zip(model.sample.groups, model.covs, fitted.implied, strict=True):
-        cases, sd = cases_of(group, "The Bollen-Stine test"), np.sqrt(cov.diagonal())
-        turn = _power(correlation(cov), -0.5) @ _power(implied.observed_cov / outer(sd), 0.5)
-        mean = implied.observed_mean if model.defaults.meanstructure else group.mean
-        groups.append(
-            replace(group, mean=mean, cases=replace(cases, values=cases.values / sd @ turn * sd))
-        )
-    refitter = Refitter.of(fitted.solution)
-    return replace(
-        refitter, model=replace(model, sample=replace(model.sample, groups=tuple(groups)))
-    )
-
-
-def _power(matrix: Array, exponent: float) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * values**exponent @ vectors.T
+def resample(fitted: Fitted, draws: int, seed: int | None, runner: Runner) -> Resamples:
+    """Bootstrap a fit at the user's request, and warn of the resamples that went wrong."""
+    require_optimum(fitted, "resamples")
+    refitter, draws = Refitter.of(fitted.solution), whole_number("draws", draws, 2)
+    resamples = Resamples.draw(refitter, draws, settled_seed(seed), runner)
+    for note in resamples.notes():
+        warn(note)
+    return resamples

@@ -16,8 +16,8 @@ from mlsem.hints import option_hint
 from mlsem.inference.fitted import estimator_of
 from mlsem.options import Options
 from mlsem.prepare import Request, prepare, with_data
-from mlsem.simulation.generation import ObservedGaps, Source
-from mlsem.simulation.population import Size
+from mlsem.replication.generation import ObservedGaps, Source
+from mlsem.replication.population import Size
 from mlsem.simulation.population_syntax import written_products
 from mlsem.spec.spec import Spec
 

@@ -8,10 +8,11 @@ from mlsem.errors import SemError, warn
 from mlsem.fit.result import Fit
 from mlsem.linalg import quiet_numerics
 from mlsem.options import Options
+from mlsem.replication.analysis import Analysis
+from mlsem.replication.experiment import Experiment, nested_pairs
+from mlsem.replication.generation import ObservedGaps
+from mlsem.replication.population import Size
 from mlsem.resampling.runner import Runner, settled_seed
-from mlsem.simulation.analysis import Analysis
-from mlsem.simulation.experiment import Experiment, nested_pairs
-from mlsem.simulation.generation import ObservedGaps
 from mlsem.simulation.large_sample import (
     AnalysisModel,
     fit_to_population,
@@ -19,7 +20,6 @@ from mlsem.simulation.large_sample import (
     large_sample,
     shared_options,
 )
-from mlsem.simulation.population import Size
 from mlsem.simulation.result import MonteCarlo
 from mlsem.simulation.simulate import Scenario, group_column, own_sizes
 from mlsem.simulation.true_values import true_values

@@ -10,7 +10,7 @@ from mlsem import limits
 from mlsem.errors import SemError, in_group, listing
 from mlsem.estimation.admissibility import is_proper, unstable_loops
 from mlsem.linalg import Array, Mask, inverse, submatrix
-from mlsem.simulation.population import Population, Size, Stratum, counts_in, with_products
+from mlsem.replication.population import Population, Size, Stratum, counts_in, with_products
 from mlsem.spec.defaults import Defaults
 from mlsem.spec.frozen import FrozenDict
 from mlsem.spec.parameter import Parameter

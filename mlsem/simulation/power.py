@@ -14,7 +14,7 @@ from mlsem.fit.result import Fit
 from mlsem.inference.lrt import compare
 from mlsem.linalg import quiet_numerics
 from mlsem.options import Options
-from mlsem.simulation.generation import Source
+from mlsem.replication.generation import Source
 from mlsem.simulation.large_sample import (
     AnalysisModel,
     fit_to_population,

@@ -9,11 +9,11 @@ import pandas as pd
 from mlsem.arguments import real_number, texts, whole_number
 from mlsem.errors import SemError, listing, suggestion, warn
 from mlsem.linalg import Array, quiet_numerics
+from mlsem.replication import performance
+from mlsem.replication.cutoffs import cutoffs
+from mlsem.replication.experiment import Experiment, Outcomes, Results
 from mlsem.report import frames
 from mlsem.report.text import Text, warnings_block
-from mlsem.simulation import performance
-from mlsem.simulation.cutoffs import cutoffs
-from mlsem.simulation.experiment import Experiment, Outcomes, Results
 from mlsem.simulation.plots import power_plot
 from mlsem.simulation.sample_size import needed_size
 from mlsem.spec.equalities import find_rows

@@ -11,9 +11,9 @@ from mlsem.errors import SemError, kind_of, warn
 from mlsem.fit.result import Fit
 from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import quiet_numerics
+from mlsem.replication.generation import ObservedGaps, Source
+from mlsem.replication.population import Population, Size, fitted_population, with_products
 from mlsem.resampling.runner import settled_seed
-from mlsem.simulation.generation import ObservedGaps, Source
-from mlsem.simulation.population import Population, Size, fitted_population, with_products
 from mlsem.simulation.population_syntax import written_population, written_products
 from mlsem.spec.spec import Spec
 

@@ -15,7 +15,7 @@ import numpy as np
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.standardize import with_defined
 from mlsem.linalg import Array, Indices, Mask, inverse, outer, submatrix
-from mlsem.simulation.population import Population, Stratum
+from mlsem.replication.population import Population, Stratum
 from mlsem.spec.elimination import eliminate
 from mlsem.structure.implied import Implied
 from mlsem.structure.layout import SCALE, Layout

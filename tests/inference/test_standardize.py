@@ -105,7 +105,7 @@ def test_the_delta_method_has_the_numerical_derivatives(model, options, kind):
     up, down = (
         standardize(model, model.implied(model.values(free + x)), kind) for x in (steps, -steps)
     )
-    jacobian = standardized_jacobian(fitted.solution.objective, fitted.implied, kind)
+    jacobian = standardized_jacobian(fitted.model, fitted.implied, kind)
     assert_allclose(jacobian, (up - down).T / 2e-6, atol=1e-6)
 
 

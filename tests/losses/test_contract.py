@@ -93,7 +93,7 @@ def test_standardized_jacobian_equals_numerical_one(kind, which):
         return standardize(model, model.implied(model.values(free)), which)
 
     with np.errstate(all="ignore"):
-        jacobian = standardized_jacobian(solution.objective, fitted.implied, which)
+        jacobian = standardized_jacobian(fitted.model, fitted.implied, which)
         numerical = differences(values, solution, solution.free)
     kept = [row.op != "~*~" for row in model.table.rows]
     np.testing.assert_allclose(jacobian[kept], numerical[kept], atol=1e-6)

@@ -7,8 +7,8 @@ which is then NaN, does not count towards it.
 import numpy as np
 from scipy import special
 
+from mlsem.inference.intervals import spread
 from mlsem.linalg import Array, Mask
-from mlsem.resampling.intervals import spread
 
 Columns = dict[str, Array]
 

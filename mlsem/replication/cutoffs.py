@@ -4,21 +4,51 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from mlsem.errors import SemError
-from mlsem.inference.fitted import Fitted
+from mlsem.arguments import real_number, whole_number
+from mlsem.errors import SemError, warn
+from mlsem.inference.fitted import Fitted, require_optimum
+from mlsem.inference.intervals import percentiles
 from mlsem.linalg import Array, Mask
-from mlsem.resampling.intervals import percentiles
-from mlsem.simulation.analysis import Analysis
-from mlsem.simulation.experiment import Experiment, Outcomes
-from mlsem.simulation.generation import ObservedGaps, PerVariable, Source
-from mlsem.simulation.performance import Columns, average
-from mlsem.simulation.population import fitted_population
+from mlsem.replication.analysis import Analysis
+from mlsem.replication.experiment import Experiment, Outcomes
+from mlsem.replication.generation import ObservedGaps, PerVariable, Source
+from mlsem.replication.performance import Columns, average
+from mlsem.replication.population import fitted_population
+from mlsem.resampling.refits import main_causes
+from mlsem.resampling.runner import Runner, settled_seed
 
 _KINDS, _VERSIONS = ("chisq", "cfi", "tli", "rmsea", "srmr"), ("", "_scaled", "_robust")
 
 
-def true_model_experiment(
+def cutoff_table(
+    fitted: Fitted,
+    replications: int,
+    seed: int | None,
+    runner: Runner,
+    alpha: float,
+    skewness: PerVariable,
+    kurtosis: PerVariable,
+) -> pd.DataFrame:
+    """Tabulate a fit's measures beside their cut-offs in samples from that fit."""
+    require_optimum(fitted, "cut-offs")
+    count, seed = whole_number("replications", replications, 2), settled_seed(seed)
+    alpha = real_number("alpha", alpha, 0, 1)
+    experiment = _true_model_experiment(fitted, skewness, kurtosis, seed)
+    outcomes = experiment.run(count, runner).models["model"]
+    if failed := np.count_nonzero(~outcomes.converged):
+        warn(
+            f"{failed} of {count} simulated samples could not be fitted, and are left out. "
+            + main_causes(outcomes.causes)
+        )
+    names, columns = _beside_cutoffs(fitted, outcomes, alpha)
+    table = pd.DataFrame(columns, index=names)
+    table.attrs["seed"] = seed
+    return table
+
+
+def _true_model_experiment(
     fitted: Fitted, skewness: PerVariable, kurtosis: PerVariable, seed: int
 ) -> Experiment:
     """Plan samples from a fit that are as large, and as incomplete, as its own."""
@@ -52,9 +82,7 @@ def cutoffs(measures: Sequence[str], outcomes: Outcomes, alpha: float) -> tuple[
     return names, {"mean": average(values), "cutoff": cutoff, "cutoff_mcse": (high - low) / 2}
 
 
-def judged_by_cutoffs(
-    fitted: Fitted, outcomes: Outcomes, alpha: float
-) -> tuple[list[str], Columns]:
+def _beside_cutoffs(fitted: Fitted, outcomes: Outcomes, alpha: float) -> tuple[list[str], Columns]:
     """Put a fit's own measures beside the cut-offs."""
     measures = fitted.measures()
     names, values, rising = _chosen(list(measures), outcomes)

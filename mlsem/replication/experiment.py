@@ -10,14 +10,14 @@ from mlsem import limits
 from mlsem.data.checks import check_size
 from mlsem.errors import SemError
 from mlsem.estimation.solution import Solution
+from mlsem.inference.estimates import at_optimum
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import compare
-from mlsem.inference.standardize import raw_errors, with_defined
 from mlsem.linalg import Array, Mask
+from mlsem.replication.analysis import Analysis
+from mlsem.replication.generation import Source
 from mlsem.resampling.refits import Cause, Causes
 from mlsem.resampling.runner import Runner
-from mlsem.simulation.analysis import Analysis
-from mlsem.simulation.generation import Source
 
 Pair = tuple[str, str]  # a model, and one in which it is nested
 
@@ -123,8 +123,8 @@ def _record(
         return None
     fitted = Fitted(solution)
     measures = fitted.measures()
-    outcomes.estimates[i] = with_defined(fitted.table, fitted.values)
-    outcomes.errors[i] = raw_errors(fitted, fitted.uncertainty)
+    estimates = at_optimum(fitted)
+    outcomes.estimates[i], outcomes.errors[i] = estimates.parameters(), estimates.errors()
     outcomes.measures[i] = [measures.get(name, np.nan) for name in analysis.measures]
     outcomes.converged[i], outcomes.proper[i] = True, solution.proper
     return fitted

@@ -13,8 +13,8 @@ from mlsem.data.sample import Cases, Group, Sample
 from mlsem.errors import SemError
 from mlsem.inference.fitted import Fitted
 from mlsem.linalg import Array, Indices, Mask
+from mlsem.replication.population import Population
 from mlsem.resampling.refits import Cause, Groups, Refitter, cause_of
-from mlsem.simulation.population import Population
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,11 +54,6 @@ def interval_columns(
     return {"pvalue": pvalue, "ci_lower": lower, "ci_upper": upper}
 
 
-def interval_note(method: str, draws: int) -> str:
-    """Say, for a table's note, where its intervals and p-values come from."""
-    return f"{method} intervals from {draws:,} draws; each p-value inverts its interval."
-
-
 def spread(draws: Array) -> Array:
     """Return each column's standard deviation."""
     counts = np.isfinite(draws).sum(0)

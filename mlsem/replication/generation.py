@@ -15,8 +15,8 @@ from mlsem.data.columns import require_columns
 from mlsem.data.sample import Sample
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array, Indices, Mask, correlation, inverse_root_and_logdet
-from mlsem.simulation.margins import bent, cubic, intermediate_correlations
-from mlsem.simulation.population import Population, Stratum
+from mlsem.replication.margins import bent, cubic, intermediate_correlations
+from mlsem.replication.population import Population, Stratum
 
 PerVariable = float | Mapping[str, float] | None
 

@@ -1,0 +1,73 @@
+"""A fit's residuals as tables and as heat maps."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from mlsem.arguments import choice
+from mlsem.errors import SemError
+from mlsem.inference.fitted import Fitted, require_optimum
+from mlsem.inference.residuals import KINDS, compared, residual_names, residuals
+from mlsem.linalg import Array, correlation, quiet_numerics
+from mlsem.report import frames
+from mlsem.report.estimates import require_means
+from mlsem.report.plots import heat_maps
+from mlsem.report.results import chosen_groups
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_KIND_TITLES = {"raw": "covariances", "cor": "correlations"}
+# The least size at the end of the colour scale, so that small residuals look small.
+_LEAST_RESIDUAL = {"raw": 0.0, "cor": 0.1, "normalized": 2.0, "standardized": 2.0}
+_LEAST_MOMENT = {"raw": 0.0, "cor": 1.0}
+
+
+def _of_groups(fitted: Fitted, kind: str) -> list[tuple[Array, Array]]:
+    kind = choice("kind", kind, KINDS)
+    if kind == "standardized":
+        require_optimum(fitted, "standardized residuals")
+    return [residuals(fitted, g, kind) for g in range(len(fitted.implied))]
+
+
+def covariance_residuals(fitted: Fitted, kind: str) -> pd.DataFrame:
+    """Label each group's sample less implied covariances."""
+    names = residual_names(fitted.model)
+    parts = [frames.square(cov, names) for _, cov in _of_groups(fitted, kind)]
+    return frames.by_group(fitted.table.groups, parts)
+
+
+def mean_residuals(fitted: Fitted, kind: str) -> pd.Series:
+    """Label each group's sample less implied means."""
+    require_means(fitted.model)
+    names = list(residual_names(fitted.model))
+    parts = [pd.Series(mean, names) for mean, _ in _of_groups(fitted, kind)]
+    return frames.by_group(fitted.table.groups, parts)
+
+
+@quiet_numerics()
+def _matrices(fitted: Fitted, matrix: str, kind: str) -> pd.DataFrame:
+    """Return the residuals, or one of the very matrices whose difference they are."""
+    if matrix == "residual":
+        return covariance_residuals(fitted, kind)
+    which, names = 1 if matrix == "sample" else 2, residual_names(fitted.model)
+    covs = [compared(fitted.model, g, x)[which] for g, x in enumerate(fitted.implied)]
+    parts = [frames.square(correlation(x) if kind == "cor" else x, names) for x in covs]
+    return frames.by_group(fitted.table.groups, parts)
+
+
+def heatmap(
+    fitted: Fitted, defect: str, matrix: str, kind: str, group: Any, ax: "Axes | None" = None
+) -> "Figure":
+    """Draw each group's matrix, under a title that names any `defect` of the fit."""
+    matrix = choice("matrix", matrix, ("residual", "sample", "implied"))
+    kind = choice("kind", kind, ("cov", *KINDS)).replace("cov", "raw")
+    if matrix != "residual" and kind not in _KIND_TITLES:
+        raise SemError(f"Only residuals can be {kind}. Choose kind='cor' or 'cov'.")
+    labels, stacked = fitted.table.groups, _matrices(fitted, matrix, kind)
+    shown = {x: stacked if x is None else stacked.loc[x] for x in chosen_groups(labels, group)}
+    title = f"{matrix} {_KIND_TITLES[kind]}" if kind in _KIND_TITLES else f"{kind} residuals"
+    caution = f"The model {defect}\n" if defect else ""
+    least = (_LEAST_RESIDUAL if matrix == "residual" else _LEAST_MOMENT)[kind]
+    return heat_maps(shown, caution + title.capitalize(), least, ax)

@@ -1,0 +1,105 @@
+"""Estimates with their uncertainty: all that tables, standardizing, diagrams and effects read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from mlsem.estimation.model import Model
+from mlsem.inference.fitted import Fitted
+from mlsem.inference.standardize import standardize, standardized_jacobian, with_defined
+from mlsem.inference.uncertainty import Uncertainty
+from mlsem.linalg import Array, chunks
+from mlsem.spec.table import ParameterTable
+from mlsem.structure.implied import Implied
+
+RAW = "raw"  # the kind of solution that is not standardized
+
+
+def at_optimum(fitted: Fitted) -> "Estimates":
+    """Return the estimates of one optimum, with the covariance that its estimator gives."""
+    return Estimates(fitted.model, fitted.implied, fitted.uncertainty)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """A value for every parameter, and how sure it is. It need not be the optimum of anything.
+
+    Attributes
+    ----------
+    model : Model
+        The parameter table, with the layout of its matrices and the covariates' moments.
+    implied : sequence of Implied
+        Each block's matrices at the estimates, as `model.implied(values)` makes them.
+    uncertainty : Uncertainty
+        The sampling covariance of θ.
+    draws : array (B, rows), optional
+        Bootstrap replicates of `values`. With them intervals are percentiles, and p-values
+        invert those intervals. Without them both come from the delta method.
+    jackknife : array (J, rows), optional
+        Leave-one-out estimates, which turn the percentile intervals into BCa ones.
+    counts : mapping of str to int
+        What the summary says of where the estimates come from, such as the number of draws.
+    procedure : callable
+        Makes such estimates from the optimum of another model of the same data. Predictions use
+        it to add the intercepts that a model lacks.
+    """
+
+    model: Model
+    implied: Sequence[Implied]
+    uncertainty: Uncertainty
+    draws: Array | None = None
+    jackknife: Array | None = None
+    counts: Mapping[str, int] = field(default_factory=dict)
+    procedure: Callable[[Fitted], "Estimates"] = at_optimum
+
+    @property
+    def table(self) -> ParameterTable:
+        """The parameter table."""
+        return self.model.table
+
+    @cached_property
+    def values(self) -> Array:
+        """The estimate of every row of the table, `(rows,)`."""
+        return np.concatenate([implied.values for implied in self.implied])
+
+    @property
+    def free(self) -> Array:
+        """The estimate of θ."""
+        return self.values[self.table.first_rows]
+
+    def parameters(self, kind: str = RAW) -> Array:
+        """Return every row and then each defined parameter, raw or standardized."""
+        if kind == RAW:
+            return with_defined(self.table, self.values)
+        return standardize(self.model, self.implied, kind)
+
+    def parameters_at(self, values: Array, kind: str = RAW) -> Array:
+        """Return `parameters` for each of these `(B, rows)` values, each in its own SDs."""
+        if kind == RAW:
+            return with_defined(self.table, values)
+        model = self.model
+        runs = list(chunks(len(values), model.layout.size**2)) or [slice(0)]
+        return np.concatenate([standardize(model, model.implied(values[r]), kind) for r in runs])
+
+    def errors(self, kind: str = RAW) -> Array:
+        """Return the errors of `parameters` by the delta method, `√diag(J V J')`.
+
+        `J` is their Jacobian in θ, and `V` its covariance. A constant has the error 0, and what
+        is not identified has NaN.
+        """
+        table, uncertainty = self.table, self.uncertainty
+        if kind != RAW:
+            jacobian = standardized_jacobian(self.model, self.implied, kind)
+            return uncertainty.standard_errors(jacobian)
+        errors = table.fill(np.zeros(len(table.rows)), uncertainty.free_errors)
+        if not table.defined:
+            return errors
+        jacobian = table.defined.linearized(self.values, table.index, table.n_free)[1]
+        return np.append(errors, uncertainty.standard_errors(jacobian))
+
+    def information_errors(self, kind: str = RAW) -> Array:
+        """Return `errors` with the inverse information for `V`, which needs no draws."""
+        plain = replace(self.uncertainty, cov=self.uncertainty.inverse.matrix)
+        return replace(self, uncertainty=plain).errors(kind)

@@ -1,0 +1,122 @@
+"""`Estimates` as frames: parameters with their intervals, R², and implied moments."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from mlsem.arguments import choice
+from mlsem.errors import SemError, listing, warn
+from mlsem.estimation.model import Model
+from mlsem.inference.estimates import RAW, Estimates
+from mlsem.inference.intervals import interval_columns, spread
+from mlsem.inference.standardize import checked_kind, r_squared
+from mlsem.linalg import Array, Mask, correlation
+from mlsem.report import frames
+
+_ROUNDING = 1e-12  # a spread this small beside the estimate is rounding error
+
+
+def parameter_estimates(estimates: Estimates, level: float) -> pd.DataFrame:
+    """Tabulate every parameter with its interval, and then its `std_lv` and `std_all`."""
+    columns = _columns(estimates, RAW, level)
+    standardized = {f"std_{kind}": estimates.parameters(kind) for kind in ("lv", "all")}
+    return _frame(estimates, columns | standardized)
+
+
+def standardized_solution(estimates: Estimates, kind: str, level: float) -> pd.DataFrame:
+    """Tabulate every parameter in standard deviations, with its own interval."""
+    return _frame(estimates, _columns(estimates, checked_kind(kind), level))
+
+
+def _frame(estimates: Estimates, columns: Mapping[str, Array]) -> pd.DataFrame:
+    frame = frames.parameter_frame(estimates.table, columns)
+    if estimates.draws is not None:
+        method = "Percentile" if estimates.jackknife is None else "BCa"
+        frame.attrs["intervals"] = interval_note(f"{method} bootstrap", len(estimates.draws))
+    return frame
+
+
+def _columns(estimates: Estimates, kind: str, level: float) -> dict[str, Array]:
+    """Return `est se z pvalue ci_lower ci_upper`, from the draws if there are any."""
+    values, table = estimates.parameters(kind), estimates.table
+    if estimates.draws is None:
+        return frames.wald_columns(values, estimates.errors(kind), level)
+    draws, jackknife = estimates.parameters_at(estimates.draws, kind), estimates.jackknife
+    draws = np.where(np.isfinite(draws), draws, np.nan)
+    if jackknife is not None:
+        jackknife = estimates.parameters_at(jackknife, kind)
+    # The covariates' moments differ from draw to draw, but the model takes them as given.
+    given = np.array([row.given for row in table.rows] + [False] * len(table.spec.definitions))
+    errors = estimates.information_errors(kind)
+    constant = (errors == 0) & (given | unvarying(values, draws))
+    columns = draw_columns(values, draws, constant, level, jackknife)
+    for name in columns.keys() - {"est"}:
+        columns[name][np.isnan(errors)] = np.nan  # not identified
+    if len(gaps := (np.isnan(draws).any(0) & np.isfinite(values)).nonzero()[0]):
+        names = frames.parameter_names(table)
+        found = listing(f"{names[i]} ({np.isnan(draws[:, i]).sum()})" for i in gaps)
+        warn(f"These are undefined in some resamples, which their intervals leave out: {found}.")
+    return columns
+
+
+def unvarying(values: Array, draws: Array) -> Mask:
+    """Mark the quantities whose draws differ by no more than rounding error."""
+    return ~(spread(draws) > _ROUNDING * np.abs(values))
+
+
+def draw_columns(
+    values: Array, draws: Array, constant: Mask, level: float, jackknife: Array | None = None
+) -> dict[str, Array]:
+    """Return `est se z pvalue ci_lower ci_upper` of `k` quantities from `(B, k)` draws.
+
+    The error is the draws' SD; the interval and the p-value are those of `interval_columns`.
+    """
+    errors = np.where(constant, 0, spread(draws))
+    columns = frames.wald_columns(values, errors, level)
+    interval = interval_columns(values, draws, level, jackknife)
+    columns["pvalue"] = np.where(errors > 0, interval["pvalue"], np.nan)
+    for end in ("ci_lower", "ci_upper"):
+        columns[end] = np.where(constant, values, interval[end])
+    return columns
+
+
+def interval_note(method: str, draws: int) -> str:
+    """Say, for a table's note, where its intervals and p-values come from."""
+    return f"{method} intervals from {draws:,} draws; each p-value inverts its interval."
+
+
+def covariance_frame(estimates: Estimates) -> pd.DataFrame:
+    """Label the sampling covariances of the free parameters that are reported."""
+    table = estimates.table
+    names, at = table.free_names(), table.reported_parameters
+    cov = estimates.uncertainty.covariance(np.eye(table.n_free)[at])
+    return frames.square(cov, [names[i] for i in at])
+
+
+def explained_variance(estimates: Estimates) -> pd.Series:
+    """Label R² of each variable that the model predicts."""
+    spec = estimates.table.spec
+    names = [name for name in spec.observed + spec.latent if name in spec.roles.endogenous]
+    parts = [pd.Series(r_squared(x, names), names, name="rsquare") for x in estimates.implied]
+    return frames.by_group(estimates.table.groups, parts)
+
+
+def implied_moments(estimates: Estimates, kind: str, latent: bool) -> pd.DataFrame | pd.Series:
+    """Label the implied covariances, correlations or means."""
+    kind, model = choice("kind", kind, ("cov", "cor", "mean")), estimates.model
+    which = slice(1, None) if latent else model.layout.observed
+    names, groups = list(model.layout.names[which]), estimates.implied
+    if kind == "mean":
+        require_means(model)
+        means = [pd.Series(x.means[which], names, name="mean", copy=True) for x in groups]
+        return frames.by_group(model.sample.labels, means)
+    covs = [implied.cov[which, which] for implied in groups]
+    parts = [frames.square(correlation(cov) if kind == "cor" else cov, names) for cov in covs]
+    return frames.by_group(model.sample.labels, parts)
+
+
+def require_means(model: Model) -> None:
+    """Refuse a model without a mean structure."""
+    if not model.defaults.meanstructure:
+        raise SemError("The model has no means. Fit it with meanstructure=True.")
