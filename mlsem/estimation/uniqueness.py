@@ -6,15 +6,18 @@ random starts. `benchmarks/search.py` counts how often that trust is misplaced.
 
 import numpy as np
 
+from mlsem.estimation.identification import invert
 from mlsem.estimation.model import Model
 from mlsem.estimation.multistart import SAME_MINIMUM
+from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution
 from mlsem.linalg import Mask, correlation
 
-_GROSS_RMSEA = 0.1
+_GROSS_RMSEA = 0.2
 _GROSS_RESIDUAL = 0.3  # a correlation
-_UNEXPLAINED = 0.3  # of the correlations among one factor's indicators, as a root mean square
+_UNEXPLAINED = 0.4  # of the correlations among one factor's indicators, as a root mean square
 _IMPRECISE = 0.3  # a loading's standard error, in its natural unit
+_CURVED = 0.25  # a constraint's curvature, as a share of the information
 
 
 def may_be_local(solution: Solution) -> bool:
@@ -25,7 +28,7 @@ def may_be_local(solution: Solution) -> bool:
     is_chi_square = model.estimator.has_saturated_model
     if is_chi_square and solution.point.value < SAME_MINIMUM * model.magnitude:  # an exact fit
         return False
-    if model.layout.has_loop or model.table.constraints.general or _factors_overlap(model):
+    if model.layout.has_loop or _factors_overlap(model) or _constraints_curve(solution):
         return True
     if not _has_products_of_parameters(model):
         return False
@@ -43,6 +46,9 @@ def _factors_overlap(model: Model) -> bool:
     can: its only free paths are from covariates.
     """
     layout, cells = model.layout, model.layout.cells
+    slopes = cells.row[cells.is_slope]
+    if np.bincount(slopes, minlength=1).max() < 2:  # nothing has two causes
+        return False
     is_free, values = _free_cells(model), model.fixed[model.table.span(0)]
     is_modelled = np.ones(layout.size, bool)
     is_modelled[layout.covariates] = False
@@ -54,6 +60,26 @@ def _factors_overlap(model: Model) -> bool:
         for x in (is_loading & is_own, is_loading)
     ]
     return bool((counts[0] < np.minimum(counts[1], 2)).any() and (is_link & is_free).any())
+
+
+def _constraints_curve(solution: Solution) -> bool:
+    """Tell whether the nonlinear constraints curve enough to allow a second minimum.
+
+    With multipliers `λ`, a minimum is the lowest wherever the Lagrangian `F - λ'c` is convex. So
+    the constraints' share of its Hessian, `Σ λ ∇²c`, is set against the information.
+    """
+    model, point = solution.model, solution.point
+    if not (model.table.constraints.general and solution.binding.any()):
+        return False
+    linear, restrictions = model.table.constraints.elimination, Restrictions(model)
+    inverse = invert(point.information(), linear)
+    if len(inverse.flat):  # the constraints alone identify the model
+        return True
+    slopes = restrictions.at(solution.free)[1] * solution.binding[:, None]
+    weighted = slopes @ inverse.matrix
+    multipliers = np.linalg.lstsq(weighted @ slopes.T, weighted @ point.gradient())[0]
+    curvature = restrictions.curvature(solution.free[None], None, multipliers[None], solution.units)
+    return bool(np.abs(np.linalg.eigvals(inverse.matrix @ curvature[0])).max() > _CURVED)
 
 
 def _has_products_of_parameters(model: Model) -> bool:
@@ -85,10 +111,15 @@ def _misfits(solution: Solution) -> bool:
     if is_gross and model.estimator.has_saturated_model:
         return True
     for cov, implied in zip(model.covs, solution.point.implied, strict=True):
-        fitted = correlation(implied.observed_cov)
-        left, explained = (correlation(cov) - fitted) ** 2, fitted**2 - np.eye(len(cov))
+        sample = correlation(cov)
+        left = (sample - correlation(implied.observed_cov)) ** 2
+        if left.max() > _GROSS_RESIDUAL**2:
+            return True
         measures = implied.paths[layout.observed, layout.latent] != 0
-        excess = ((left - _UNEXPLAINED**2 * explained) @ measures * measures).sum(0)
-        if left.max() > _GROSS_RESIDUAL**2 or (excess > SAME_MINIMUM).any():
+        if not (direct := measures.any(0)).all():  # a higher-order factor has its factors' items
+            measures |= ~direct & (implied.effects[layout.observed, layout.latent] != 0)
+        # Each factor's sum over the pairs of its indicators; the diagonal of 1 is taken out.
+        excess = ((left - _UNEXPLAINED**2 * sample**2) @ measures + _UNEXPLAINED**2) * measures
+        if excess.sum(0).max(initial=0) > SAME_MINIMUM:
             return True
     return False

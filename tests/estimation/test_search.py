@@ -68,6 +68,21 @@ def test_one_factor_takes_the_stronger_of_two_clusters():
     assert chisq(fit) == pytest.approx(-200 * np.linalg.slogdet(cov[:3, :3])[1])
 
 
+def test_a_second_order_factor_takes_the_stronger_of_two_clusters():
+    among = np.kron(np.diag([0.58, 0.6]), np.ones((3, 3)))
+    np.fill_diagonal(among, 1)
+    cov = np.kron(among, np.full((3, 3), 0.45))
+    np.fill_diagonal(cov, 1)
+    names = [f"y{j}" for j in range(18)]
+    lines = [f"f{k} =~ {' + '.join(names[3 * k : 3 * k + 3])}" for k in range(6)]
+    moments = {"sample_cov": pd.DataFrame(cov, names, names), "sample_nobs": 500, "std_lv": True}
+    both, second = (
+        mlsem.cfa("; ".join([*lines, f"G =~ {x}"]), orthogonal=True, **moments)
+        for x in ("f0 + f1 + f2 + f3 + f4 + f5", "f3 + f4 + f5")
+    )
+    assert chisq(both) == pytest.approx(chisq(second))
+
+
 def test_a_factor_from_a_random_start_points_as_its_first_indicator():
     fit = mlsem.cfa(M, holzinger(), std_lv=True, group="school", group_equal="loadings").fitted
     of_f = [name.count("f") == 1 for name in fit.table.free_names()]
@@ -111,8 +126,12 @@ def test_a_minimum_that_a_runaway_beats_is_called_local():
 
 
 @pytest.mark.parametrize("options", [{}, {"group": "school"}, {"estimator": "MLR"}])
-def test_a_plain_model_is_searched_once(options):
-    assert not mlsem.cfa(M, holzinger(), **options).fitted.solution.rivals
+@pytest.mark.parametrize("more", ["", "g =~ a*x5 + b*x6; a*b == 1", "g =~ a*x5 + b*x6; a*b > 0.5"])
+def test_a_plain_model_is_searched_once(more, options, monkeypatch):
+    monkeypatch.delattr("mlsem.estimation.solve.promising_starts")
+    if "group" in options:
+        more = more.replace("a*x5 + b*x6", "c(a, c)*x5 + c(b, d)*x6")
+    assert mlsem.cfa(f"{M}; {more}", holzinger(), **options).converged
 
 
 @pytest.mark.parametrize(
