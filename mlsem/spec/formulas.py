@@ -8,7 +8,7 @@ import numpy as np
 
 from mlsem.errors import suggestion
 from mlsem.linalg import Array, Indices
-from mlsem.syntax.evaluation import Jet, evaluate
+from mlsem.syntax.evaluation import Dual, evaluate
 from mlsem.syntax.expressions import Expression, names_in
 from mlsem.syntax.source import Source
 from mlsem.syntax.statements import Definition
@@ -25,10 +25,10 @@ class Formulas:
     def __len__(self) -> int:
         return len(self.expressions)
 
-    def jets(self, values: Array, index: Indices | None = None) -> list[Jet]:
+    def jets(self, values: Array, index: Indices | None = None) -> list[Dual]:
         """Evaluate at the rows' values, with partials in `index[row]` wherever that is not -1."""
         known = {
-            name: Jet(
+            name: Dual(
                 values[..., row], {} if index is None or index[row] < 0 else {index[row]: 1.0}
             )
             for name, row in self.rows

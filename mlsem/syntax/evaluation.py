@@ -9,7 +9,7 @@ from mlsem.syntax.expressions import Expression, Name
 from mlsem.syntax.functions import FUNCTIONS, Function
 
 
-class Jet(NamedTuple):
+class Dual(NamedTuple):
     """A dual number: a value, perhaps batched, and its derivative in each input that matters.
 
     `linear` says whether it is an affine function of those inputs.
@@ -20,10 +20,10 @@ class Jet(NamedTuple):
     linear: bool = True
 
 
-def evaluate(expression: Expression, known: Mapping[str, Jet]) -> Jet:
+def evaluate(expression: Expression, known: Mapping[str, Dual]) -> Dual:
     """Evaluate an expression whose names are all in `known`."""
     if isinstance(expression, float):
-        return Jet(np.float64(expression), {})
+        return Dual(np.float64(expression), {})
     if isinstance(expression, Name):
         return known[expression.name]
     function = FUNCTIONS[expression.function]
@@ -35,7 +35,7 @@ def evaluate(expression: Expression, known: Mapping[str, Jet]) -> Jet:
     return result
 
 
-def _apply(function: Function, *arguments: Jet) -> Jet:
+def _apply(function: Function, *arguments: Dual) -> Dual:
     """Apply the chain rule: `∂f/∂x = Σ (∂f/∂a) (∂a/∂x)`, over the arguments `a`."""
     values = [argument.value for argument in arguments]
     partials: dict[int, Any] = {}
@@ -52,4 +52,4 @@ def _apply(function: Function, *arguments: Jet) -> Jet:
         or (function is FUNCTIONS["*"] and varying == 1)
     )
     linear = keeps_linear and all(argument.linear for argument in arguments)
-    return Jet(function.value(*values), partials, linear)
+    return Dual(function.value(*values), partials, linear)

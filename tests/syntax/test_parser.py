@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import mlsem
 from mlsem import SemError, Spec, limits
-from mlsem.syntax.evaluation import Jet, evaluate
+from mlsem.syntax.evaluation import Dual, evaluate
 from mlsem.syntax.functions import FUNCTIONS
 from mlsem.syntax.tokens import quoted
 from tests.examples import CHISQ, M, chisq, holzinger
@@ -20,7 +20,7 @@ def said(text):
 
 
 def value(expression, **labels):
-    jets = {name: Jet(x, {i: 1.0}) for i, (name, x) in enumerate(labels.items())}
+    jets = {name: Dual(x, {i: 1.0}) for i, (name, x) in enumerate(labels.items())}
     return evaluate(Spec(f"y ~ x; d := {expression}").definitions[0].expression, jets)
 
 
