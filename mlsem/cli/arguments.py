@@ -17,7 +17,7 @@ from mlsem.io.files import read_table
 from mlsem.io.formats.options import DataFile
 from mlsem.io.inputs import read_text
 from mlsem.io.matrices.moments import read_matrix
-from mlsem.io.matrices.source import Source
+from mlsem.io.matrices.source import MatrixFile
 from mlsem.report.output import save_figure, write_whole
 from mlsem.spec.spec import Spec
 
@@ -127,7 +127,7 @@ def read_statistics(arguments: argparse.Namespace) -> dict[str, Any]:
         raise SemError(f"--{flag} {'does not go with' if is_matrix else 'needs'} --sample-nobs.")
     if not is_matrix:
         return {}
-    matrix = read_matrix(Source(arguments.data, **given(arguments, *FILE_FLAGS, *MATRIX_FLAGS)))
+    matrix = read_matrix(MatrixFile(arguments.data, **given(arguments, *FILE_FLAGS, *MATRIX_FLAGS)))
     check_outputs(arguments)
     return {"sample_cov": matrix, "sample_nobs": arguments.sample_nobs}
 

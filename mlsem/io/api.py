@@ -8,7 +8,7 @@ from mlsem.data.names import spelling
 from mlsem.io.files import read_table
 from mlsem.io.formats.options import DataFile
 from mlsem.io.matrices.moments import read_matrix
-from mlsem.io.matrices.source import Source
+from mlsem.io.matrices.source import MatrixFile
 
 
 @takes(DataFile)
@@ -26,8 +26,8 @@ def read_data(file: DataFile) -> pd.DataFrame:
     return data[found].set_axis(file.columns, axis=1)
 
 
-@takes(Source)
-def read_cov(source: Source) -> Moments:
+@takes(MatrixFile)
+def read_cov(source: MatrixFile) -> Moments:
     """Read a published matrix for `sample_cov` and `sample_mean`, from a file or from its text.
 
     It takes a table as a journal prints it, a square, or a triangle as lavaan's `getCov` takes it.

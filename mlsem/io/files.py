@@ -1,44 +1,19 @@
 """Read a file of cases, in the format that its extension names."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 import pandas as pd
 
 from mlsem.arguments import several
 from mlsem.data.names import spelling
-from mlsem.errors import SemError, listing, warn
+from mlsem.errors import listing, warn
 from mlsem.io.formats import typed
 from mlsem.io.formats.cells import typed_columns
 from mlsem.io.formats.options import DataFile
 from mlsem.io.formats.sheets import read_sheet
 from mlsem.io.formats.summaries import summary_rows
 from mlsem.io.formats.text import read_delimited
-from mlsem.io.inputs import option, reading
-
-_LAYOUT = ("decimal", "header_line", "drop_lines", "names")
-_OPTIONS = {
-    "text": ("sep", "encoding", *_LAYOUT),
-    "Excel": ("sheet", *_LAYOUT),
-    "SPSS": ("encoding", "value_labels"),
-    "Stata": ("encoding", "value_labels"),
-    "Parquet": (),
-}
-_FORMATS = {".xlsx": "Excel", ".xlsm": "Excel", ".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata"}
-_FORMATS |= {".parquet": "Parquet", ".pq": "Parquet"}
-_UNSUPPORTED = ".xls .xlsb .ods .numbers .rds .rdata .rda .sas7bdat .por .json .zip .gz"
-
-
-def _format(file: DataFile) -> str:
-    """Name the file's format, and refuse options that are not for it."""
-    suffix = Path(file.path).suffix.lower()
-    if suffix in _UNSUPPORTED.split():
-        raise SemError(f"{file}: {suffix} files are not supported. Save it as .csv or .xlsx.")
-    kind = _FORMATS.get(suffix, "text")
-    for name in ("sep", "encoding", "sheet", "value_labels", *_LAYOUT):
-        if name not in _OPTIONS[kind] and getattr(file, name):
-            raise SemError(f"The option {name} is not for {kind} files, such as {file}.")
-    return kind
+from mlsem.io.inputs import ENCODING_ADVICE, option, reading
 
 
 def read_table(
@@ -49,19 +24,15 @@ def read_table(
     The index holds the numbers by which the user finds the rows: lines, or cases from 1.
     The columns `labels` keep their spelling wherever numbers would merge two of their values.
     """
-    advice = (
-        f", or name its encoding: {option('encoding', 'cp1252')} for a CSV from Excel on Windows, "
-        "or 'utf-16' for its Unicode Text"
-    )
-    with reading(file.path, kind := _format(file), advice):
+    with reading(file.path, kind := file.format_of(file.path), ENCODING_ADVICE):
         if kind == "text":
             return _cases(*read_delimited(file, optional, labels), file)
         if kind == "Excel":
             return _cases(read_sheet(file, optional), None, None, file)
         if kind == "Parquet":
             return _without_codes(typed.read_parquet(file, optional), file)
-        data, labels = typed.read_labelled(file, optional, kind)
-        return typed.with_labels(_without_codes(data, file), labels, file)
+        data, value_labels = typed.read_labelled(file, optional, kind)
+        return typed.with_labels(_without_codes(data, file), value_labels, file)
 
 
 def _cases(

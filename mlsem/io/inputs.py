@@ -6,14 +6,31 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from mlsem.arguments import several, whole_number
-from mlsem.errors import SemError, SemWarning
+from mlsem.errors import SemError, SemWarning, listing
+
+_LAYOUT = ("decimal", "header_line", "drop_lines", "names")
+_OPTIONS = {
+    "text": ("sep", "encoding", *_LAYOUT),
+    "Excel": ("sheet", *_LAYOUT),
+    "SPSS": ("encoding", "value_labels"),
+    "Stata": ("encoding", "value_labels"),
+    "Parquet": (),
+}
+_FORMATS = {".xlsx": "Excel", ".xlsm": "Excel", ".sav": "SPSS", ".zsav": "SPSS", ".dta": "Stata"}
+_FORMATS |= {".parquet": "Parquet", ".pq": "Parquet"}
+_UNSUPPORTED = ".xls .xlsb .ods .numbers .rds .rdata .rda .sas7bdat .por .json .zip .gz .pdf .docx"
+ENCODING_ADVICE = (
+    ", or name its encoding: encoding='cp1252' (--encoding cp1252) for a CSV from Excel on "
+    "Windows, or 'utf-16' for its Unicode Text"
+)
 
 _inputs: set[Path] = set()  # so that no output replaces one
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class FileOptions:
     """How a file of cases or a published matrix is laid out.
 
@@ -52,13 +69,43 @@ class FileOptions:
         sep = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(self.sep), self.sep)
         if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
             raise SemError(f"sep must be one character, 'tab' or 'space', not {sep!r}.")
-        line = self.header_line
-        vars(self).update(
-            sep=sep,
-            header_line=None if line is None else whole_number("header_line", line, 1),
-            drop_lines={whole_number("drop_lines", n, 1) for n in several(self.drop_lines)},
-            names=[str(name) for name in several(self.names)] or None,
-        )
+        self.sep, self.names = sep, [str(name) for name in several(self.names)] or None
+        if self.header_line is not None:
+            self.header_line = whole_number("header_line", self.header_line, 1)
+        self.drop_lines = self.dropped = {
+            whole_number("drop_lines", n, 1) for n in several(self.drop_lines)
+        }
+
+    def keeps(self, line: int) -> bool:
+        """Tell whether `header_line` and `drop_lines` leave this line in."""
+        return line >= (self.header_line or 1) and line not in self.dropped
+
+    def format_of(self, path: str | os.PathLike[str]) -> str:
+        """Name a file's format, and refuse options that are not for it."""
+        suffix = Path(path).suffix.lower()
+        if suffix in _UNSUPPORTED.split():
+            raise SemError(f"{self}: {suffix} files are not supported. Save it as .csv or .xlsx.")
+        kind = _FORMATS.get(suffix, "text")
+        for name in ("sep", "encoding", "sheet", "value_labels", *_LAYOUT):
+            if name not in _OPTIONS[kind] and getattr(self, name, None):
+                raise SemError(f"The option {name} is not for {kind} files, such as {self}.")
+        return kind
+
+    def open(self, path: str | os.PathLike[str]) -> TextIO:
+        """Open a text file; "-" is standard input."""
+        piped = path == "-"
+        return open(0 if piped else path, encoding=self.encoding or "utf-8", closefd=not piped)
+
+    def sheet_among(self, names: Sequence[str], filled: Sequence[str]) -> str:
+        """Take the sheet that is named, or else the only one that is `filled`."""
+        if self.sheet is None and len(filled) > 1:
+            raise SemError(
+                f"{self} has several sheets: {listing(filled)}. Choose one, as with "
+                f"{option('sheet', filled[0])}."
+            )
+        if self.sheet not in (None, *names):
+            raise SemError(f"{self} has no sheet {self.sheet!r}. It has: {listing(names)}.")
+        return self.sheet or (filled or names)[0]
 
 
 def option(name: str, value: object) -> str:
@@ -67,6 +114,15 @@ def option(name: str, value: object) -> str:
     if isinstance(value, bool):
         return f"{name}={value} (--{flag if value else f'no-{flag}'})"
     return f"{name}={value!r} (--{flag} {','.join(map(str, several(value)))})"
+
+
+def either_mark(number: str, mark: str) -> str:
+    """Say how to settle whether `mark` is a number's decimal mark or groups its thousands."""
+    return (
+        f"'{number}' may be {number.replace(mark, '.')} or {number.replace(mark, '')}. Set "
+        f"{option('decimal', mark)} for the first, or "
+        f"{option('decimal', '.' if mark == ',' else ',')} for the second."
+    )
 
 
 def is_input(path: Path) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mlsem.data.columns import Unreadable
-from mlsem.io.inputs import option
+from mlsem.io.inputs import either_mark
 
 MISSING = frozenset(
     ("", ".", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!")
@@ -66,13 +66,7 @@ def _column_mark(text: str, usual: str | None, separator: str | None) -> str | U
         is_decimal = mark == "."
     else:  # beside 987, 1.012 may be 1012
         is_decimal = mark == usual and not (mark == "." and re.search(r"(?m)^\d{3}$", text))
-    if is_decimal:
-        return mark
-    return Unreadable(
-        f"'{cell}' may be {cell.replace(mark, '.')} or {cell.replace(mark, '')}. Set "
-        f"{option('decimal', mark)} for the first, or {option('decimal', _OTHER[mark])} for the "
-        "second."
-    )
+    return mark if is_decimal else Unreadable(either_mark(cell, mark))
 
 
 def measured_columns(

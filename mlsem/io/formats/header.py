@@ -11,7 +11,7 @@ from mlsem.io.formats.cells import MISSING, is_number, tidy
 from mlsem.io.formats.options import DataFile
 from mlsem.io.inputs import option
 
-Row: TypeAlias = tuple[int, list[str]]  # the line on which it starts, and its fields
+Record: TypeAlias = tuple[int, list[str]]  # the line on which it starts, and its fields
 
 HEAD = 200  # the rows from which a file's layout is judged
 
@@ -21,7 +21,7 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
     return Counter(map(len, reversed(rows))).most_common(1)[0][0] if rows else 0
 
 
-def split_header(head: list[Row], file: DataFile) -> tuple[list[str], list[Row]]:
+def split_header(head: list[Record], file: DataFile) -> tuple[list[str], list[Record]]:
     """Return the names, and the cases. Rows above the names are titles."""
     if not head:
         raise SemError(f"{file} is empty" + (" from header_line on." if file.header_line else "."))
@@ -56,17 +56,17 @@ def _header_place(rows: Sequence[Sequence[str]]) -> int:
     return wide[0] if any(map(is_number, rows[first])) else first
 
 
-def _without_questions(header: Row, rows: list[Row], file: DataFile) -> list[Row]:
+def _without_questions(header: Record, rows: list[Record], file: DataFile) -> list[Record]:
     """Pass over a survey's rows of questions. Refuse any other text above columns of numbers."""
     textual = list(itertools.takewhile(lambda row: not any(map(is_number, row[1])), rows[:5]))
     rest = [fields for _, fields in rows[len(textual) : len(textual) + 20]]
     columns = itertools.zip_longest(*rest, fillvalue="")
     numeric = [2 * sum(map(is_number, column)) > len(rest) for column in columns]
 
-    def words(row: Row) -> list[str]:
+    def words(row: Record) -> list[str]:
         return [x for x in _filled(list(itertools.compress(row[1], numeric))) if x not in MISSING]
 
-    def is_prose(row: Row) -> bool:
+    def is_prose(row: Record) -> bool:
         """Tell the likes of questions, which differ and hold spaces or quotation marks."""
         return 2 * len({x for x in words(row) if re.search(r'[\s"]', x)}) > len(words(row))
 

@@ -12,7 +12,7 @@ from mlsem.errors import SemError, kind_of
 from mlsem.io.inputs import FileOptions
 
 
-@dataclass(frozen=True)
+@dataclass
 class DataFile(FileOptions):
     """A file with a row for each case.
 
@@ -40,13 +40,12 @@ class DataFile(FileOptions):
         if not isinstance(self.path, str | os.PathLike):
             raise SemError(f"path must be a file's name, not {kind_of(self.path)}.")
         super().__post_init__()
-        columns, labels = self.columns, self.value_labels
-        vars(self).update(
-            path=os.path.expanduser(self.path),
-            columns=None if columns is None else list(dict.fromkeys(texts("columns", columns))),
-            na=self.na if isinstance(self.na, Mapping) else several(self.na),
-            value_labels=labels if isinstance(labels, bool) else texts("value_labels", labels),
-        )
+        self.path = os.path.expanduser(self.path)
+        self.na = self.na if isinstance(self.na, Mapping) else several(self.na)
+        if self.columns is not None:
+            self.columns = list(dict.fromkeys(texts("columns", self.columns)))
+        if not isinstance(self.value_labels, bool):
+            self.value_labels = texts("value_labels", self.value_labels)
 
     def __str__(self) -> str:
         return f"'{os.fspath(self.path)}'"

@@ -6,13 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from mlsem.arguments import several
 from mlsem.data.columns import Unreadable
-from mlsem.errors import SemError, listing, require
+from mlsem.errors import SemError, require
 from mlsem.io.formats.cells import is_number
 from mlsem.io.formats.header import HEAD, split_header
 from mlsem.io.formats.options import DataFile
-from mlsem.io.inputs import option
 
 _SAVE = "Open the workbook in a spreadsheet program, and save it again."
 
@@ -33,8 +31,7 @@ def read_sheet(file: DataFile, optional: Iterable[str]) -> pd.DataFrame:
         reason = f"the cells {merged} are merged. Unmerge them, and give each its own value."
         for i, j in covered if rows[top][left - 1] is not None else ():
             rows[i][j - 1] = Unreadable(reason)
-    left_out = {*range(file.header_line or 1), *several(file.drop_lines)}
-    lines = [x for x in rows if x not in left_out and {*rows[x]} - {None, "", " "}]
+    lines = [x for x in rows if file.keeps(x) and {*rows[x]} - {None, "", " "}]
     names, cases = split_header([(x, [*map(_text, rows[x])]) for x in lines[:HEAD]], file)
     if len(names) != sheet.max_column:
         raise SemError(f"{file} has {sheet.max_column} columns, but {len(names)} names.")
@@ -56,17 +53,9 @@ def _text(value: Any) -> str:
 
 def _chosen_sheet(book: Any, file: DataFile) -> Any:
     """Take the sheet that is named, or else the only one that holds numbers."""
-    names = [sheet.title for sheet in book.worksheets]
-    if file.sheet is None:
-        heads = {x: [_text(y) for row in islice(book[x].values, HEAD) for y in row] for x in names}
-        used = [name for name in heads if any(map(is_number, heads[name]))]
-        used = used or [name for name in heads if any(heads[name])] or names[:1]
-        if len(used) > 1:
-            raise SemError(
-                f"{file} has several sheets: {listing(used)}. Choose one, as with "
-                f"{option('sheet', used[0])}."
-            )
-        return book[used[0]]
-    if file.sheet not in names:
-        raise SemError(f"{file} has no sheet {file.sheet!r}. It has: {listing(names)}.")
-    return book[file.sheet]
+    heads = {
+        sheet.title: [_text(cell) for row in islice(sheet.values, HEAD) for cell in row]
+        for sheet in book.worksheets
+    }
+    numeric = [name for name in heads if any(map(is_number, heads[name]))]
+    return book[file.sheet_among([*heads], numeric or [x for x in heads if any(heads[x])])]

@@ -11,11 +11,10 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
-from mlsem.arguments import several
 from mlsem.data.names import spelling
 from mlsem.errors import SemError
 from mlsem.io.formats.cells import MISSING, is_number, measured_columns
-from mlsem.io.formats.header import HEAD, Row, split_header, usual_width
+from mlsem.io.formats.header import HEAD, Record, split_header, usual_width
 from mlsem.io.formats.options import DataFile
 from mlsem.io.inputs import option
 
@@ -43,9 +42,7 @@ def read_delimited(
     file: DataFile, optional: Iterable[str], labels: Sequence[str]
 ) -> tuple[pd.DataFrame, str, str | None]:
     """Return the chosen columns by line, the separator, and the first rows' decimal mark."""
-    piped, encoding = file.path == "-", file.encoding or "utf-8"
-    with open(0 if piped else file.path, encoding=encoding, closefd=not piped) as text:
-        text._CHUNK_SIZE = 2**16  # type: ignore[attr-defined]  # 8 KB at a time is slow
+    with file.open(file.path) as text:
         lines = islice(enumerate(text, 1), (file.header_line or 1) - 1, None)
         first = list(islice(lines, HEAD))
         separator = file.sep or max(_SEPARATORS, key=lambda mark: _merit(first, mark))
@@ -107,7 +104,7 @@ def _rows(
     lines: Iterator[tuple[int, str]], separator: str, file: DataFile
 ) -> Iterator[tuple[int, str]]:
     """Yield the text of each row that holds anything, with the line on which it starts."""
-    blank, dropped = _SEPARATORS + '\xa0"', set(several(file.drop_lines))
+    blank, dropped = _SEPARATORS + '\xa0"', file.dropped
     for line, row in lines:
         row = row.replace("\ufeff", "")  # files that were joined have several
         row = row.replace("\t", " ").strip() + "\n" if separator == " " else row
@@ -128,7 +125,7 @@ def _rows(
             yield line, row
 
 
-def _aligned(names: list[str], cases: Sequence[Row], quoted: bool) -> list[str]:
+def _aligned(names: list[str], cases: Sequence[Record], quoted: bool) -> list[str]:
     """Allow for a separator that ends only the header or only the rows, and for R's row names."""
     width = usual_width([fields for _, fields in cases])
     if len(names) == width - 1 and not any(fields[-1].strip() for _, fields in cases):

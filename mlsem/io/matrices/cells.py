@@ -8,8 +8,8 @@ import unicodedata
 from typing import Any, NamedTuple
 
 from mlsem.errors import SemError
-from mlsem.io.inputs import option
-from mlsem.io.matrices.source import Source, contents
+from mlsem.io.inputs import either_mark, option
+from mlsem.io.matrices.source import MatrixFile, contents
 
 NOT_AVAILABLE = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "<NA>", "#N/A")
 
@@ -34,7 +34,7 @@ _NUMBER = {
 }
 
 
-class Cell(NamedTuple):
+class Entry(NamedTuple):
     """A place in the table. Its value is NaN for a blank, a dash or the like."""
 
     text: str
@@ -48,14 +48,14 @@ class Cell(NamedTuple):
         return not math.isnan(self.value)
 
 
-BLANK = Cell("")
+BLANK = Entry("")
 
 
 class Line(NamedTuple):
     """A line's words and cells. Between separators other than spaces, blanks keep their place."""
 
     number: int
-    items: list[str | Cell]
+    items: list[str | Entry]
 
     @property
     def words(self) -> list[str]:
@@ -63,7 +63,7 @@ class Line(NamedTuple):
         return [item if isinstance(item, str) else item.text for item in self.items]
 
 
-class Text(NamedTuple):
+class Printout(NamedTuple):
     """The lines above the table's note, whether spaces separate their cells, and the note."""
 
     lines: list[Line]
@@ -71,12 +71,12 @@ class Text(NamedTuple):
     note: str
 
 
-def text_of(source: Source) -> Text:
+def text_of(source: MatrixFile) -> Printout:
     """Read the source, find its decimal mark and separator, and split its lines."""
     text, mark, sep = contents(source), source.decimal, source.sep
     if not isinstance(text, str):
-        written = "\t".join(cell for row in text for cell in row if isinstance(cell, str))
-        mark, sep = mark or _decimal_mark(_INTERVAL.sub("", written), source), "\t"
+        texts = "\t".join(cell for row in text for cell in row if isinstance(cell, str))
+        mark, sep = mark or _decimal_mark(_INTERVAL.sub("", texts), source), "\t"
         text = "\n".join("\t".join(_spelled(cell, mark) for cell in row) for row in text)
     text = re.sub("[\ufeff\u200b\u00ad]", "", unicodedata.normalize("NFC", text))
     text = text.translate(_FULL_WIDTH)
@@ -88,7 +88,7 @@ def text_of(source: Source) -> Text:
     rows = text.splitlines() if "\n" in text.strip() else re.split(r"\r| / ", text)
     lines, note, ended = dict[int, str](), list[str](), False
     for number, line in enumerate(rows, 1):
-        if number < (source.header_line or 1) or number in source.drop_lines:  # type: ignore[operator]
+        if not source.keeps(number):
             continue
         if ended or _NOTE.match(line):  # below the figures, a note runs to the end
             note.append(line)
@@ -98,7 +98,7 @@ def text_of(source: Source) -> Text:
     mark = mark or _decimal_mark("\n".join(lines.values()), source)
     sep = sep or _separator(list(lines.values()), mark)
     split = [Line(number, _items(line, sep, mark)) for number, line in lines.items()]
-    return Text([line for line in split if any(line.words)], sep == " ", " ".join(note))
+    return Printout([line for line in split if any(line.words)], sep == " ", " ".join(note))
 
 
 def closed_up(lines: list[Line]) -> list[Line]:
@@ -111,10 +111,10 @@ def closed_up(lines: list[Line]) -> list[Line]:
 
 
 def _signed(line: Line) -> Line:
-    items: list[str | Cell] = []
+    items: list[str | Entry] = []
     for item in line.items:
-        after_dash = items and items[-1] in [Cell(dash) for dash in "-−–"]
-        if after_dash and isinstance(item, Cell) and 0 < item.value < 1:
+        after_dash = items and items[-1] in [Entry(dash) for dash in "-−–"]
+        if after_dash and isinstance(item, Entry) and 0 < item.value < 1:
             items[-1] = item._replace(text=f"-{item.text}", value=-item.value)
         else:
             items.append(item)
@@ -126,7 +126,7 @@ def _spelled(cell: Any, mark: str) -> str:
     return repr(cell).replace(".", mark) if isinstance(cell, float) else " ".join(str(cell).split())
 
 
-def _decimal_mark(text: str, source: Source) -> str:
+def _decimal_mark(text: str, source: MatrixFile) -> str:
     """Take the comma if more numbers have it than show that it is a separator or the point is."""
     words = re.split(r'[\s;|"]+', text)
     commas = [x for x in words if re.search(r",\d", x) and _NUMBER[","].fullmatch(x)]
@@ -135,11 +135,7 @@ def _decimal_mark(text: str, source: Source) -> str:
     mark = "," if len(commas) > len(lists) + len(points) else "."
     shown = commas if mark == "," else points if ";" in text else []
     if shown and all(re.fullmatch(r"\W?[1-9]\d{0,2}[.,]\d{3}", x) for x in shown):
-        raise SemError(
-            f"In {source}, '{shown[0]}' may be {shown[0].replace(mark, '.')} or "
-            f"{shown[0].replace(mark, '')}. Set {option('decimal', mark)} for the first, or "
-            f"{option('decimal', '.' if mark == ',' else ',')} for the second."
-        )
+        raise SemError(f"In {source}, {either_mark(shown[0], mark)}")
     return mark
 
 
@@ -157,7 +153,7 @@ def _separator(lines: list[str], mark: str) -> str:
     return " "
 
 
-def _items(line: str, sep: str, mark: str) -> list[str | Cell]:
+def _items(line: str, sep: str, mark: str) -> list[str | Entry]:
     if sep == " ":
         return _words(line, mark)
     if sep == "|":
@@ -166,7 +162,7 @@ def _items(line: str, sep: str, mark: str) -> list[str | Cell]:
         fields = next(csv.reader([line], delimiter=sep, skipinitialspace=True))
     except csv.Error as error:
         raise SemError(f"Cannot read the line that starts {line[:40]!r}: {error}.") from None
-    items: list[str | Cell] = []
+    items: list[str | Entry] = []
     for field in (" ".join(field.split()) for field in fields):
         if _GROUPED.fullmatch(field):
             field = re.sub("[ '’]", "", field)
@@ -174,21 +170,21 @@ def _items(line: str, sep: str, mark: str) -> list[str | Cell]:
             items.append(cell)
             continue
         parts = _words(field, mark)  # a mean and its SD may share a field
-        items += (parts or [BLANK]) if all(isinstance(x, Cell) for x in parts) else [field]
+        items += (parts or [BLANK]) if all(isinstance(x, Entry) for x in parts) else [field]
     return items
 
 
-def _words(text: str, mark: str) -> list[str | Cell]:
+def _words(text: str, mark: str) -> list[str | Entry]:
     text = re.sub(rf"(?<=\d)\s([{_SIGNS}]+|ns|n\.s\.)(?!\S)", r"\1", text)
     words = (word.strip('"').rstrip(",;") for word in re.findall(r'"[^"]*"|\S+', text))
     return [_cell(word, mark) or word for word in words if word]
 
 
-def _cell(text: str, mark: str) -> Cell | None:
+def _cell(text: str, mark: str) -> Entry | None:
     """Read a number with its sign, brackets and stars, or a mark for none. Words give None."""
     if found := _NUMBER[mark].fullmatch(text):
         digits = found["digits"].replace("," if mark == "." else ".", "").replace(",", ".")
         value = float(digits + (found["power"] or ""))
         value = value if found["sign"] in (None, "+") else -value
-        return Cell(text, value, bool(found["open"]), bool(found["marks"]))
-    return Cell(text) if text in NOT_AVAILABLE or _NO_VALUE.fullmatch(text) else None
+        return Entry(text, value, bool(found["open"]), bool(found["marks"]))
+    return Entry(text) if text in NOT_AVAILABLE or _NO_VALUE.fullmatch(text) else None

@@ -6,9 +6,9 @@ import numpy as np
 
 from mlsem.errors import SemError, listing, warn
 from mlsem.io.inputs import option
-from mlsem.io.matrices.cells import BLANK, Cell
-from mlsem.io.matrices.rows import Row
-from mlsem.io.matrices.source import NO_DIAGONAL, Source
+from mlsem.io.matrices.cells import BLANK, Entry
+from mlsem.io.matrices.rows import TableRow
+from mlsem.io.matrices.source import NO_DIAGONAL, MatrixFile
 from mlsem.linalg import Array
 
 _ROUNDING = 0.02  # by this share, and by its last digit, an SD may miss the diagonal
@@ -20,7 +20,9 @@ _SPREAD_ON_DIAGONAL = re.compile(
 )
 
 
-def meaning(rows: list[Row], matrix: Array, sds: Array | None, prose: str, source: Source) -> str:
+def meaning(
+    rows: list[TableRow], matrix: Array, sds: Array | None, prose: str, source: MatrixFile
+) -> str:
     """Return "variances", "sds", or "alphas" for all that stands for a 1.
 
     `matrix` has the values off the diagonal, and `prose` the table's title and note.
@@ -29,7 +31,7 @@ def meaning(rows: list[Row], matrix: Array, sds: Array | None, prose: str, sourc
         return str(source.diagonal)
     cells = [row.cells[i] for i, row in enumerate(rows)]
     _check_gaps(rows, cells, source)
-    values = np.array([cell.value for cell in cells])
+    values, question = np.array([cell.value for cell in cells]), _question(cells, source)
     figures = [cell for cell in cells if cell.is_number and cell.value != 1]
     if not figures:
         return "alphas"
@@ -50,20 +52,20 @@ def meaning(rows: list[Row], matrix: Array, sds: Array | None, prose: str, sourc
     if sds is not None and not are_squares:
         if all(bracketed) or small or _agree(values, sds):
             return "alphas"
-        raise SemError(_question(cells, source))
+        raise SemError(question)
     if all(bracketed) and small and sds is None and not _SPREAD_ON_DIAGONAL.search(prose):
         return "alphas"
     if any(bracketed) or _suggests_correlations(rows, prose):
-        raise SemError(_question(cells, source))
+        raise SemError(question)
     is_said = are_squares or re.search("[ck]ovarian", prose, re.I)
     if not is_said and (values > 0).all() and (matrix == matrix.round(4)).all():
         if all(cell.text[0] in ".," and cell.value > _LOWEST_ALPHA for cell in figures):
-            raise SemError(_question(cells, source))  # APA style writes alphas with no zero
-        warn(f"{_question(cells, source)} They are taken as variances.")
+            raise SemError(question)  # APA style writes alphas with no zero
+        warn(f"{question} They are taken as variances.")
     return "variances"
 
 
-def _suggests_correlations(rows: list[Row], prose: str) -> bool:
+def _suggests_correlations(rows: list[TableRow], prose: str) -> bool:
     if re.search("[ck]orr[eé]la", prose, re.I):
         return True
     starred = any(cell.starred for row in rows for cell in row.cells)
@@ -71,7 +73,7 @@ def _suggests_correlations(rows: list[Row], prose: str) -> bool:
     return bool(starred or told) and not re.search("[ck]ovarian", prose, re.I)
 
 
-def _question(diagonal: list[Cell], source: Source) -> str:
+def _question(diagonal: list[Entry], source: MatrixFile) -> str:
     may_lack = all(abs(cell.value) < 1 and not cell.bracketed for cell in diagonal)
     return (
         f"The diagonal of {source} ({listing((cell.text or 'blank' for cell in diagonal), 4)}) may "
@@ -81,7 +83,7 @@ def _question(diagonal: list[Cell], source: Source) -> str:
     )
 
 
-def _check_gaps(rows: list[Row], diagonal: list[Cell], source: Source) -> None:
+def _check_gaps(rows: list[TableRow], diagonal: list[Entry], source: MatrixFile) -> None:
     """Refuse a blank among the diagonal's cells, which shows that its row is one value short.
 
     But a scale of one item has no alpha, and many tables omit the column that has only a 1.

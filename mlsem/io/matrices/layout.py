@@ -1,27 +1,23 @@
 """Find the variables of a table, and set its means and SDs apart from its matrix."""
 
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
 from mlsem.errors import SemError, listing
 from mlsem.io.inputs import option
-from mlsem.io.matrices.cells import BLANK, Cell
+from mlsem.io.matrices.cells import BLANK, Entry
 from mlsem.io.matrices.headings import CORNER, TITLE, counter, statistic
-from mlsem.io.matrices.rows import Parts, Row
-from mlsem.io.matrices.source import NO_DIAGONAL, Source
+from mlsem.io.matrices.rows import Parts, TableRow
+from mlsem.io.matrices.source import NO_DIAGONAL, MatrixFile
+
+Summaries: TypeAlias = list[tuple[str, list[Entry]]]  # each kind, such as "means", with its cells
 
 
-class Layout(NamedTuple):
-    """The matrix's rows, the names if the table has any, and each statistic with its kind."""
-
-    rows: list[Row]
-    names: list[str]
-    statistics: list[tuple[str, list[Cell]]]
-
-
-def layout_of(parts: Parts, spaced: bool, source: Source) -> Layout:
-    """Take the rows and columns of statistics off the table, and name what is left."""
+def layout_of(
+    parts: Parts, spaced: bool, source: MatrixFile
+) -> tuple[list[TableRow], list[str], Summaries]:
+    """Return the matrix's rows, their names if any, and the rows and columns of statistics."""
     rows, header = parts.rows, parts.header
     _take_counters(rows, header)
     left, above, right = _columns(header, rows, spaced, source)
@@ -49,26 +45,23 @@ def layout_of(parts: Parts, spaced: bool, source: Source) -> Layout:
             statistics += [("means", cells[::2]), ("sds", cells[1::2])]
         else:
             statistics.append((statistic(row.name) or "other", cells))
-    return Layout(rows, names, statistics)
+    return rows, names, statistics
 
 
-def _take_counters(rows: list[Row], header: list[str]) -> None:
+def _take_counters(rows: list[TableRow], header: list[str]) -> None:
     """Take the numbers off rows that have a number and no name."""
     bare = [row for row in rows if not statistic(row.name)]
     if any(row.name for row in bare) or len(bare) < 2:
         return
-    firsts = [row.cells[0].text for row in bare]
-    counts = list(map(counter, firsts)) in (
-        list(range(len(bare))),
-        list(range(1, len(bare) + 1)),
-    )
-    if counts and (header or not firsts[0].isdigit()):
+    counters = [counter(row.cells[0].text) for row in bare]
+    is_count = any(counters == [*range(start, start + len(bare))] for start in (0, 1))
+    if is_count and (header or not bare[0].cells[0].text.isdigit()):
         for row in bare:
             row.counter = counter(row.cells.pop(0).text)
 
 
 def _columns(
-    header: list[str], rows: list[Row], spaced: bool, source: Source
+    header: list[str], rows: list[TableRow], spaced: bool, source: MatrixFile
 ) -> tuple[list[str], list[str], list[str]]:
     """Split the header into the statistics on the left, the variables, and those on the right."""
     names = [row.name for row in rows if row.name] or list(source.names or ())
@@ -86,9 +79,8 @@ def _columns(
         if not names and not {"means", "sds"} <= set(kinds):
             kinds = [None] * len(header)
     is_named = any(row.name or row.counter is not None for row in rows if not statistic(row.name))
-    corner = 0
-    if is_named and not spaced and header and not kinds[0] and header[0] not in names:
-        corner = 0 if numbers[:1] == [0] else 1
+    is_free_text = header and not kinds[0] and header[0] not in names and 0 not in numbers
+    corner = 1 if is_named and not spaced and is_free_text else 0  # the heading of the names
     first = next((j for j, kind in enumerate(kinds) if kind), len(header))
     variables = numbers or [j for j in range(corner, len(header)) if not kinds[j]]
     later = [j for j in variables if j > first]
@@ -102,7 +94,7 @@ def _columns(
     return [x or "other" for x in left], header[start:end], [x or "other" for x in right]
 
 
-def _statistic_rows(rows: list[Row], above: list[str], source: Source) -> list[Row]:
+def _statistic_rows(rows: list[TableRow], above: list[str], source: MatrixFile) -> list[TableRow]:
     """Find the rows of statistics. One that is too long for that is a variable called M or N."""
     names = [row.name for row in rows]
     marked = [
@@ -118,13 +110,13 @@ def _statistic_rows(rows: list[Row], above: list[str], source: Source) -> list[R
     if source.names and len(source.names) == len(rows):
         return [row for row in found if row.name not in source.names]
 
-    def is_variable(row: Row) -> bool:
+    def is_variable(row: TableRow) -> bool:
         values = np.array([cell.value for cell in row.filled])
         if row.name.lower() == "n":
             return bool((values < 2).any())
         size = (len(rows) - len(found)) * (2 if "(" in row.name else 1)
         # The first variable of a triangle without a diagonal has no figures, and so no row yet.
-        return len(values) > size + _lacks_diagonal(others) or len(values) < 2
+        return not 2 <= len(values) <= (size + 1 if _lacks_diagonal(others) else size)
 
     while variables := list(filter(is_variable, found)):
         found.remove(variables[0])
@@ -137,8 +129,8 @@ def _statistic_rows(rows: list[Row], above: list[str], source: Source) -> list[R
 
 
 def _take_columns(
-    rows: list[Row], left: list[str], middle: int, right: list[str], source: Source
-) -> list[tuple[str, list[Cell]]]:
+    rows: list[TableRow], left: list[str], middle: int, right: list[str], source: MatrixFile
+) -> Summaries:
     """Cut the columns of statistics off the rows."""
     if not left and not right:
         return []
@@ -162,14 +154,14 @@ def _take_columns(
     return list(zip(left + right, columns, strict=True))
 
 
-def _too_few(row: Row, source: Source) -> SemError:
+def _too_few(row: TableRow, source: MatrixFile) -> SemError:
     return SemError(
         f"Line {row.line} of {source} has too few values for the columns of statistics. Put a dash "
         "where one is missing."
     )
 
 
-def _lacks_diagonal(rows: list[Row]) -> bool:
+def _lacks_diagonal(rows: list[TableRow]) -> bool:
     """Tell whether the rows are a triangle of nothing but what may be correlations."""
     cells = [[cell for cell in row.cells if cell != BLANK] for row in rows]
     steps = list(range(1, len(rows) + 1))
@@ -177,7 +169,9 @@ def _lacks_diagonal(rows: list[Row]) -> bool:
     return is_triangle and all(abs(x.value) < 1 and not x.bracketed for row in cells for x in row)
 
 
-def _with_empty_row(rows: list[Row], parts: Parts, above: list[str], source: Source) -> list[Row]:
+def _with_empty_row(
+    rows: list[TableRow], parts: Parts, above: list[str], source: MatrixFile
+) -> list[TableRow]:
     """Add the first variable of a lower triangle that has no diagonal, or the last of an upper."""
     if source.diagonal or not _lacks_diagonal(rows) or len(source.names or ()) == len(rows):
         return rows
@@ -195,11 +189,13 @@ def _with_empty_row(rows: list[Row], parts: Parts, above: list[str], source: Sou
             name = f"V{1 if is_lower else len(rows) + 1}"
         else:
             return rows
-    empty = Row(edge.line, number, name, [])
+    empty = TableRow(edge.line, number, name, [])
     return [empty, *rows] if is_lower else [*rows, empty]
 
 
-def _is_name(line: Row, edge: Row, rows: list[Row], above: list[str], source: Source) -> bool:
+def _is_name(
+    line: TableRow, edge: TableRow, rows: list[TableRow], above: list[str], source: MatrixFile
+) -> bool:
     """Tell a variable that has no figures from a title."""
     if line.name in above:
         return True
@@ -217,7 +213,7 @@ def _is_name(line: Row, edge: Row, rows: list[Row], above: list[str], source: So
     return True
 
 
-def _check_order(rows: list[Row], above: list[str], source: Source) -> None:
+def _check_order(rows: list[TableRow], above: list[str], source: MatrixFile) -> None:
     beside = [row.name for row in rows]
     shared = [word for word in above if word in beside]
     counters = [row.counter for row in rows if row.counter is not None]

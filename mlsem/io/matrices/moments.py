@@ -11,16 +11,16 @@ from mlsem.arguments import real_number, several
 from mlsem.data.moments import Moments
 from mlsem.errors import SemError, listing, warn
 from mlsem.io.inputs import option
-from mlsem.io.matrices.cells import Text, text_of
+from mlsem.io.matrices.cells import Printout, text_of
 from mlsem.io.matrices.diagonal import meaning
-from mlsem.io.matrices.layout import Layout, layout_of
-from mlsem.io.matrices.rows import Row, parts_of
-from mlsem.io.matrices.source import NO_DIAGONAL, Source
+from mlsem.io.matrices.layout import Summaries, layout_of
+from mlsem.io.matrices.rows import TableRow, parts_of
+from mlsem.io.matrices.source import NO_DIAGONAL, MatrixFile
 from mlsem.io.matrices.triangle import off_diagonal, placed
 from mlsem.linalg import Array
 
 
-def read_matrix(source: Source) -> Moments:
+def read_matrix(source: MatrixFile) -> Moments:
     """Read the table as it stands or, failing that, with names that may end in a number."""
     text = text_of(source)
     try:
@@ -32,15 +32,23 @@ def read_matrix(source: Source) -> Moments:
             raise error from None
 
 
-def _read(text: Text, source: Source, loose: bool) -> Moments:
+def _read(text: Printout, source: MatrixFile, loose: bool) -> Moments:
     parts = parts_of(text, source, loose)
-    layout = layout_of(parts, text.spaced, source)
-    limits.check_limit(len(layout.names), limits.VARIABLES, "variables in a matrix")
-    rows = placed(layout.rows, list(source.names or layout.names), source)
-    names = _names(layout, len(rows), source)
+    rows, names, summaries = layout_of(parts, text.spaced, source)
+    limits.check_limit(len(names), limits.VARIABLES, "variables in a matrix")
+    names = list(source.names or names)
+    rows = placed(rows, len(names), source)
+    if not names and source.file is None:
+        names = [f"V{j + 1}" for j in range(len(rows))]  # as getCov names them
+    if not len(names) == len(set(names)) == len(rows):
+        raise SemError(
+            f"There are {len(rows)} rows of numbers in {source}, but {len(set(names))} different "
+            "names. Name each variable once: in the table, or as with "
+            f"{option('names', ['a', 'b'])}."
+        )
     matrix = off_diagonal(rows, names, source)
     means, sds, variances = (
-        _statistic(kind, layout, names, source) for kind in ("means", "sds", "variances")
+        _statistic(kind, summaries, names, source) for kind in ("means", "sds", "variances")
     )
     if sds is None and variances is not None:
         sds = np.sqrt(np.abs(variances)) * np.sign(variances)
@@ -71,28 +79,18 @@ def _read(text: Text, source: Source, loose: bool) -> Moments:
     return moments
 
 
-def _names(layout: Layout, size: int, source: Source) -> list[str]:
-    names = list(source.names or layout.names)
-    if not names and source.file is None:
-        return [f"V{j + 1}" for j in range(size)]  # as getCov names them
-    if len(names) != size or len(set(names)) != size:
-        raise SemError(
-            f"There are {size} rows of numbers in {source}, but {len(set(names))} different names. "
-            f"Name each variable once: in the table, or as with {option('names', ['a', 'b'])}."
-        )
-    return names
-
-
-def _statistic(kind: str, layout: Layout, names: list[str], source: Source) -> Array | None:
+def _statistic(
+    kind: str, summaries: Summaries, names: list[str], source: MatrixFile
+) -> Array | None:
     """Return the means, SDs or variances: those of the option, or else the table's."""
     given: Any = getattr(source, kind, None)
-    found = [[cell.value for cell in cells] for x, cells in layout.statistics if x == kind]
+    found = [[cell.value for cell in cells] for x, cells in summaries if x == kind]
     if isinstance(given, Mapping | pd.Series):
         if absent := [name for name in names if name not in given]:
             raise SemError(f"{kind} has no value for {listing(absent)}.")
         given = [given[name] for name in names]
     elif isinstance(given, str):  # as getCov's users write them
-        lines = text_of(Source(f"{given}\n", sep="space", decimal=source.decimal)).lines
+        lines = text_of(MatrixFile(f"{given}\n", sep="space", decimal=source.decimal)).lines
         given = [getattr(item, "value", item) for line in lines for item in line.items]
     if given is not None:
         found = [[real_number(f"Each of {kind}", value) for value in several(given)]]
@@ -109,7 +107,7 @@ def _statistic(kind: str, layout: Layout, names: list[str], source: Source) -> A
 
 
 def _require_positive(
-    diagonal: Array, what: str, rows: list[Row], names: list[str], source: Source
+    diagonal: Array, what: str, rows: list[TableRow], names: list[str], source: MatrixFile
 ) -> None:
     if (diagonal > 0).all():
         return
@@ -126,7 +124,9 @@ def _require_positive(
     )
 
 
-def _check_correlations(matrix: Array, rows: list[Row], names: list[str], source: Source) -> None:
+def _check_correlations(
+    matrix: Array, rows: list[TableRow], names: list[str], source: MatrixFile
+) -> None:
     """Refuse what is no correlation. A 1 beside a gap in the diagonal has slipped from it."""
     i, j = np.unravel_index(np.argmax(np.abs(matrix)), matrix.shape)
     slipped = matrix[i, j] == 1 and not (rows[i].cells[i].is_number and rows[j].cells[j].is_number)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mlsem.errors import SemError
 from mlsem.io.inputs import option
-from mlsem.io.matrices.cells import BLANK, NOT_AVAILABLE, Cell, Line, Text, closed_up
+from mlsem.io.matrices.cells import BLANK, NOT_AVAILABLE, Entry, Line, Printout, closed_up
 from mlsem.io.matrices.headings import (
     CORNER,
     TITLE,
@@ -17,7 +17,7 @@ from mlsem.io.matrices.headings import (
     is_header,
     statistic,
 )
-from mlsem.io.matrices.source import Source
+from mlsem.io.matrices.source import MatrixFile
 
 _ASIDE = re.compile(r"\([^()]*\)")
 _PRINTOUT = re.compile(r"\s*(pearson(.s)? (correlation|r)|correlation coefficient)$", re.I)
@@ -25,16 +25,16 @@ _BELOW_EACH_ROW = re.compile(r"sig\..*|p|p.values?|n", re.I)  # in a printout of
 
 
 @dataclass
-class Row:
+class TableRow:
     """A line as its number in the table, its name and its cells; any of them may be missing."""
 
     line: int
     counter: int | None
     name: str
-    cells: list[Cell]
+    cells: list[Entry]
 
     @property
-    def filled(self) -> list[Cell]:
+    def filled(self) -> list[Entry]:
         """The cells up to the last that is not blank."""
         ends = [j + 1 for j, cell in enumerate(self.cells) if cell != BLANK]
         return self.cells[: max(ends, default=0)]
@@ -44,13 +44,13 @@ class Parts(NamedTuple):
     """A table's header and rows, and the lines of words just above and below the rows."""
 
     header: list[str]
-    rows: list[Row]
-    before: Row | None
-    after: Row | None
+    rows: list[TableRow]
+    before: TableRow | None
+    after: TableRow | None
     prose: str
 
 
-def parts_of(text: Text, source: Source, loose: bool) -> Parts:
+def parts_of(text: Printout, source: MatrixFile, loose: bool) -> Parts:
     """Sort the lines. If `loose`, names may end in a number, and the cells are closed up."""
     lines = closed_up(text.lines) if loose else text.lines
     rows = [_row(line) for line in lines]
@@ -85,7 +85,7 @@ def parts_of(text: Text, source: Source, loose: bool) -> Parts:
 
 
 def _body(
-    rows: list[Row], headings: list[list[str]], named: bool, loose: bool, source: Source
+    rows: list[TableRow], headings: list[list[str]], named: bool, loose: bool, source: MatrixFile
 ) -> list[int]:
     """Return the places of the lines that hold the table's figures."""
     body: list[int] = []
@@ -102,7 +102,7 @@ def _body(
     return body
 
 
-def _row(line: Line, named: bool = False) -> Row:
+def _row(line: Line, named: bool = False) -> TableRow:
     """End the name at the last word. Among named rows, NA is a name too: negative affect."""
     words = line.words
     ends = [j + 1 for j, item in enumerate(line.items) if isinstance(item, str)]
@@ -111,19 +111,19 @@ def _row(line: Line, named: bool = False) -> Row:
     end = max(ends, default=0)
     name = " ".join(filter(None, words[:end]))
     found = re.match(r"(?:[(\[]?(\d{1,3})(?:[.):\]]\s+|[.):\]](?=\D)|\s+(?=\D)))", name)
-    cells = [item for item in line.items[end:] if isinstance(item, Cell)]
+    cells = [item for item in line.items[end:] if isinstance(item, Entry)]
     name = name[found.end() :] if found else name
-    return Row(line.number, int(found[1]) if found else None, name.strip("*†‡ᵃᵇᶜᵈ: "), cells)
+    return TableRow(line.number, int(found[1]) if found else None, name.strip("*†‡ᵃᵇᶜᵈ: "), cells)
 
 
-def _ends_in_a_count(row: Row, rows: list[Row]) -> bool:
+def _ends_in_a_count(row: TableRow, rows: list[TableRow]) -> bool:
     """Tell a title such as "Study 2" from a first row such as "Age 1" or "Item 2"."""
     is_unique = [other.name for other in rows].count(row.name) == 1
     texts = [cell.text for cell in row.filled]
     return is_unique and not row.counter and len(texts) == 1 and (counter(texts[0]) or 0) > 1
 
 
-def _has_figures(row: Row, named: bool) -> bool:
+def _has_figures(row: TableRow, named: bool) -> bool:
     cells = [cell for cell in row.filled if cell.text not in ("", *NOT_AVAILABLE)]
     is_title = row.counter is None and len(cells) < 2 and TITLE.search(_PRINTOUT.sub("", row.name))
     sentence = re.search(r"[<=>≤≥]", _ASIDE.sub("", row.name)) or _has_decimals(row.name)
@@ -132,7 +132,7 @@ def _has_figures(row: Row, named: bool) -> bool:
     return bool(cells) and not (is_title or is_note or is_aside)
 
 
-def _is_numbering(row: Row, headings: Sequence[str]) -> bool:
+def _is_numbering(row: TableRow, headings: Sequence[str]) -> bool:
     """Tell a header such as "Variable M SD 1 2 3" from a row of whole numbers."""
     if not counts_columns(headings):
         return False
@@ -146,7 +146,7 @@ def _has_decimals(name: str) -> bool:
     return re.search(r"(?<![\w.,])\d*[.,]\d", _ASIDE.sub("", name)) is not None
 
 
-def _refuse_text(line: Line, row: Row, spaced: bool, source: Source) -> None:
+def _refuse_text(line: Line, row: TableRow, spaced: bool, source: MatrixFile) -> None:
     """Refuse text among a row's figures, which would otherwise pass for a part of its name."""
     words = [item for item in line.items if isinstance(item, str)]
     is_note = re.search(r"[<=>≤≥]$|\bp ?[<≤]", row.name) or _BELOW_EACH_ROW.fullmatch(row.name)
@@ -160,7 +160,7 @@ def _refuse_text(line: Line, row: Row, spaced: bool, source: Source) -> None:
         )
 
 
-def _end_names_in_numbers(rows: list[Row]) -> None:
+def _end_names_in_numbers(rows: list[TableRow]) -> None:
     """Give "Item 3" or "Time 2" its number back."""
     names = [row.name for row in rows]
     for row in rows:
@@ -171,11 +171,11 @@ def _end_names_in_numbers(rows: list[Row]) -> None:
             row.name += f" {row.cells.pop(0).text}"
 
 
-def _joined(rows: list[Row], named: bool, numbered: bool, blocks: list[int]) -> list[Row]:
+def _joined(rows: list[TableRow], named: bool, numbered: bool, blocks: list[int]) -> list[TableRow]:
     """Join the parts of a row that runs over several lines, or several blocks of columns."""
     if any(_PRINTOUT.search(row.name) for row in rows):
         rows = [row for row in rows if not _BELOW_EACH_ROW.fullmatch(row.name)]
-    joined: list[Row] = []
+    joined: list[TableRow] = []
     for row in rows:
         row.name = _PRINTOUT.sub("", row.name)
         block = max((line for line in blocks if line < row.line), default=0)

@@ -4,24 +4,21 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mlsem.arguments import choice, flag, real_number, several
-from mlsem.errors import SemError, kind_of, listing, require
-from mlsem.io.inputs import FileOptions, option, reading
+from mlsem.errors import SemError, kind_of, require
+from mlsem.io.inputs import ENCODING_ADVICE, FileOptions, reading
 
 DIAGONALS = ("variances", "alphas", "sds")
 NO_DIAGONAL = "diagonal=False (--diagonal none)"
-_WORKBOOKS = (".xlsx", ".xlsm")
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".sav", ".zsav", ".dta", ".parquet", ".pdf", ".docx")
 
 
-@dataclass(frozen=True)
-class Source(FileOptions):
+@dataclass
+class MatrixFile(FileOptions):
     """A published matrix, and how it is laid out.
 
     Parameters
@@ -50,22 +47,20 @@ class Source(FileOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checked: dict[str, Any] = {}
         if isinstance(self.path, list | tuple | np.ndarray | pd.Series):
             numbers = (real_number("Each element of the triangle", x) for x in several(self.path))
-            checked |= {"path": " ".join(map(repr, numbers)) + "\n", "decimal": "."}
+            self.path, self.decimal = " ".join(map(repr, numbers)) + "\n", "."
         elif not isinstance(self.path, str | os.PathLike):
             raise SemError(
                 "path must be a file's name, a table's text or a list of numbers, not "
                 f"{kind_of(self.path)}."
             )
         if self.lower is not None:
-            checked["lower"] = flag("lower", self.lower)
+            self.lower = flag("lower", self.lower)
         if isinstance(self.diagonal, str):
-            checked["diagonal"] = choice("diagonal", self.diagonal, DIAGONALS)
+            self.diagonal = choice("diagonal", self.diagonal, DIAGONALS)
         elif self.diagonal is not None:
-            checked["diagonal"] = "variances" if flag("diagonal", self.diagonal) else False
-        vars(self).update(checked)
+            self.diagonal = "variances" if flag("diagonal", self.diagonal) else False
 
     @property
     def file(self) -> str | None:
@@ -80,40 +75,20 @@ class Source(FileOptions):
         return "the table" if self.file is None else f"'{self.file}'"
 
 
-def contents(source: Source) -> str | list[list[Any]]:
+def contents(source: MatrixFile) -> str | list[list[Any]]:
     """Return the table's text, or a sheet's cells with their own types."""
-    file = source.file
-    suffix = Path(file or "").suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise SemError(f"A matrix is read from text or .xlsx, not from {source}. Paste it as text.")
-    for name in ("sep", "encoding") if suffix in _WORKBOOKS else ("sheet",):
-        if getattr(source, name):
-            kind = "Excel" if suffix in _WORKBOOKS else "text"
-            raise SemError(f"The option {name} is not for {kind} files, such as {source}.")
+    file, kind = source.file, source.format_of(source.file or "")
     if file is None:
         return str(source.path)
-    if suffix in _WORKBOOKS:
-        with reading(file, "Excel"):
-            return _sheet(file, source)
-    with (
-        reading(file, "text", f", or name its encoding, as with {option('encoding', 'cp1252')}"),
-        open(
-            0 if file == "-" else file, encoding=source.encoding or "utf-8", closefd=file != "-"
-        ) as text,
-    ):
-        return text.read()
-
-
-def _sheet(file: str, source: Source) -> list[list[Any]]:
-    """Take the sheet that is named, or else the only one that holds figures."""
-    require("openpyxl", "files", "Reading a workbook")
-    book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    if source.sheet is not None and source.sheet not in book:
-        raise SemError(f"{source} has no sheet {source.sheet!r}. It has: {listing(book)}.")
-    used = [x for x in book if re.search(r"[.,]\d", book[x].to_csv(sep="\t"))] or list(book)[:1]
-    if source.sheet is None and len(used) > 1:
-        raise SemError(
-            f"{source} has several sheets: {listing(used)}. Choose one, as with "
-            f"{option('sheet', used[0])}."
+    if kind not in ("text", "Excel"):
+        raise SemError(f"A matrix is read from text or .xlsx, not from {source}. Paste it as text.")
+    with reading(file, kind, ENCODING_ADVICE):
+        if kind == "text":
+            with source.open(file) as text:
+                return text.read()
+        require("openpyxl", "files", "Reading a workbook")
+        book = pd.read_excel(
+            file, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
         )
-    return book[source.sheet or used[0]].to_numpy().tolist()
+    with_decimals = [name for name in book if re.search(r"[.,]\d", book[name].to_csv(sep="\t"))]
+    return book[source.sheet_among([*book], with_decimals)].to_numpy().tolist()

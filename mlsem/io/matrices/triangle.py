@@ -1,23 +1,24 @@
 """Put the cells of a square or of either triangle in their places."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from mlsem.errors import SemError
 from mlsem.io.inputs import option
-from mlsem.io.matrices.cells import BLANK, Cell
-from mlsem.io.matrices.rows import Row
-from mlsem.io.matrices.source import Source
+from mlsem.io.matrices.cells import BLANK
+from mlsem.io.matrices.rows import TableRow
+from mlsem.io.matrices.source import MatrixFile
 from mlsem.linalg import Array
 
 _SYMMETRY = 1e-6  # relative
 
 
-def placed(rows: list[Row], names: list[str], source: Source) -> list[Row]:
+def placed(rows: list[TableRow], n_names: int, source: MatrixFile) -> list[TableRow]:
     """Return one row for each variable, with a cell for each variable."""
     if not any(row.name for row in rows):
-        rows = _from_numbers(rows, len(names), source)
+        rows = _from_numbers(rows, n_names, source)
     size = len(rows)
     counts = [sum(cell.is_number for cell in row.cells) for row in rows]
     cells = [row.filled for row in rows]
@@ -32,12 +33,12 @@ def placed(rows: list[Row], names: list[str], source: Source) -> list[Row]:
     elif counts[0] > counts[-1]:  # an upper triangle's rows all end in the last column
         cells = [[BLANK] * (size - len(row)) + row for row in cells]
     return [
-        Row(row.line, row.counter, row.name, own + [BLANK] * (size - len(own)))
-        for row, own in zip(rows, cells, strict=True)
+        replace(row, cells=x + [BLANK] * (size - len(x)))
+        for row, x in zip(rows, cells, strict=True)
     ]
 
 
-def _from_numbers(rows: list[Row], size: int, source: Source) -> list[Row]:
+def _from_numbers(rows: list[TableRow], size: int, source: MatrixFile) -> list[TableRow]:
     """Break rows that have no names where they should break, which is how `getCov` reads them."""
     cells = [(row.line, cell) for row in rows for cell in row.cells if cell != BLANK]
     if not cells:
@@ -74,12 +75,12 @@ def _from_numbers(rows: list[Row], size: int, source: Source) -> list[Row]:
         shape = shape[::-1]
     ends = np.cumsum(shape).tolist()
     return [
-        Row(cells[max(end - 1, 0)][0], None, "", [cell for _, cell in cells[end - n : end]])
+        TableRow(cells[max(end - 1, 0)][0], None, "", [cell for _, cell in cells[end - n : end]])
         for n, end in zip(shape, ends, strict=True)
     ]
 
 
-def off_diagonal(rows: list[Row], names: list[str], source: Source) -> Array:
+def off_diagonal(rows: list[TableRow], names: list[str], source: MatrixFile) -> Array:
     """Mirror the triangle that is filled, or chosen. Any gap in it means that cells slipped."""
     values = np.array([[cell.value for cell in row.cells] for row in rows])
     below = np.tri(len(rows), k=-1, dtype=bool)
@@ -89,29 +90,24 @@ def off_diagonal(rows: list[Row], names: list[str], source: Source) -> Array:
     lower = source.lower if both and source.lower is not None else weights[0] >= weights[1]
     side = below if lower else below.T
     for i, j in np.argwhere(side).tolist():
-        _check_cell(rows[i].cells[j], rows[i].line, j, source)
-    if both and source.lower is None:
-        differs = np.argwhere(below & ~np.isclose(values, values.T, _SYMMETRY, 1e-12))
-        if len(differs):
-            i, j = differs[0]
+        if not filled[i, j]:
             raise SemError(
-                f"The triangles of {source} differ: ({names[i]}, {names[j]}) is "
-                f"'{rows[i].cells[j].text}' below the diagonal and '{rows[j].cells[i].text}' above "
-                f"it. Correct one or, if they are two matrices, choose with "
-                f"{option('lower', True)} or {option('lower', False)}."
+                f"Line {rows[i].line} of {source} lacks value {j + 1} of its row. The matrix must "
+                "be a whole square or a whole triangle."
             )
+        if rows[i].cells[j].bracketed:
+            raise SemError(
+                f"Line {rows[i].line} of {source} has {rows[i].cells[j].text} off the diagonal. "
+                "Either a value is missing before it, or the brackets should be a minus sign."
+            )
+    differs = below & ~np.isclose(values, values.T, _SYMMETRY, 1e-12)
+    if both and source.lower is None and differs.any():
+        i, j = np.argwhere(differs)[0]
+        raise SemError(
+            f"The triangles of {source} differ: ({names[i]}, {names[j]}) is "
+            f"'{rows[i].cells[j].text}' below the diagonal and '{rows[j].cells[i].text}' above it. "
+            f"Correct one or, if they are two matrices, choose with {option('lower', True)} or "
+            f"{option('lower', False)}."
+        )
     half = np.where(side, values, 0.0)
     return half + half.T
-
-
-def _check_cell(cell: Cell, line: int, column: int, source: Source) -> None:
-    if not cell.is_number:
-        raise SemError(
-            f"Line {line} of {source} lacks value {column + 1} of its row. The matrix must be a "
-            "whole square or a whole triangle."
-        )
-    if cell.bracketed:
-        raise SemError(
-            f"Line {line} of {source} has {cell.text} off the diagonal. Either a value is missing "
-            "before it, or the brackets should be a minus sign."
-        )
