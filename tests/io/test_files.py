@@ -165,6 +165,14 @@ def test_a_column_may_change_its_kind_far_down(read):
     np.testing.assert_array_equal(data["d"].iloc[-3:], [1, np.nan, 0])
 
 
+def test_ratings_keep_their_values_and_a_type_that_cannot_overflow(read):
+    data = read("a,b,c,d\n" + "1,1,1,1\n7,2,2,2\n" * 40_000 + "5,300,,0.1\n5,-70000,3,2\n")
+    assert data.dtypes.tolist() == ["int64", "int64", "float64", "float64"]
+    np.testing.assert_array_equal(
+        data.tail(3), [[7, 2, 2, 2], [5, 300, np.nan, 0.1], [5, -70000, 3, 2]]
+    )
+
+
 def test_lines_are_counted_past_cells_of_several_lines(read):
     text = "a,b,c\n" + '1,"two\nlines",3\n2,5" tall,4\n' * 200 + "1,2\n" + '1,"x\ny",2\n'
     with pytest.raises(SemError, match="Line 602 "):

@@ -63,12 +63,14 @@ def read_delimited(
         source = _Ended(chain(((line, head[line]) for line, _ in cases), rows), separator)
         padded = separator == " " or any(f"{separator} " in row for row in head.values())
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            data = pd.read_csv(
+            chunks = pd.read_csv(
                 source, sep=separator, skipinitialspace=padded, decimal=mark, index_col=False,
                 names=range(width + 1), usecols=[*places, width],
                 dtype=dict.fromkeys({*places, width} - measures, object),
-                na_values=dict.fromkeys(measures, MISSING), keep_default_na=False,
+                na_values=dict.fromkeys(measures, MISSING), keep_default_na=False, chunksize=2**16,
             )  # fmt: skip
+            data = pd.concat(map(_narrowed, chunks))
+    data = data.astype({j: "int64" for j, dtype in data.dtypes.items() if dtype.kind == "i"})
     if len(data) != len(source.lines):
         raise SemError(f"{file} has stray quotation marks, which join some of its rows.")
     data.index = np.asarray(source.lines)
@@ -77,6 +79,13 @@ def read_delimited(
     if late and os.path.isfile(file.path):  # a pipe cannot be read again
         return read_delimited(file, optional, [*labels, *late])
     return data.set_axis([names[j] for j in places], axis=1), separator, usual
+
+
+def _narrowed(chunk: pd.DataFrame) -> pd.DataFrame:
+    """Keep ratings in a byte each until all are read, since joining the chunks copies them."""
+    for j in [j for j, dtype in chunk.dtypes.items() if dtype.kind == "i"]:
+        chunk[j] = pd.to_numeric(chunk[j], downcast="integer")
+    return chunk
 
 
 def _has_late_labels(column: pd.Series, seen: int) -> bool:
