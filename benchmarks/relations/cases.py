@@ -140,6 +140,8 @@ def _structure(
     if "covariates" in paths:
         if rng.random() < 0.5:
             term = str(rng.choice(TERMS[:3] if "ordered" in options else TERMS))
+            if term == "C(kind)" and options["estimator"] == "WLS" and "ordered" not in options:
+                term = "x1:x2"  # a dummy is its own square, so the full weights do not exist
             offered[term] = f"{' + '.join(factors)} ~ {term}"
             offered[term] += f"; {' + '.join(factors)} ~ m; m ~ x1 + x2" * (term == "m:x2")
             paths.add(term)

@@ -140,7 +140,7 @@ def _require(
 
 
 def _refusal(estimator: Estimator, feature: Feature, wanted: Mapping[Feature, str]) -> str:
-    name, written = estimator.name, wanted[feature]
+    name, option = estimator.name, wanted[feature]
     if feature == "ordinal":
         return (
             f"estimator='{name}' does not go with ordinal items. Use WLSMV, which is their "
@@ -154,15 +154,15 @@ def _refusal(estimator: Estimator, feature: Feature, wanted: Mapping[Feature, st
             "estimator='MLR' also allows for skewness and heavy tails."
         )
     if estimator.errors == STANDARD and feature in STANDARD.lacks and "plain_errors" in wanted:
-        return f"se='standard' would ignore {written}. Leave se out."
+        return f"se='standard' would ignore {option}. Leave se out."
     usual: dict[Feature, str] = {
         "pairwise": "missing='pairwise' is for ordinal items. Otherwise use missing='fiml'.",
         "wishart": "likelihood='wishart' is only for plain ML on complete rows.",
         "plain_errors": f"se='standard' would be wrong for these data and {name}. Leave it out.",
         "observed": f"{name} has no observed information and no Huber-White errors. Leave out "
         "information and se.",
-        "fixed_x": f"{written} does not go with {name}. Leave it out.",
-        "random_x": f"{written} does not go with ordinal items. Leave it out.",
+        "fixed_x": f"{option} does not go with {name}. Leave it out.",
+        "random_x": f"{option} does not go with ordinal items. Leave it out.",
     }
     own = estimator.refusal(feature, wanted)
-    return own or usual.get(feature, f"{name} does not go with {written}. Leave one out.")
+    return own or usual.get(feature, f"{name} does not go with {option}. Leave one out.")

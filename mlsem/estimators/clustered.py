@@ -43,7 +43,7 @@ class ClusterTest(NamedTuple):
         return weighted_tail(self.statistic, penalized_block_averages(self.eigenvalues, _BLOCKS))
 
 
-class _Moments:
+class _WhitenedMoments:
     """Coordinates for one group's means and covariances, in which their information is `I`."""
 
     def __init__(self, point: MomentPoint, incomplete: bool) -> None:
@@ -79,7 +79,7 @@ def cluster_test(tested: Fitted, general: Fitted | None = None) -> ClusterTest:
     """Test a model against a `general` one with fewer df, or against the saturated one."""
     sample = tested.model.sample
     moments = [
-        _Moments(point, group.coverage is not None)
+        _WhitenedMoments(point, group.coverage is not None)
         for group, point in zip(
             sample.groups, moment_points(tested.solution.point.losses), strict=True
         )
@@ -97,7 +97,9 @@ def cluster_test(tested: Fitted, general: Fitted | None = None) -> ClusterTest:
     return _score_test(sample, moments, lambda rows: rows @ added.T, df)
 
 
-def _allowed_changes(solution: Solution, sample: Sample, moments: Sequence[_Moments]) -> Array:
+def _allowed_changes(
+    solution: Solution, sample: Sample, moments: Sequence[_WhitenedMoments]
+) -> Array:
     """Return orthonormal columns that span a model's changes of all groups' moments in `sample`.
 
     They are those of its parameters, and of the moments that it takes as given.
@@ -121,7 +123,7 @@ def _allowed_changes(solution: Solution, sample: Sample, moments: Sequence[_Mome
 
 
 def _score_test(
-    sample: Sample, moments: Sequence[_Moments], project: Callable[[Array], Array], df: int
+    sample: Sample, moments: Sequence[_WhitenedMoments], project: Callable[[Array], Array], df: int
 ) -> ClusterTest:
     """Sum the projected scores, and find the eigenvalues of their covariance matrix."""
     totals = [each.of_scores(each.total) for each in moments]
@@ -136,7 +138,7 @@ def _score_test(
 
 
 def _centred_scores(
-    sample: Sample, moments: Sequence[_Moments], widths: Sequence[int]
+    sample: Sample, moments: Sequence[_WhitenedMoments], widths: Sequence[int]
 ) -> Iterator[Array]:
     """Yield runs of clusters' scores in all groups' coordinates, less their subsample's mean."""
     starts = np.cumsum([0, *widths])

@@ -13,7 +13,7 @@ _ROUNDING = 1e-7  # of χ², per case
 
 
 @dataclass(frozen=True)
-class Comparison:
+class NestedTests:
     """Fits by rising degrees of freedom, the test of each against the one before, and remarks."""
 
     fits: dict[str, Fitted]
@@ -22,7 +22,7 @@ class Comparison:
     notes: list[str]
 
 
-def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> Comparison:
+def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> NestedTests:
     """Test each model against the next larger one, after checking that this means something."""
     for name, fit in fits.items():
         if not fit.solution.converged:
@@ -72,7 +72,7 @@ def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> Comparison:
         for name, fit in ordered.items()
         if len(fit.solution.inverse.flat)
     ]
-    return Comparison(ordered, differences, " and ".join(dict.fromkeys(methods)), notes)
+    return NestedTests(ordered, differences, " and ".join(dict.fromkeys(methods)), notes)
 
 
 def _explained(fit: Fitted) -> tuple[set[str], bool]:

@@ -31,7 +31,9 @@ def compared(model: Model, group: int, implied: Implied) -> tuple[Array, Array, 
     cov = model.covs[group]
     if sample.coverage is not None:
         cov = np.where(sample.coverage > 0, cov, np.nan)
-    gaps = (sample.mean - implied.observed_mean) * model.defaults.meanstructure
+    gaps = sample.mean - implied.observed_mean
+    if not model.defaults.meanstructure:
+        gaps = np.zeros(gaps.shape)
     if not model.table.spec.roles.nuisance:
         return gaps, cov, implied.observed_cov
     at = written_columns(model)
@@ -59,7 +61,7 @@ def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
             count -= int(np.count_nonzero(unseen)) // 2
         raw, bentler, bollen = (squares.sum((-2, -1)) + diagonal(squares).sum(-1)) / 2
         raw_mean, scaled_mean = (np.array([mean, mean / sd]) ** 2).sum(-1)
-        everything = count + p * model.defaults.meanstructure
+        everything = count + p if model.defaults.meanstructure else count
         ratios = [
             (raw + raw_mean) / everything,
             raw / count,

@@ -53,10 +53,9 @@ def wald_test(estimates: Estimates, text: str) -> ChiSquare:
         )
     if all(jet.linear for jet in formulas.jets(estimates.values, table.index)):
         at_zero = table.fill(estimates.values, np.zeros(table.n_free))
-        for i in eliminate(jacobian, formulas.values(at_zero))[1]:
-            raise SemError(
-                f"The statements conflict: '{constraints[i]}' cannot hold with the others."
-            )
+        if contradictions := eliminate(jacobian, formulas.values(at_zero))[1]:
+            culprit = constraints[contradictions[0]]
+            raise SemError(f"The statements conflict: '{culprit}' cannot hold with the others.")
     return quadratic_test(values, estimates.uncertainty.covariance(jacobian))
 
 

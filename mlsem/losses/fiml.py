@@ -97,7 +97,7 @@ class FimlPoint(NormalPoint):
         )
 
     def information(self, directions: Directions, other: Directions | None = None) -> Array:
-        """Return the expected second derivatives, given each row's pattern."""
+        """Return the complete data's information less `Σ tr(C X_k (Σ - C/2) X_l)` over the rows."""
         left = self._entries(directions)
         right = left if other is None else self._entries(other)
         lost = left.mT @ (self._expected_missing @ right)
@@ -110,12 +110,12 @@ class FimlPoint(NormalPoint):
         return super().information_diagonal(directions) - lost
 
     def hessian(self, directions: Directions) -> Array:
-        """Return the second derivatives."""
+        """Return the complete data's Hessian less the missing information, as `(k, k)`."""
         entries = self._entries(directions)
         return super().hessian(directions) - entries.mT @ (self._observed_missing @ entries)
 
     def scores(self, directions: Directions, values: Array) -> Array:
-        """Differentiate the log-likelihood of each centred row."""
+        """Return the score of each filled row plus `tr(C X_k) / 2`, as `(rows, k)`."""
         completion = Patterns.of_cases(values).given(self._one_precision)
         unseen = self._fiml.pairs.sparse_covs(completion) @ self._entries(directions)
         return super().scores(directions, completion.rows[:, 1:]) + unseen

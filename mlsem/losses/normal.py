@@ -1,7 +1,9 @@
 """Normal maximum likelihood on complete rows.
 
 `S` and `Σ` are the sample and implied second moments of `z = (1, x)`, and `W = Σ^-1`. The value
-is half the likelihood-ratio χ²: `n/2 [log|Σ| + tr(W S) - log|S| - size]`.
+is half the likelihood-ratio χ²: `n/2 [log|Σ| + tr(W S) - log|S| - size]` (Jöreskog 1969).
+Matrices have the shape `(..., size, size)`, with any batch axes first; derivatives in `k`
+directions are `(..., k)` and `(..., k, k)`.
 """
 
 from functools import cached_property
@@ -41,7 +43,7 @@ class NormalPoint:
         return root.mT @ (root @ self.sample @ root.mT) @ root
 
     def slope(self) -> Array:
-        """Return the derivative in `Σ`."""
+        """Return the derivative in `Σ`, `n/2 (W - W S W)`."""
         return self.n / 2 * (self.precision - self._sandwich)
 
     def information(self, directions: Directions, other: Directions | None = None) -> Array:
@@ -59,7 +61,7 @@ class NormalPoint:
         return directions.products(directions.project(self.precision), directions.project(right))
 
     def scores(self, directions: Directions, values: Array) -> Array:
-        """Differentiate the log-likelihood of each centred row: `(z' W dΣ W z - tr(W dΣ)) / 2`."""
+        """Return each centred row's score, `(z' W dΣ_k W z - tr(W dΣ_k)) / 2`, as `(rows, k)`."""
         pulled = (values @ self.precision[1:] + self.precision[0]) * 0.5**0.5
         scores = directions.quadratic_forms(pulled)
         scores -= directions.traces(directions.project(self.precision)) / 2

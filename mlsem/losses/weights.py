@@ -44,7 +44,8 @@ class Full:
         if failed or not factor.diagonal().min() ** 2 > _SINGULAR:
             raise SemError(
                 f"WLS cannot be used: the covariance of the {len(gamma)} sample statistics is "
-                f"singular{in_group(label)}. It needs far more rows than statistics; use WLSMV."
+                f"singular{in_group(label)}. It needs far more rows than statistics, and no "
+                "dummy variables beside means; use WLSMV."
             )
         self._root = lapack.dtrtri(factor, lower=1)[0] * scales
 

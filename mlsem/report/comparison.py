@@ -10,7 +10,7 @@ import pandas as pd
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.indices import information_criteria, rmsea
-from mlsem.inference.lrt import Comparison
+from mlsem.inference.lrt import NestedTests
 from mlsem.report.text import html_notes, number
 
 CLUSTER_NOTE = (
