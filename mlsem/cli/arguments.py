@@ -113,7 +113,7 @@ def read_cases(
 ) -> pd.DataFrame:
     """Read DATA's `columns`, or all, and check the outputs. The index holds the file's lines."""
     file = DataFile(arguments.data, columns=columns, **given(arguments, *FILE_FLAGS))
-    data = read_table(file, optional)
+    data = read_table(file, optional, [*given(arguments, "group", "cluster").values()])
     check_outputs(arguments)
     return data
 

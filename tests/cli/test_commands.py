@@ -229,3 +229,10 @@ def test_messages_spell_options_as_flags(run):
     assert (
         "--ranks does not go with MLR" in run("fit model.lav data.csv --ranks --estimator MLR").err
     )
+
+
+def test_labels_that_start_below_the_first_rows_stay_distinct(run):
+    waves = ["1"] * 210 + ["01"] * 91
+    DATA.assign(wave=waves).to_csv("waves.csv", index=False)
+    groups = csv(run("fit x1~x2 waves.csv --group wave --format csv"))["group"]
+    assert len(groups) == len(mlsem.sem("x1 ~ x2", DATA, group="school").estimates())
