@@ -61,7 +61,7 @@ def _difference_row(test: ChiSquare, fit: Fitted) -> dict[str, float]:
     return {"chisq_diff": test.scaled, "df_diff": test.df, "pvalue": test.pvalue, "rmsea": size}
 
 
-def lrt_frame(comparison: Comparison) -> TestTable:
+def lrt_frame(comparison: NestedTests) -> TestTable:
     """Lay out likelihood-ratio tests. A single model is tested against the saturated one."""
     rows = {name: _model_row(fit) for name, fit in comparison.fits.items()}
     differences = comparison.differences
