@@ -175,6 +175,15 @@ def test_groups_with_missing_values():
     fit = mlsem.cfa(model, gaps, std_lv=True, **options)
     assert bayes.compare(fit, result, standardized=True).table.diff_se.abs().max() < 0.6
     np.testing.assert_allclose(result.scores(gaps), result.scores())
+    renamed = gaps.rename(columns={"school": "site"})
+    np.testing.assert_allclose(result.scores(renamed, group="site"), result.scores())
+    panels = result.plot_residuals().axes[:2]
+    for panel, school in zip(panels, DATA.school.unique(), strict=True):
+        shown = panel.images[0].get_array()
+        assert shown[1, 0] == result.residuals("cor").loc[school].iloc[1, 0]
+    with pytest.raises(mlsem.SemError, match="Choose a group"):
+        result.plot_predictive()
+    pyplot.close("all")
     assert result.fit_measures("ppp").item() < 0.1 and fit.fit_measures()["pvalue"] < 0.05
 
 

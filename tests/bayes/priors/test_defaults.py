@@ -1,8 +1,6 @@
 """The default priors, and what a posterior says about its priors and its modes."""
 
-import _thread
 import re
-import threading
 import warnings
 
 import numpy as np
@@ -13,10 +11,8 @@ from scipy import stats
 
 import bayes
 import mlsem
-from bayes.chains.approximation import NormalApproximation
 from bayes.model.problem import Problem
 from bayes.options import PosteriorRequest, checked
-from bayes.sampling.nuts import Tuning, run_chain
 from mlsem.engine import quiet_numerics, standardize
 
 DATA = mlsem.datasets.holzinger()
@@ -197,7 +193,7 @@ def test_the_pull_of_a_prior_holds_up_against_a_refit():
 def test_misfit_is_named_where_it_widens_the_posterior():
     fit = mlsem.cfa(THREE, DATA)
     table = bayes.compare(fit, bayes.cfa(THREE, DATA, seed=1)).table
-    row = table.query("lhs == 'x9' and op == '~~'").iloc[0]
+    row = table.query("rhs == 'x9' and op == '=~'").iloc[0]
     observed = mlsem.cfa(THREE, DATA, information="observed").estimates().se[row.name]
     assert "misfit" in row.cause and f"is {observed / row.se:.2f}" in row.evidence
     assert "unclear" not in set(table.cause)
@@ -210,27 +206,3 @@ def test_bayes_factors_are_only_for_priors_that_do_not_come_from_the_data():
     assert problem_of("x4 ~ x1", priors={"regression": "normal(0, 1)"}).plan.from_data
     written = 'x4 + x5 ~ prior("normal(0, 1)")*x1'
     assert not problem_of(written, priors={"residual_variance": "gamma(1, 1)[sd]"}).plan.from_data
-
-
-def test_an_interrupt_stops_the_chain():
-    calls, again = [], threading.Event()
-
-    def density(u):
-        if len(calls) == 500:
-            _thread.interrupt_main()
-        calls.append(again.set())
-        return -u @ u / 2, -u
-
-    # The traceback is kept, as a notebook keeps it.
-    with pytest.raises(KeyboardInterrupt) as kept:
-        run_chain(
-            density,
-            NormalApproximation(np.zeros(2), np.eye(2)),
-            np.ones(2),
-            10**6,
-            Tuning(100, 0.8),
-            1,
-            False,
-        )
-    again.clear()
-    assert kept.traceback and not again.wait(0.2)

@@ -1,5 +1,9 @@
 """The sampler's scales, which must leave the posterior as it is, and its rounds."""
 
+import _thread
+import signal
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,10 +11,12 @@ from scipy import integrate, stats
 
 import bayes
 import mlsem
+from bayes.chains.approximation import NormalApproximation
 from bayes.model.problem import Problem
 from bayes.options import PosteriorRequest, checked
 from bayes.sampling import rounds
 from bayes.sampling.density import Density
+from bayes.sampling.nuts import Tuning, run_chain
 from mlsem.engine import quiet_numerics
 
 DATA = mlsem.datasets.holzinger()
@@ -124,3 +130,35 @@ def test_chains_that_fall_short_are_extended(chains):
     assert len(log) > 4 and result.converged
     assert len(result.draws()) == sum(draws for draws, _ in log)
     assert result.idata.sample_stats["energy"].size == len(result.draws())
+
+
+@pytest.fixture
+def interruptible():
+    """Undo what a shell does to a job in the background, which is to ignore Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_stops_the_chain(interruptible):
+    calls, again = [], threading.Event()
+
+    def density(u):
+        if len(calls) == 500:
+            _thread.interrupt_main()
+        calls.append(again.set())
+        return -u @ u / 2, -u
+
+    # The traceback is kept, as a notebook keeps it.
+    with pytest.raises(KeyboardInterrupt) as kept:
+        run_chain(
+            density,
+            NormalApproximation(np.zeros(2), np.eye(2)),
+            np.ones(2),
+            10**6,
+            Tuning(100, 0.8),
+            1,
+            False,
+        )
+    again.clear()
+    assert kept.traceback and not again.wait(0.2)
