@@ -99,6 +99,8 @@ def other_origins(case: Case) -> Rewritten:
     names = [*case.items, *(() if stay else ("x1", "x2", "x3", "m"))]
     shifted = {x: case.data[x] + rng.uniform(-50, 50) for x in names if x not in ordinal}
     exempt = f"{_LOCATIONS}|{_LISREL}" + ("|rmr|^residual.*:|^modindex.* ~ " if has_product else "")
+    if "intercepts" in case.options.get("group_equal", ()):
+        exempt += r"|^modindex mi (x[123]|kind|bs)"  # as in lavaan, such a path moves the means
     return replace(case, data=case.data.assign(**shifted)), exempt
 
 

@@ -49,8 +49,6 @@ class CentredPaths:
                 self._follows[factor] = True
                 fixed.append(factor)
         self._fixed_factors = np.array(fixed, np.intp)
-        self._centred = self._follows.copy()
-        self._centred[model.given] = True  # a score test's path to a covariate must keep its mean
         centres = np.where(self._index >= 0, self.predictor_means(cells), 0)
         self._paths = centres.nonzero()[0]
         self._weights = np.zeros((len(self._paths), layout.size))
@@ -61,7 +59,7 @@ class CentredPaths:
 
     def predictor_means(self, cells: Cells) -> Array:
         """Return the mean at which each cell's predictor is centred; zero if it is not."""
-        return np.where(cells.is_slope & self._centred[cells.row], self._means[cells.column], 0.0)
+        return np.where(cells.is_slope & self._follows[cells.row], self._means[cells.column], 0.0)
 
     def move_intercepts(self, values: Array, anchor: Array) -> None:
         """Add `-(β - β₀) · mean` to the intercepts in `values`, in place; `β₀` is in `anchor`."""

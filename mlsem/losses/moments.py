@@ -111,7 +111,8 @@ class MomentPoint(LossPoint):
         moving = np.flatnonzero(basis[given][:, added.u].any(0))
         if len(moving):
             within, held = np.zeros(basis.shape), np.append(0, given)
-            within[held] = basis[held]
+            within[held] = (self.recentring @ basis)[held]  # a part of the central moments
+            within = np.linalg.solve(self.recentring, within)
             both, whole = np.hstack([basis, within]), added[moving]
             part = Directions(both, whole.u + basis.shape[1], whole.v + basis.shape[1], whole.scale)
             cross[moving] -= point.information(part, replace(own_cells, basis=both))
