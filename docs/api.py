@@ -45,7 +45,10 @@ def _described(item: Any, title: str, seen: dict[str, str]) -> Iterator[str]:
 
 
 def _members(cls: type, title: str, seen: dict[str, str]) -> Iterator[str]:
+    own = [base for base in cls.__mro__ if base.__module__.startswith(("mlsem", "bayes"))]
     for name, member in inspect.getmembers_static(cls):
+        if not any(name in vars(base) for base in own):  # such as a DataFrame's
+            continue
         is_value = isinstance(member, property | cached_property)
         if not name.startswith("_") and (is_value or inspect.isfunction(member)):
             yield f"#### `{cls.__name__}.{name}{'' if is_value else _signature(member)}`"

@@ -2,10 +2,10 @@
 
 from mlsem import datasets
 from mlsem.data.moments import Moments
-from mlsem.descriptives.correlations import correlations
+from mlsem.descriptives.correlations import Correlations, correlations
 from mlsem.effects.predictions import grid
 from mlsem.errors import SemError, SemWarning
-from mlsem.exploratory.api import bartlett_test, efa, efa_table, kmo, parallel_analysis
+from mlsem.exploratory.api import Kmo, bartlett_test, efa, efa_table, kmo, parallel_analysis
 from mlsem.exploratory.parallel import ParallelAnalysis
 from mlsem.exploratory.result import Efa
 from mlsem.fit.api import cfa, growth, sem
@@ -16,14 +16,16 @@ from mlsem.identification.result import Identification
 from mlsem.io.api import read_cov, read_data
 from mlsem.measurement_invariance.api import invariance
 from mlsem.measurement_invariance.result import Invariance
-from mlsem.report.publishable import (
+from mlsem.report.api import (
     diagram,
     estimates_table,
     measures_table,
     plot_estimates,
     to_dot,
 )
+from mlsem.report.comparison import TestTable
 from mlsem.report.tables.table import Table
+from mlsem.report.text import Text
 from mlsem.resampling.result import Bootstrap
 from mlsem.simulation.monte_carlo import monte_carlo
 from mlsem.simulation.power import power_rmsea, power_satorra_saris
@@ -35,10 +37,12 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Bootstrap",
+    "Correlations",
     "Efa",
     "Fit",
     "Identification",
     "Invariance",
+    "Kmo",
     "Moments",
     "MonteCarlo",
     "ParallelAnalysis",
@@ -46,6 +50,8 @@ __all__ = [
     "SemWarning",
     "Spec",
     "Table",
+    "TestTable",
+    "Text",
     "bartlett_test",
     "cfa",
     "correlations",
@@ -74,3 +80,7 @@ __all__ = [
     "simulate",
     "to_dot",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]  # and not the subpackages, which importing binds here too

@@ -82,9 +82,11 @@ def texts(option: str, value: object) -> tuple[str, ...]:
 
 
 _ENTRY = re.compile(r"^((\w+).*(?:\n .*)*)", re.MULTILINE)  # of a Parameters section, and its name
+_HEADING = "Parameters\n----------\n"
 P = ParamSpec("P")
 Arguments = TypeVar("Arguments")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def takes(
@@ -100,10 +102,7 @@ def takes(
     def decorate(function: Callable[[Arguments], Result]) -> Callable[P, Result]:
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> Result:
-            for name in kwargs:
-                if name not in known:
-                    hint = option_hint(name, offered)
-                    raise SemError(f"{function.__name__}() has no option '{name}'.{hint}")
+            _check_options(function, kwargs, known, offered)
             return function(declaration(*args, **kwargs))
 
         returns = inspect.signature(function).return_annotation
@@ -117,14 +116,69 @@ def takes(
     return decorate
 
 
+def spelled_out(method: Function, target: Callable[..., Any], *without: str) -> Function:
+    """Show, in place of a method's `**options`, the keyword-only arguments of their `target`."""
+    signature = inspect.signature(method)
+    own = {name: x for name, x in signature.parameters.items() if x.kind != x.VAR_KEYWORD}
+    passed = {
+        name: x
+        for name, x in inspect.signature(target).parameters.items()
+        if x.kind == x.KEYWORD_ONLY and name not in without
+    }
+    parameters = own | passed
+    entries = _entries(method) | {name: x for name, x in _entries(target).items() if name in passed}
+    return _presented(method, signature.replace(parameters=[*parameters.values()]), entries)
+
+
+def as_method(function: Function) -> Function:
+    """Show a function as a method, with `self` for its first argument."""
+    signature = inspect.signature(function)
+    first, *rest = signature.parameters.values()
+    own = first.replace(name="self", annotation=first.empty)
+    entries = {name: x for name, x in _entries(function).items() if name != first.name}
+    return _presented(function, signature.replace(parameters=[own, *rest]), entries)
+
+
+def _presented(function: Function, signature: inspect.Signature, entries: Mapping[str, str]) -> Any:
+    """Wrap a function, so that it takes and documents just these arguments."""
+    known = [name for name in signature.parameters if name != "self"]
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        _check_options(function, kwargs, known, known)
+        return function(*args, **kwargs)
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    call.__doc__ = _documented(function, entries)
+    return call
+
+
+def _check_options(
+    function: Any, given: Iterable[str], known: Collection[str], offered: Iterable[str]
+) -> None:
+    if unknown := [name for name in given if name not in known]:
+        hint = option_hint(unknown[0], offered)
+        raise SemError(f"{function.__name__}() has no option '{unknown[0]}'.{hint}")
+
+
+def _entries(documented: object) -> dict[str, str]:
+    """Return the entries of a docstring's Parameters section, by their first names."""
+    section = inspect.cleandoc(documented.__doc__ or "").partition(_HEADING)[2]
+    return {name: entry for entry, name in _ENTRY.findall(section.partition("\n\n")[0])}
+
+
+def _documented(function: object, entries: Mapping[str, str]) -> str:
+    """Return a function's docstring with these entries for its Parameters section."""
+    text, examples, rest = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples\n")
+    opening = text.partition(_HEADING)[0].rstrip()
+    return f"{opening}\n\n{_HEADING}" + "\n".join(entries.values()) + examples + rest
+
+
 def _with_parameters(function: object, declaration: Any, refused: Collection[str]) -> str:
     """Put the Parameters sections of a dataclass and its bases into a function's docstring."""
-    heading = "Parameters\n----------\n"
-    classes = [cls for cls in declaration.__mro__ if dataclasses.is_dataclass(cls)]
-    sections = [inspect.cleandoc(cls.__doc__ or "").partition(heading)[2] for cls in classes]
     entries: dict[str, str] = {}
-    for entry, name in _ENTRY.findall("\n".join(sections)):
-        if name not in refused:
-            entries.setdefault(name, entry)  # a subclass's description comes first
-    text, examples, rest = inspect.cleandoc(function.__doc__ or "").partition("\n\nExamples\n")
-    return f"{text}\n\n{heading}" + "\n".join(entries.values()) + examples + rest
+    for cls in filter(dataclasses.is_dataclass, declaration.__mro__):
+        for name, entry in _entries(cls).items():
+            if name not in refused:
+                entries.setdefault(name, entry)  # a subclass's description comes first
+    return _documented(function, entries)

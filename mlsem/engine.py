@@ -6,8 +6,8 @@ from mlsem.data.patterns import Patterns
 from mlsem.data.sample import Group
 from mlsem.data.saturated import saturated_moments
 from mlsem.effects.intercepts import draw_intercepts, with_intercepts
-from mlsem.effects.methods import Asking
-from mlsem.effects.paths import Question
+from mlsem.effects.methods import Effects
+from mlsem.effects.paths import Estimand
 from mlsem.effects.predictions import predictions
 from mlsem.errors import in_group, listing, require, suggestion, warn
 from mlsem.estimation.identification import invert
@@ -39,9 +39,9 @@ from mlsem.linalg import (
 from mlsem.losses.base import Loss, LossPoint
 from mlsem.prepare import Request, prepare
 from mlsem.report import frames, page, style, text
+from mlsem.report.api import TablesAndFigures, diagram_blocks
 from mlsem.report.parameters import aligned
 from mlsem.report.plots import heat_maps
-from mlsem.report.publishable import Publishable, diagram_blocks
 from mlsem.report.results import chosen_groups, incomparable
 from mlsem.report.tables import apa
 from mlsem.resampling.runner import settled_seed
@@ -55,10 +55,11 @@ from mlsem.structure.implied import Implied, Selection
 
 __all__ = [
     "Array",
-    "Asking",
     "Constraints",
     "Densities",
+    "Effects",
     "Elimination",
+    "Estimand",
     "Estimator",
     "Fitted",
     "Group",
@@ -74,10 +75,9 @@ __all__ = [
     "Parameter",
     "ParameterTable",
     "Patterns",
-    "Publishable",
-    "Question",
     "Request",
     "Selection",
+    "TablesAndFigures",
     "aligned",
     "apa",
     "as_frame",

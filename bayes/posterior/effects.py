@@ -1,7 +1,7 @@
 """A posterior's methods: effects, predictions and contrasts, computed draw by draw."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,18 @@ from bayes.chains.draws import Draws
 from mlsem import SemError
 from mlsem.engine import (
     Array,
-    Asking,
+    Effects,
+    Estimand,
     Model,
-    Question,
     draw_intercepts,
+    frames,
     predictions,
+    quiet_numerics,
     with_intercepts,
 )
 
 
-class QuestionMethods(Asking):
+class PosteriorEffects(Effects):
     """Effects, predictions and contrasts. Their tables have `est sd ci_lower ci_upper`."""
 
     record: Draws
@@ -42,16 +44,34 @@ class QuestionMethods(Asking):
             return record.model, self._rows
         return model, draw_intercepts(record.model, self._rows, record.rng("intercepts"))
 
-    def _answer(self, pose: Callable[[Model], Question], means: bool, **how: Any) -> pd.DataFrame:
+    @quiet_numerics()
+    def _tabulate(
+        self,
+        estimand_of: Callable[[Model], Estimand],
+        means: bool,
+        *,
+        level: float = 0.95,
+        summary: bool = True,
+    ) -> pd.DataFrame:
+        """Summarise an effect, a prediction or a contrast over the draws.
+
+        Parameters
+        ----------
+        level : float
+            The intervals' level.
+        summary : bool
+            If False, return the draws, one a row, in place of the table.
+        """
+        frames.check_level(level)
         model, values = self._with_means if means else (self.record.model, self._rows)
-        question = pose(model)
-        draws = question.draws(values)
-        if not how["summary"]:
-            return question.frame(draws).set_axis(self.record.index)
+        estimand = estimand_of(model)
+        draws = estimand.draws(values)
+        if not summary:
+            return estimand.frame(draws).set_axis(self.record.index)
         usable = ~np.isnan(draws).any(1)
         if 2 * usable.sum() < len(draws):
             raise SemError("A feedback loop is unstable in most draws, so this is undefined.")
-        return question.labels.assign(**summarized(draws[usable], how["level"]))
+        return estimand.labels.assign(**summarized(draws[usable], level))
 
     def predict_individuals(
         self,
@@ -67,5 +87,5 @@ class QuestionMethods(Asking):
         of the sample, and its disturbances from the model. With `summary=False`, return the draws.
         """
         rng = self.record.rng("individuals")
-        how = {"level": level, "summary": summary}
-        return self._ask(lambda model: predictions(model, outcome, at, rng), True, how)
+        estimand_of = partial(predictions, outcome=outcome, at=at, rng=rng)
+        return self._tabulate(estimand_of, True, level=level, summary=summary)

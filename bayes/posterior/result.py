@@ -15,12 +15,12 @@ from bayes.analysis.measures import MEASURES, Measures
 from bayes.analysis.scores import factor_scores
 from bayes.chains.diagnostics import Diagnostics
 from bayes.chains.draws import Draws
-from bayes.posterior.effects import QuestionMethods
+from bayes.posterior.effects import PosteriorEffects
 from bayes.report import plots, summary
 from mlsem import SemError, Spec, Table
 from mlsem.engine import (
     Array,
-    Publishable,
+    TablesAndFigures,
     apa,
     choice,
     chosen_groups,
@@ -49,7 +49,7 @@ _REPLICATES = 1000
 _PACKAGES = ("pymc", "pytensor", "arviz-stats")
 
 
-class Posterior(Publishable, QuestionMethods):
+class Posterior(TablesAndFigures, PosteriorEffects):
     """A sampled posterior, as `cfa`, `sem` and `growth` return it.
 
     Attributes

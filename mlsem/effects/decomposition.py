@@ -14,7 +14,7 @@ import pandas as pd
 from mlsem import limits
 from mlsem.arguments import several
 from mlsem.data.codings import Piece, Pieces
-from mlsem.effects.paths import CONSTANT, Edges, Question, Routes, check_names, coefficient
+from mlsem.effects.paths import CONSTANT, Edges, Estimand, Routes, check_names, coefficient
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.graph import design_of, path_rows, reverse
 from mlsem.estimation.model import Model
@@ -151,7 +151,7 @@ def _powers(model: Model, standardized: Any, effects: Sequence[_Effect]) -> Arra
 
 def effects(
     model: Model, cause: Any, outcome: Any, through: Any, paths: bool, standardized: Any, at: Any
-) -> Question:
+) -> Estimand:
     """Ask for effects; `Fit.effects` describes the arguments."""
     edges, varying = _slopes(model, {} if at is None else at)
     through, table = several(through), model.table
@@ -196,7 +196,7 @@ def effects(
     width = (
         len(listed) + (len(targets) if powers is None else model.layout.size) * model.layout.size
     )
-    return Question(
+    return Estimand(
         _labels(listed, table.groups),
         function,
         rows if powers is None else range(len(table.rows)),

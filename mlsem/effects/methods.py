@@ -2,71 +2,54 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from mlsem.arguments import several, whole_number
+from mlsem.arguments import several, spelled_out, whole_number
 from mlsem.effects import plots, predictions
 from mlsem.effects.decomposition import effects
-from mlsem.effects.paths import Question
-from mlsem.errors import SemError, listing, suggestion
+from mlsem.effects.paths import Estimand
+from mlsem.errors import SemError
 from mlsem.estimation.model import Model
 from mlsem.linalg import Array, quiet_numerics
-from mlsem.report.frames import check_level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Names = str | Sequence[str] | None
-Settings: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
+Values: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
 
 
-class Answering(TypedDict, total=False):
-    """How to answer.
+class Effects(ABC):
+    """Effects, predictions and contrasts. A subclass says where their uncertainty comes from."""
 
-    Parameters
-    ----------
-    level : float
-        The interval's coverage; 0.95 by default.
-    summary : bool
-        If False, return the draws, one a row, in place of the table.
-    interval : {"delta", "montecarlo", "bootstrap"}
-        For a fit. By default the bootstrap if it has se="bootstrap", and else the delta method.
-    draws, seed : int
-        For a fit's Monte Carlo or bootstrap intervals; 10,000 or 1,000 draws by default.
-    """
-
-    level: float
-    summary: bool
-    interval: str
-    draws: int
-    seed: int
-
-
-class Asking(ABC):
-    """The questions. A subclass says where the uncertainty comes from."""
-
-    _answering: ClassVar[tuple[str, ...]] = ("level", "summary")
+    def __init_subclass__(cls) -> None:
+        """Have each method show, and take, just the options of this subclass's `_tabulate`."""
+        if "_tabulate" not in cls.__dict__:
+            return
+        plotted = {"effects": "effects", "predict": "predictions", "contrast": "contrast"}
+        for name, subject in plotted.items():
+            table = spelled_out(getattr(Effects, name), cls._tabulate)
+            plot = spelled_out(getattr(Effects, f"plot_{subject}"), table, "summary")
+            setattr(cls, name, table)
+            setattr(cls, f"plot_{subject}", plot)
 
     @abstractmethod
     def _typical(self) -> tuple[Model, Array]:
         """Return the model, and a central value for each row of its table."""
 
     @abstractmethod
-    def _answer(self, pose: Callable[[Model], Question], means: bool, **how: Any) -> pd.DataFrame:
-        """Pose a question, which may need the `means`, and tabulate the answers or their draws."""
-
-    @quiet_numerics()
-    def _ask(
-        self, pose: Callable[[Model], Question], means: bool, how: Mapping[str, Any]
+    def _tabulate(
+        self,
+        estimand_of: Callable[[Model], Estimand],
+        means: bool,
+        *,
+        level: float = 0.95,
+        summary: bool = True,
     ) -> pd.DataFrame:
-        for name in how.keys() - {*self._answering}:
-            hint = suggestion(name, self._answering) or f" There are: {listing(self._answering)}."
-            raise SemError(f"There is no option '{name}' here.{hint}")
-        level = check_level(how.get("level", 0.95))
-        return self._answer(pose, means, **{"summary": True, **how, "level": level})
+        """Tabulate an estimand, which may need the model's `means`, or return its draws."""
 
     def effects(
         self,
@@ -77,7 +60,7 @@ class Asking(ABC):
         through: Names = None,
         standardized: bool | str = False,
         at: Mapping[str, Any] | None = None,
-        **how: Unpack[Answering],
+        **options: Any,
     ) -> pd.DataFrame:
         """Return direct, indirect and total effects: `cause outcome effect via est ...`.
 
@@ -93,13 +76,11 @@ class Asking(ABC):
             Measure the cause and the outcome in standard deviations.
         at : dict, optional
             A value for each moderator, where the model has products.
-        **how
-            `level` and `summary`; for a fit also `interval`, `draws` and `seed`.
         """
         arguments = cause, outcome, through, paths, standardized, at
-        return self._ask(lambda model: effects(model, *arguments), False, how)
+        return self._tabulate(lambda model: effects(model, *arguments), False, **options)
 
-    def predict(self, outcome: str, at: Settings = None, **how: Unpack[Answering]) -> pd.DataFrame:
+    def predict(self, outcome: str, at: Values = None, **options: Any) -> pd.DataFrame:
         """Return the expected outcome when variables are set, one row for each row of `at`.
 
         The paths into those variables are cut. All else follows the model, averaged over the
@@ -111,19 +92,19 @@ class Asking(ABC):
             An observed or latent variable.
         at : DataFrame or dict, optional
             One column for each variable that is set. With groups, the group column chooses each
-            row's group; without it, every row is answered for every group.
-        **how
-            `level` and `summary`; for a fit also `interval`, `draws` and `seed`.
+            row's group; without it, every row is predicted for every group.
         """
-        table = self._ask(lambda model: predictions.predictions(model, outcome, at), True, how)
+        table = self._tabulate(
+            lambda model: predictions.predictions(model, outcome, at), True, **options
+        )
         return (
             table.drop(columns=["z", "pvalue"], errors="ignore")
-            if how.get("summary", True)
+            if options.get("summary", True)
             else table
         )
 
     def contrast(
-        self, outcome: str, a: Any, b: Any, *, through: Names = None, **how: Unpack[Answering]
+        self, outcome: str, a: Any, b: Any, *, through: Names = None, **options: Any
     ) -> pd.DataFrame:
         """Return the expected outcome under the settings `a` less that under `b`.
 
@@ -136,10 +117,10 @@ class Asking(ABC):
         through : str or sequence of str, optional
             Give only the indirect effect through these mediators: the change, under `a`, as they
             move from what they would be under `b`.
-        **how
-            `level` and `summary`; for a fit also `interval`, `draws` and `seed`.
         """
-        return self._ask(lambda m: predictions.contrasts(m, outcome, a, b, through), True, how)
+        return self._tabulate(
+            lambda m: predictions.contrasts(m, outcome, a, b, through), True, **options
+        )
 
     @quiet_numerics()
     def grid(
@@ -170,7 +151,7 @@ class Asking(ABC):
         *,
         at: Mapping[str, Any] | None = None,
         ax: "Axes | None" = None,
-        **how: Any,
+        **options: Any,
     ) -> "Figure":
         """Plot `predict` with bands over `grid(x, by, at=at)`, with a line for each group too."""
         key, lines = predictions.group_key(self._typical()[0]), several(by)
@@ -178,15 +159,20 @@ class Asking(ABC):
             lines += (key,)
         settings = self.grid(x, lines, at=at, points=100)
         lines = tuple(y for y in settings if y != x and (y in lines or settings[y].nunique() > 1))
-        table = self.predict(outcome, settings, **{**how, "summary": True})
+        table = self.predict(outcome, settings, **options)
         return plots.predictions(settings, table, outcome, x, lines, ax)
 
     def plot_effects(
-        self, cause: Names = None, outcome: Names = None, *, ax: "Axes | None" = None, **how: Any
+        self,
+        cause: Names = None,
+        outcome: Names = None,
+        *,
+        ax: "Axes | None" = None,
+        **options: Any,
     ) -> "Figure":
-        """Plot `effects`, whose arguments it takes, with their intervals."""
-        table = self.effects(cause, outcome, **{**how, "summary": True})
-        return plots.effects(table, bool(how.get("standardized")), ax)
+        """Plot `effects` with their intervals."""
+        table = self.effects(cause, outcome, **options)
+        return plots.effects(table, bool(options.get("standardized")), ax)
 
     def plot_contrast(
         self,
@@ -196,8 +182,8 @@ class Asking(ABC):
         *,
         label: str | None = None,
         ax: "Axes | None" = None,
-        **how: Any,
+        **options: Any,
     ) -> "Figure":
-        """Plot the distribution of a `contrast`, whose arguments it takes, under this `label`."""
-        draws = self.contrast(outcome, a, b, **{**how, "summary": False})
-        return plots.contrast(draws, outcome, how.get("level", 0.95), label, ax)
+        """Plot the distribution of a `contrast`, under this `label`."""
+        draws = self.contrast(outcome, a, b, summary=False, **options)
+        return plots.contrast(draws, outcome, options.get("level", 0.95), label, ax)

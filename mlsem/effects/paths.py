@@ -20,7 +20,7 @@ _CELLS = 1 << 20  # that one run of draws may fill
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Estimand:
     """Quantities that follow from the parameters, one for each row of `labels`.
 
     `function` maps draws of every table row's value to draws of the quantities. It reads only
@@ -34,23 +34,23 @@ class Question:
     width: int
 
     def at(self, values: Array) -> Array:
-        """Answer for each draw."""
-        answers = np.empty((len(values), len(self.labels)))
+        """Evaluate the quantities at `(B, rows)` values."""
+        results = np.empty((len(values), len(self.labels)))
         step = 1 + _CELLS // (1 + self.width)
         for start in range(0, len(values), step):
-            answers[start : start + step] = self.function(values[start : start + step])
-        return answers
+            results[start : start + step] = self.function(values[start : start + step])
+        return results
 
     def draws(self, values: Array) -> Array:
-        """Answer for each draw, and warn of those that have no answer."""
-        answers = self.at(values)
-        if count := np.count_nonzero(~np.isfinite(answers).all(1)):
-            answers[~np.isfinite(answers)] = np.nan
+        """Evaluate them at each draw, and warn of the draws in which they are undefined."""
+        results = self.at(values)
+        if count := np.count_nonzero(~np.isfinite(results).all(1)):
+            results[~np.isfinite(results)] = np.nan
             warn(
                 f"In {count} of {len(values)} draws a feedback loop is unstable or a variance "
                 "negative. The intervals leave those draws out, and so may be too narrow."
             )
-        return answers
+        return results
 
     def frame(self, draws: Array) -> pd.DataFrame:
         """Give each quantity's draws a column, under its labels."""

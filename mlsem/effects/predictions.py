@@ -13,7 +13,7 @@ from mlsem.data.columns import require_columns, row_name
 from mlsem.data.frame import choose_groups
 from mlsem.data.names import respelled
 from mlsem.effects.interventions import Individuals, Intervention, World
-from mlsem.effects.paths import Question, check_names
+from mlsem.effects.paths import Estimand, check_names
 from mlsem.effects.structural_model import Background
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.graph import design_of
@@ -186,17 +186,17 @@ def _require_means(model: Model) -> None:
 
 def predictions(
     model: Model, outcome: str, at: Any, rng: np.random.Generator | None = None
-) -> Question:
+) -> Estimand:
     """Ask for the expected outcome under each setting; with `rng`, for a new case's outcome."""
     given = _read(model, outcome, at)
     _require_means(model)
     settings = given.in_each_group(len(model.sample.groups))
     side, labels = _Side(model, outcome, settings), _labels(model, settings, given.groups is None)
     width = side.width * (1 if rng is None else model.layout.size)
-    return Question(labels, lambda values: side(values, rng), side.rows, width)
+    return Estimand(labels, lambda values: side(values, rng), side.rows, width)
 
 
-def contrasts(model: Model, outcome: str, a: Any, b: Any, through: Any) -> Question:
+def contrasts(model: Model, outcome: str, a: Any, b: Any, through: Any) -> Estimand:
     """Ask for the outcome under `a` less that under `b`, or for the part that passes `through`."""
     first, second = _read(model, outcome, a), _read(model, outcome, b)
     counts = len(first.index), len(second.index)
@@ -228,7 +228,7 @@ def contrasts(model: Model, outcome: str, a: Any, b: Any, through: Any) -> Quest
     if mediators:
         low = _Side(model, outcome, first, mediators, second)
     labels = _labels(model, first, ungrouped)
-    return Question(labels, lambda values: high(values) - low(values), rows, width)
+    return Estimand(labels, lambda values: high(values) - low(values), rows, width)
 
 
 def _warn_unless_anchored(model: Model, names: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mlsem import limits
 from mlsem.arguments import choice, whole_number
-from mlsem.effects.paths import Question
+from mlsem.effects.paths import Estimand
 from mlsem.errors import SemError
 from mlsem.estimation.admissibility import unstable_loops
 from mlsem.estimation.model import Model
@@ -27,7 +27,7 @@ Resample = Callable[[int, int | None], Array]
 
 def with_intervals(
     estimates: Estimates,
-    estimand_of: Callable[[Model], Question],
+    estimand_of: Callable[[Model], Estimand],
     resample: Resample,
     level: float,
     summary: bool,
@@ -59,7 +59,7 @@ def with_intervals(
     return table
 
 
-def _point_estimates(estimates: Estimates, estimand: Question) -> Array:
+def _point_estimates(estimates: Estimates, estimand: Estimand) -> Array:
     values = estimand.at(estimates.values[None])[0]
     if np.isnan(values).any():
         groups = zip(estimates.implied, estimates.table.groups, strict=True)
@@ -72,7 +72,7 @@ def _point_estimates(estimates: Estimates, estimand: Question) -> Array:
 
 def _row_draws(
     estimates: Estimates,
-    estimand: Question,
+    estimand: Estimand,
     resample: Resample,
     interval: str,
     draws: int | None,
@@ -93,7 +93,7 @@ def _row_draws(
     return normal_draws(estimates, count, np.random.default_rng(settled_seed(seed)))
 
 
-def delta_errors(estimates: Estimates, estimand: Question) -> Array:
+def delta_errors(estimates: Estimates, estimand: Estimand) -> Array:
     """Return the delta method's errors, `√diag(J V J')`; NaN for what is not identified.
 
     `V` is the covariance of θ, and the Jacobian `J` comes from central differences in working

@@ -104,6 +104,10 @@ class Kmo(NamedTuple):
     overall: float
     items: pd.Series
 
+    def __repr__(self) -> str:
+        least = f"{self.items.min():.3f} ({self.items.idxmin()})"
+        return f"<Kmo: {self.overall:.3f} overall, the least {least}; see .items>"
+
 
 def _warn_of(notes: Iterable[str]) -> None:
     for note in notes:

@@ -22,7 +22,7 @@ from mlsem.linalg import Array, outer, quiet_numerics
 from mlsem.report import frames
 from mlsem.report.text import Text, html_notes, table_lines, warnings_block
 from mlsem.scales.measurement import Level, Measurement
-from mlsem.scales.methods import ScoreMethods
+from mlsem.scales.methods import FactorScores
 from mlsem.scales.scores import Scorer, regression
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def _cutoff(value: float) -> float:
     return 0.0 if value == 0 else real_number("cutoff", value, above=0)
 
 
-class Efa(ScoreMethods):
+class Efa(FactorScores):
     """Rotated factors of standardized items, as `efa` returns them.
 
     Every table has the factors in one order, by the variance that they explain, and with one sign,

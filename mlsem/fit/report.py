@@ -13,9 +13,9 @@ from mlsem.inference.estimates import Estimates
 from mlsem.inference.fitted import Fitted, estimator_of
 from mlsem.linalg import quiet_numerics
 from mlsem.report import page
+from mlsem.report.api import diagram_blocks, estimates_table, measures_table
 from mlsem.report.estimates import explained_variance
 from mlsem.report.output import PathLike, check_output
-from mlsem.report.publishable import diagram_blocks, estimates_table, measures_table
 from mlsem.report.results import Result, defect, parameter_name
 from mlsem.report.tables.apa import frame_table
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mlsem.effects.intercepts import refit_with_intercepts
-from mlsem.effects.methods import Asking
-from mlsem.effects.paths import Question
+from mlsem.effects.methods import Effects
+from mlsem.effects.paths import Estimand
 from mlsem.effects.uncertainty import with_intervals
 from mlsem.estimation.model import Model
 from mlsem.fit import hypotheses, residuals, sample, summary
@@ -20,8 +20,8 @@ from mlsem.inference.fitted import Fitted, require_optimum
 from mlsem.linalg import Array, quiet_numerics
 from mlsem.replication.cutoffs import cutoff_table
 from mlsem.report import estimates, frames
+from mlsem.report.api import TablesAndFigures
 from mlsem.report.output import PathLike
-from mlsem.report.publishable import Publishable
 from mlsem.report.results import defect
 from mlsem.report.text import Text
 from mlsem.resampling.bootstrap import resample
@@ -29,7 +29,7 @@ from mlsem.resampling.result import Bootstrap
 from mlsem.resampling.runner import Runner
 from mlsem.scales import tables
 from mlsem.scales.measurement import Measurement
-from mlsem.scales.methods import ScoreMethods
+from mlsem.scales.methods import FactorScores
 from mlsem.scales.scores import Scorer
 from mlsem.spec.spec import Spec
 
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Fit(Asking, ScoreMethods, Publishable):
+class Fit(Effects, FactorScores, TablesAndFigures):
     """A fitted model, as `cfa`, `sem` and `growth` return it.
 
     With groups, a table that has no `group` column has the groups' values as its first index
@@ -349,19 +349,32 @@ class Fit(Asking, ScoreMethods, Publishable):
             return self
         return Fit(fitted, self.warnings, self._estimates.procedure(fitted))
 
-    _answering = (*Asking._answering, "interval", "draws", "seed")
-
-    def _answer(  # type: ignore[override]
+    @quiet_numerics()
+    def _tabulate(
         self,
-        estimand_of: Callable[[Model], Question],
+        estimand_of: Callable[[Model], Estimand],
         means: bool,
         *,
-        level: float,
-        summary: bool,
+        level: float = 0.95,
+        summary: bool = True,
         interval: str | None = None,
         draws: int | None = None,
         seed: int | None = None,
     ) -> pd.DataFrame:
+        """Tabulate an effect, a prediction or a contrast.
+
+        Parameters
+        ----------
+        level : float
+            The intervals' level.
+        summary : bool
+            If False, return the draws, one a row, in place of the table.
+        interval : {"delta", "montecarlo", "bootstrap"}, optional
+            By default the bootstrap if the fit has se="bootstrap", and else the delta method.
+        draws, seed : int, optional
+            For Monte Carlo or bootstrap intervals; 10,000 or 1,000 draws by default.
+        """
+        frames.check_level(level)
         require_optimum(self.fitted, "effects or predictions")
         fit = self._with_means if means else self
 

@@ -29,7 +29,7 @@ class InvarianceRequest(Request):
     parameterization: str = "theta"
 
 
-@takes(InvarianceRequest)
+@takes(InvarianceRequest, refused=["group_equal", "ranks"])
 def invariance(request: InvarianceRequest) -> Invariance:
     """Test measurement invariance across `group`, from configural to strict.
 

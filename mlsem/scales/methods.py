@@ -19,7 +19,7 @@ from mlsem.scales.new_rows import Run, fitted_rows, new_rows
 from mlsem.scales.scores import METHODS, Scorer, determinacy, error_variances, regression
 
 
-class ScoreMethods:
+class FactorScores:
     """Factor scores, their errors and their determinacy."""
 
     def _scoring(self, scorer: Scorer) -> tuple[Model, list[Measurement], Sequence[str]]:

@@ -24,7 +24,7 @@ from mlsem.spec.spec import Spec
 AnalysisModel: TypeAlias = Spec | str | Fit | Mapping[str, Any]
 
 _ROWS, _ROWS_A_GROUP = 20_000, 2_000
-_UNSUPPORTED = ("cluster", "sampling_weights", "bootstrap", "group_label")
+UNSUPPORTED = ("cluster", "sampling_weights", "bootstrap", "group_label")
 _OF_THE_STUDY = ("seed", "n_jobs", "group")
 
 
@@ -114,7 +114,7 @@ def _prepared(
 
 
 def _refuse_design(options: Mapping[str, Any]) -> None:
-    for name in _UNSUPPORTED:
+    for name in UNSUPPORTED:
         if options.get(name) is not None:
             raise SemError(f"a study has independent, unweighted rows of every group: no {name}.")
 

@@ -14,6 +14,7 @@ from mlsem.replication.generation import ObservedGaps
 from mlsem.replication.population import Size
 from mlsem.resampling.runner import Runner, settled_seed
 from mlsem.simulation.large_sample import (
+    UNSUPPORTED,
     AnalysisModel,
     fit_to_population,
     keeping_gaps,
@@ -76,7 +77,7 @@ def _named(plan: _Study) -> dict[str, AnalysisModel]:
     return named
 
 
-@takes(_Study)
+@takes(_Study, refused=UNSUPPORTED)
 def monte_carlo(plan: _Study) -> MonteCarlo:
     """Fit models to many samples from a population, and see how estimates and tests behave.
 

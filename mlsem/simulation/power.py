@@ -16,6 +16,7 @@ from mlsem.linalg import quiet_numerics
 from mlsem.options import Options
 from mlsem.replication.generation import Source
 from mlsem.simulation.large_sample import (
+    UNSUPPORTED,
     AnalysisModel,
     fit_to_population,
     keeping_gaps,
@@ -150,7 +151,7 @@ class _Misfit(Options):
     complete: bool = False
 
 
-@takes(_Misfit)
+@takes(_Misfit, refused=[*UNSUPPORTED, "seed", "n_jobs"])
 def power_satorra_saris(plan: _Misfit) -> pd.DataFrame:
     """Return the power to reject a model, or the n for a power: `n power df noncentrality`.
 

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from mlsem.arguments import takes
+from mlsem.arguments import as_method, takes
 from mlsem.errors import SemError, require
 from mlsem.report import page
 from mlsem.report.diagram.dot import dot_text
@@ -37,11 +37,13 @@ class _Export(Content):
 
     model: Any
 
-    def __post_init__(self) -> None:
+    def subject(self) -> Spec | Result:
+        """Return what is to be drawn."""
         if isinstance(self.model, str):
-            vars(self)["model"] = Spec(self.model)
+            return Spec(self.model)
         if not isinstance(self.model, Spec | Result):
             raise SemError(f"A diagram needs a model, a fit or a posterior. {mistaken(self.model)}")
+        return self.model
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,13 @@ def diagram(request: _Drawing) -> "Figure":
     require("matplotlib", "plot", "Plotting")
     from mlsem.report.diagram.figure import draw
 
-    return draw(graphs(request.model, request), request.ax)
+    return draw(graphs(request.subject(), request), request.ax)
 
 
 @takes(_Export)
 def to_dot(request: _Export) -> str:
     """Return a path diagram in Graphviz's DOT language, which suits graphs of any size."""
-    return Text(dot_text(graphs(request.model, request)))
+    return Text(dot_text(graphs(request.subject(), request)))
 
 
 def plot_estimates(
@@ -159,11 +161,11 @@ def diagram_blocks(result: Result) -> list[page.Block]:
     return blocks
 
 
-class Publishable:
+class TablesAndFigures:
     """The functions of this module as methods, for any class that is a `Result`."""
 
-    diagram = diagram
-    to_dot = to_dot
+    diagram = as_method(diagram)
+    to_dot = as_method(to_dot)
     plot_estimates = plot_estimates
     estimates_table = estimates_table
     measures_table = measures_table
