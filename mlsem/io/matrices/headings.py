@@ -71,5 +71,6 @@ def is_header(headings: Sequence[str], names: set[str], named: bool) -> bool:
     if not is_title and {"means", "sds"} <= set(map(statistic, words)):
         return True
     known = {part for name in names for part in name.split()} if len(words) > 2 else set()
-    shared = sum(word in names or word in known for word in words)
+    known = {name.casefold() for name in names | known}
+    shared = sum(word.casefold() in known for word in words)
     return counter(words[0]) is None and 2 * shared >= len(words) and (shared > 1 or len(words) < 2)

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from mlsem.data.names import spelling
 from mlsem.errors import SemError, listing
 from mlsem.io.inputs import option
 from mlsem.io.matrices.cells import BLANK, Entry
@@ -215,7 +216,7 @@ def _is_name(
 
 def _check_order(rows: list[TableRow], above: list[str], source: MatrixFile) -> None:
     beside = [row.name for row in rows]
-    shared = [word for word in above if word in beside]
+    shared = [name for word in above if (name := spelling(word, beside)) in beside]
     counters = [row.counter for row in rows if row.counter is not None]
     numbers = [n for word in above if (n := counter(word)) is not None]
     in_order = len(set(beside)) < len(beside) or shared == [x for x in beside if x in shared]

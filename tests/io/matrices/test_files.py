@@ -39,6 +39,13 @@ def test_forms(read, form):
     assert_frame_equal(read(FORMS[form]), COV)
 
 
+def test_the_header_may_be_in_another_letter_case(read):
+    rows = "x1,4\nx2,1.5,9\nx3,-1,0,2\n"
+    assert read(",X1,X2,X3\n" + rows).to_numpy().tolist() == COV.to_numpy().tolist()
+    with pytest.raises(SemError, match="differ from its columns"):
+        read(",X2,X1,X3\n" + rows)
+
+
 def test_names_by_option(read):
     assert_frame_equal(read("4\n1.5 9\n-1 0 2\n", names=[*"abc"]), COV)
 
