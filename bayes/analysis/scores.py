@@ -35,7 +35,7 @@ def _rows(
         places, values = map(np.concatenate, zip(*runs, strict=True))
         seen = ~np.isnan(values).all(1)
         groups.append((places[seen], values[seen]))
-    for note in new.doubts():
+    for note in new.warnings():
         warn(note)
     return frame.index, groups
 

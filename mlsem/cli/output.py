@@ -132,7 +132,7 @@ def _printed(arguments: argparse.Namespace, output: Output) -> str:
         content["warnings"] = [in_flags(warning) for warning in output.warnings]
         content |= {name: output.frames[name]() for name in names}
         return json.dumps(_plain(content), indent=1, allow_nan=False, default=str)
-    return table.written(output.tables(), arguments.format)
+    return table.rendered(output.tables(), arguments.format)
 
 
 def _plain(value: Any) -> Any:

@@ -92,15 +92,15 @@ def correlations(
         reduction, values = Reduction(names, categories), by_group[None].values
         reduction.check(None, values)
         arrangement = Arrangement(names, reduction.n_thresholds, (), with_means=True)
-        statistics, doubts = latent_statistics(values, arrangement, None, as_correlations=True)
+        statistics, warnings = latent_statistics(values, arrangement, None, as_correlations=True)
         assert statistics.gamma is not None
         acov, is_pair = statistics.gamma / len(values), arrangement.column > arrangement.row
         matrix, se = (
-            arrangement.matrix(x * is_pair)[1:, 1:]
+            arrangement.matrix(np.where(is_pair, x, 0))[1:, 1:]
             for x in (statistics.values, np.sqrt(acov.diagonal()))
         )
         np.fill_diagonal(matrix, 1)
-        notes += [*doubts, *indefinite_notes(matrix, names, None)]
+        notes += [*warnings, *indefinite_notes(matrix, names, None)]
     for note in notes:
         warn(note)
     labels, is_threshold = np.array(arrangement.labels()), arrangement.threshold >= 0

@@ -144,15 +144,17 @@ def _listed(
 def _powers(model: Model, standardized: Any, effects: Sequence[_Effect]) -> Array:
     """Return the power of each variable's variance that is its unit."""
     layout, kind = model.layout, checked_kind("all" if standardized is True else standardized)
-    for name in {effect.cause for effect in effects} - layout.position.keys():
-        raise SemError(f"'{name}' is only part of a term, so its effect cannot be standardized.")
+    if parts := [effect.cause for effect in effects if effect.cause not in layout.position]:
+        raise SemError(
+            f"'{parts[0]}' is only part of a term, so its effect cannot be standardized."
+        )
     return unit_powers(layout, kind)
 
 
 def effects(
     model: Model, cause: Any, outcome: Any, through: Any, paths: bool, standardized: Any, at: Any
 ) -> Estimand:
-    """Ask for effects; `Fit.effects` describes the arguments."""
+    """Return the estimand of effects; `Fit.effects` describes the arguments."""
     edges, varying = _slopes(model, {} if at is None else at)
     through, table = several(through), model.table
     listed = _listed(model, edges, varying, cause, outcome, through, paths)
@@ -165,17 +167,16 @@ def effects(
         bypassing = bypass.totals(values) if through else {}
         for start, end, kind, via in listed:
             total = totals.get(start, zero)[place[end]]
+            identity = 1 if start == end else 0
             if kind in ("direct", "path"):
                 steps = (edges.get(y, {}).get(x, []) for x, y in pairwise((start, *via, end)))
                 yield zero[0] + math.prod(coefficient(step, values) for step in steps)
             elif kind == "through":
                 yield total - bypassing.get(start, zero)[place[end]]
             elif kind == "total":
-                yield total - (start == end)
+                yield total - identity
             else:
-                yield (
-                    total - (start == end) - coefficient(edges.get(end, {}).get(start, []), values)
-                )
+                yield (total - identity - coefficient(edges.get(end, {}).get(start, []), values))
 
     powers = None if standardized is False else _powers(model, standardized, listed)
 

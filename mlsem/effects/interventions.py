@@ -13,7 +13,7 @@ import numpy as np
 
 from mlsem.data.codings import Piece, Pieces
 from mlsem.effects.paths import CONSTANT, Routes
-from mlsem.effects.structural_model import Background, in_order
+from mlsem.effects.structural_model import StructuralModel, in_order
 from mlsem.errors import SemError
 from mlsem.linalg import Array, covariance_root
 from mlsem.spec.expansion import reachable
@@ -58,29 +58,29 @@ class Intervention:
 
     def __init__(
         self,
-        background: Background,
+        structural: StructuralModel,
         settings: Mapping[str, Array],
         held: Sequence[str] = (),
         other: "Intervention | None" = None,
     ) -> None:
-        self.background, self.held, self.other = background, held, other
+        self.structural, self.held, self.other = structural, held, other
         self.settings = Pieces({name: x[None, :, None] for name, x in settings.items()})
-        self.cut = {*settings, *held, *background.sampled, *background.design.columns}
+        self.cut = {*settings, *held, *structural.sampled, *structural.design.columns}
         self._routes: dict[str, Routes] = {}
 
     def routes(self, name: str) -> Routes:
         """Return the routes into a variable."""
         if name not in self._routes:
-            self._routes[name] = Routes(self.background.edges, [name], self.cut)
+            self._routes[name] = Routes(self.structural.edges, [name], self.cut)
         return self._routes[name]
 
     def ancestors(self, name: str) -> set[str]:
         """Return all that a variable depends on."""
-        background = self.background
+        structural = self.structural
         steps: dict[str, Iterable[str]] = {
-            x: origins for x, origins in background.edges.items() if x not in self.cut
+            x: origins for x, origins in structural.edges.items() if x not in self.cut
         }
-        steps |= {x: [y.variable for y in xs] for x, xs in background.design.columns.items()}
+        steps |= {x: [y.variable for y in xs] for x, xs in structural.design.columns.items()}
         return reachable([name], steps)
 
 
@@ -89,7 +89,7 @@ class World:
 
     def __init__(self, intervention: Intervention, values: Array) -> None:
         self.intervention, self.values = intervention, values
-        self.background = intervention.background
+        self.structural = intervention.structural
         self._variables: dict[str, Polynomial] = {}
         self._splines: dict[Any, list[Array]] = {}
 
@@ -101,7 +101,7 @@ class World:
                 self._check_linear(len(shocks) == 1)
                 shocks = ()
             if len(shocks) % 2 == 0:
-                average = self.background.average(coefficients, pieces)
+                average = self.structural.average(coefficients, pieces)
                 parts.append(average * self._moment(shocks) if shocks else average)
         return _sum(parts)[..., 0]
 
@@ -113,7 +113,7 @@ class World:
         return _sum(
             self.values[:, row, None, None] * self._moment((*rest[:i], *rest[i + 1 :]))
             for i, second in enumerate(rest)
-            if (row := self.background.covariances.get((first, second))) is not None
+            if (row := self.structural.covariances.get((first, second))) is not None
         )
 
     def variable(self, name: str) -> Polynomial:
@@ -132,7 +132,7 @@ class World:
             return {_NUMBER: _ONE}
         if name not in self.intervention.cut:
             return self.disturbance(name)
-        first, *others = self.background.design.columns.get(name, (Piece(name, name),))
+        first, *others = self.structural.design.columns.get(name, (Piece(name, name),))
         result = self._piece(first)
         for piece in others:
             result = _times(result, self._piece(piece))
@@ -144,7 +144,7 @@ class World:
             return {_NUMBER: intervention.settings[piece]}
         if name in intervention.held:
             return self._other._piece(piece)
-        if name in self.background.sampled:
+        if name in self.structural.sampled:
             return self.covariate(piece)
         return self.spline(piece) if piece.spline else self.variable(name)
 
@@ -176,7 +176,7 @@ class World:
         slopes: dict[tuple[str, ...], Array] = {}
         for (pieces, shocks), coefficients in variable.items():
             self._check_linear(len(shocks) < 2 and _INTEGRATED not in shocks)
-            slopes[shocks] = slopes.get(shocks, 0) + coefficients * self.background.by_row(pieces)
+            slopes[shocks] = slopes.get(shocks, 0) + coefficients * self.structural.by_row(pieces)
         mean = slopes.pop((), 0 * _ONE)
         sd = np.sqrt(
             _sum(slopes[a] * slopes[b] * self._moment(a + b) for a in slopes for b in slopes)
@@ -201,13 +201,13 @@ class Individuals(World):
     ) -> None:
         super().__init__(intervention, values)
         self._rng, self._shape = rng, (len(values), count, 1)
-        shares = self.background.shares
+        shares = self.structural.shares
         self._rows = rng.choice(len(shares), self._shape, p=shares)
         self._disturbances: dict[str, Array] = {}
 
     def simulate(self, name: str) -> Array:
         """Draw a variable's value, as `[draw, setting]`."""
-        covariances, cut = self.background.covariances, self.intervention.cut
+        covariances, cut = self.structural.covariances, self.intervention.cut
         names = sorted(self.intervention.ancestors(name) - cut - {CONSTANT})
         rows = np.array([[covariances.get((a, b), -1) for a in names] for b in names])
         cov = np.where(rows < 0, 0, self.values[:, rows])
@@ -222,7 +222,7 @@ class Individuals(World):
 
     def covariate(self, piece: Piece) -> Polynomial:
         """Return the values in the rows that were drawn."""
-        return {_NUMBER: self.background.by_row([piece])[self._rows]}
+        return {_NUMBER: self.structural.by_row([piece])[self._rows]}
 
     def spline(self, piece: Piece) -> Polynomial:
         """Evaluate a basis function at the values that were drawn."""

@@ -1,4 +1,4 @@
-"""Predictions and contrasts: check the settings, and pose them as questions."""
+"""Predictions and contrasts: check the settings, and make estimands of them."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -14,7 +14,7 @@ from mlsem.data.frame import choose_groups
 from mlsem.data.names import respelled
 from mlsem.effects.interventions import Individuals, Intervention, World
 from mlsem.effects.paths import Estimand, check_names
-from mlsem.effects.structural_model import Background
+from mlsem.effects.structural_model import StructuralModel
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.graph import design_of
 from mlsem.estimation.model import Model
@@ -52,18 +52,18 @@ def settable(model: Model) -> list[str]:
     return list(dict.fromkeys(names + design.variables))
 
 
-class _Settings(NamedTuple):
+class _SetValues(NamedTuple):
     """Settings as numbers. `groups` is None if they name no group."""
 
     values: dict[str, Array]
     groups: Indices | None
     index: pd.Index
 
-    def take(self, rows: Indices) -> "_Settings":
+    def take(self, rows: Indices) -> "_SetValues":
         groups = None if self.groups is None else self.groups[rows]
-        return _Settings({x: v[rows] for x, v in self.values.items()}, groups, self.index[rows])
+        return _SetValues({x: v[rows] for x, v in self.values.items()}, groups, self.index[rows])
 
-    def in_each_group(self, count: int) -> "_Settings":
+    def in_each_group(self, count: int) -> "_SetValues":
         if self.groups is not None:
             return self
         rows, groups = np.arange(len(self.index)), np.arange(count)
@@ -84,7 +84,7 @@ def _as_frame(at: Any, key: str | None) -> pd.DataFrame:
     return pd.DataFrame({key: [at]})
 
 
-def _read(model: Model, outcome: str, at: Any) -> _Settings:
+def _read(model: Model, outcome: str, at: Any) -> _SetValues:
     design, key, known = design_of(model), group_key(model), settable(model)
     frame = respelled(_as_frame(at, key), [*known, key])
     names = [name for name in frame.columns if name != key]
@@ -95,22 +95,22 @@ def _read(model: Model, outcome: str, at: Any) -> _Settings:
         raise SemError(f"'{outcome}' is the outcome, so it cannot be set too.")
     if model.settings.ranks:
         raise SemError("With ranks=True there is no scale to predict on. Use effects().")
-    for name in {outcome, *names} & {*model.settings.ordered}:
+    if ordinal := [name for name in (outcome, *names) if name in model.settings.ordered]:
         raise SemError(
-            f"'{name}' is ordinal, so it cannot be set or predicted. Use its factor, or effects(), "
-            "which are on the scale of its latent response."
+            f"'{ordinal[0]}' is ordinal, so it cannot be set or predicted. Use its factor, or "
+            "effects(), which are on the scale of its latent response."
         )
     if not len(frame):
         raise SemError("The settings have no rows.")
     values = {name: design.read(frame[name]) for name in names}
     for name, column in values.items():
-        for row in np.flatnonzero(~np.isfinite(column)):
-            raise SemError(f"'{name}' has no finite value in {row_name(frame.index, row)}.")
+        if len(gaps := np.flatnonzero(~np.isfinite(column))):
+            raise SemError(f"'{name}' has no finite value in {row_name(frame.index, gaps[0])}.")
     if key not in frame.columns:
-        return _Settings(values, None, frame.index)
+        return _SetValues(values, None, frame.index)
     codes, found = pd.factorize(frame[key], use_na_sentinel=False)
     chosen = choose_groups(model.sample.labels, found.tolist(), "the fit")
-    return _Settings(values, np.array(chosen)[codes], frame.index)
+    return _SetValues(values, np.array(chosen)[codes], frame.index)
 
 
 class _Side:
@@ -120,9 +120,9 @@ class _Side:
         self,
         model: Model,
         outcome: str,
-        settings: _Settings,
+        settings: _SetValues,
         held: Sequence[str] = (),
-        other: _Settings | None = None,
+        other: _SetValues | None = None,
     ) -> None:
         assert settings.groups is not None
         self.outcome, self.count = outcome, len(settings.index)
@@ -130,27 +130,30 @@ class _Side:
         self.rows: set[int] = set()
         self.width = self.count + len(model.table.rows)
         for group in np.unique(settings.groups).tolist():
-            members, background = np.flatnonzero(settings.groups == group), Background(model, group)
-            base = None if other is None else Intervention(background, other.take(members).values)
-            intervention = Intervention(background, settings.take(members).values, held, base)
+            members, structural = (
+                np.flatnonzero(settings.groups == group),
+                StructuralModel(model, group),
+            )
+            base = None if other is None else Intervention(structural, other.take(members).values)
+            intervention = Intervention(structural, settings.take(members).values, held, base)
             self.parts.append((members, intervention))
-            needed, span = intervention.ancestors(outcome), background.span
+            needed, span = intervention.ancestors(outcome), structural.span
             self.rows.update(
                 i
                 for i, row in enumerate(model.table.rows[span], span.start)
                 if (row.rhs if row.op == "=~" else row.lhs) in needed
             )
-            self._allow_for_splines(background, settings.values.keys() & (other or settings).values)
+            self._allow_for_splines(structural, settings.values.keys() & (other or settings).values)
 
-    def _allow_for_splines(self, background: Background, fixed: set[str]) -> None:
+    def _allow_for_splines(self, structural: StructuralModel, fixed: set[str]) -> None:
         """Prepare for a spline of an outcome, which is integrated for each setting and row."""
-        cut = Intervention(background, {name: np.zeros(1) for name in fixed})
-        upstream, design = cut.ancestors(self.outcome) - fixed, background.design
-        curved = {x.variable for x in design.pieces if x.spline} & (upstream - background.sampled)
+        cut = Intervention(structural, {name: np.zeros(1) for name in fixed})
+        upstream, design = cut.ancestors(self.outcome) - fixed, structural.design
+        curved = {x.variable for x in design.pieces if x.spline} & (upstream - structural.sampled)
         if curved:
-            others = sorted((upstream & background.sampled) - design.columns.keys())
-            background.merge_rows(others)
-            points = self.count * len(background.shares)
+            others = sorted((upstream & structural.sampled) - design.columns.keys())
+            structural.merge_rows(others)
+            points = self.count * len(structural.shares)
             advice = f"Use fewer settings, or also set {listing(curved)} or other covariates."
             limits.check_limit(
                 points, limits.INTEGRALS, "settings times rows to average a spline over", advice
@@ -160,7 +163,7 @@ class _Side:
     def __call__(self, values: Array, rng: np.random.Generator | None = None) -> Array:
         result = np.empty((len(values), self.count))
         for members, intervention in self.parts:
-            own = values[:, intervention.background.span]
+            own = values[:, intervention.structural.span]
             result[:, members if len(self.parts) > 1 else slice(None)] = (
                 World(intervention, own).expected(self.outcome)
                 if rng is None
@@ -169,7 +172,7 @@ class _Side:
         return result
 
 
-def _labels(model: Model, settings: _Settings, with_groups: bool) -> pd.DataFrame:
+def _labels(model: Model, settings: _SetValues, with_groups: bool) -> pd.DataFrame:
     labels = pd.DataFrame(index=settings.index)
     if with_groups and group_key(model):
         labels["group"] = np.array(model.sample.labels, dtype=object)[settings.groups]
@@ -187,7 +190,7 @@ def _require_means(model: Model) -> None:
 def predictions(
     model: Model, outcome: str, at: Any, rng: np.random.Generator | None = None
 ) -> Estimand:
-    """Ask for the expected outcome under each setting; with `rng`, for a new case's outcome."""
+    """Define the expected outcome under each setting; with `rng`, a new case's outcome."""
     given = _read(model, outcome, at)
     _require_means(model)
     settings = given.in_each_group(len(model.sample.groups))
@@ -197,7 +200,7 @@ def predictions(
 
 
 def contrasts(model: Model, outcome: str, a: Any, b: Any, through: Any) -> Estimand:
-    """Ask for the outcome under `a` less that under `b`, or for the part that passes `through`."""
+    """Define the outcome under `a` less that under `b`, or the part that passes `through`."""
     first, second = _read(model, outcome, a), _read(model, outcome, b)
     counts = len(first.index), len(second.index)
     if min(counts) > 1 and counts[0] != counts[1]:
@@ -266,7 +269,7 @@ def typical_values(model: Model, values: Array, name: str, points: int | None) -
         )
         low, high = seen.mean() + np.array([-2, 2]) * seen.std()
     else:
-        seen = np.concatenate([Background(model, g).rows.values[name] for g in groups])
+        seen = np.concatenate([StructuralModel(model, g).rows.values[name] for g in groups])
         seen = seen[~np.isnan(seen)]
         low, high = seen.min(), seen.max()
         if len(distinct := np.unique(seen)) <= (2 if points else 3):

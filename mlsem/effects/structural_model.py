@@ -19,7 +19,7 @@ def in_order(pieces: Iterable[Piece]) -> tuple[Piece, ...]:
     return tuple(sorted(pieces, key=lambda piece: piece.name))
 
 
-class Background:
+class StructuralModel:
     """One group's paths and covariates."""
 
     def __init__(self, model: Model, group: int) -> None:

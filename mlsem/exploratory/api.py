@@ -26,7 +26,7 @@ _DEFAULT_ROWS = 8
 
 
 @dataclass(frozen=True)
-class _Efa(RotationOptions, Items):
+class _EfaRequest(RotationOptions, Items):
     """What to extract and how to rotate it.
 
     Parameters
@@ -59,7 +59,7 @@ class _Efa(RotationOptions, Items):
 
 
 @dataclass(frozen=True)
-class _Table(Items):
+class _TableRequest(Items):
     """Which solutions to compare.
 
     Parameters
@@ -77,7 +77,7 @@ class _Table(Items):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Parallel(Items):
+class _ParallelRequest(Items):
     """What to compare with chance.
 
     Parameters
@@ -114,7 +114,9 @@ def _warn_of(notes: Iterable[str]) -> None:
         warn(note)
 
 
-def _read(request: _Efa | _Table, **options: Any) -> tuple[Model, list[str], str | None]:
+def _read(
+    request: _EfaRequest | _TableRequest, **options: Any
+) -> tuple[Model, list[str], str | None]:
     method = None if request.method is None else choice("method", request.method, METHODS)
     items, notes = read_items(request, estimator=request.estimator, **options)
     own = own_method(items)
@@ -125,8 +127,8 @@ def _read(request: _Efa | _Table, **options: Any) -> tuple[Model, list[str], str
     return items, notes, method
 
 
-@takes(_Efa)
-def efa(request: _Efa) -> Efa:
+@takes(_EfaRequest)
+def efa(request: _EfaRequest) -> Efa:
     """Extract factors from the items' correlations, and rotate them.
 
     Examples
@@ -154,8 +156,8 @@ def efa(request: _Efa) -> Efa:
     return result
 
 
-@takes(_Table)
-def efa_table(request: _Table) -> pd.DataFrame:
+@takes(_TableRequest)
+def efa_table(request: _TableRequest) -> pd.DataFrame:
     """Return the fit of 1 to `max_factors` factors, one row each. Rotation does not affect it.
 
     Under a robust estimator the test and the indices are the scaled ones, and are named so.
@@ -190,8 +192,8 @@ def _table_row(factoring: Factoring) -> dict[str, Any]:
     return row | {"df": int(row["df"]), "admissible": found.admissible}
 
 
-@takes(_Parallel)
-def parallel_analysis(request: _Parallel) -> ParallelAnalysis:
+@takes(_ParallelRequest)
+def parallel_analysis(request: _ParallelRequest) -> ParallelAnalysis:
     """Count the eigenvalues that exceed those of data with no factors (Horn 1965).
 
     Examples

@@ -69,15 +69,16 @@ def checked_rotation(
     """Settle the defaults of the options that are None, and name the factors."""
     name = choice("rotation", "none" if name is None else name, _ROTATIONS)
     orthogonal, reads = _ROTATIONS[name]
-    holds = {"normalize": False, "orthogonal": name != "promax"}  # asking for what holds is fine
+    holds = {"normalize": False, "orthogonal": name != "promax"}  # so these may be given too
     for option, value in given.items():
         if value is not None and option in holds and not isinstance(value, bool | np.bool_):
             raise SemError(f"{option} must be True or False, not {value!r}.")
         holds_anyway = option in holds and value == holds[option]
-        if value is None or option in (*reads, "seed") or holds_anyway:
-            continue
-        users = [other for other, (_, options) in _ROTATIONS.items() if option in options]
-        raise SemError(f"{option} does not go with rotation='{name}'. It is for {listing(users)}.")
+        if value is not None and option not in (*reads, "seed") and not holds_anyway:
+            users = [other for other, (_, options) in _ROTATIONS.items() if option in options]
+            raise SemError(
+                f"{option} does not go with rotation='{name}'. It is for {listing(users)}."
+            )
 
     def setting(option: str, default: Any) -> Any:
         return default if given[option] is None else given[option]

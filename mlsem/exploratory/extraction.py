@@ -78,14 +78,14 @@ class _Profile:
         self.whitener = np.linalg.inv(self.root)
         self.offset = 0.0 if likelihood else corr
 
-    def at(self, position: Array, members: Members) -> "_Point":
-        return _Point(self, position)
+    def at(self, position: Array, members: Members) -> "_ProfilePoint":
+        return _ProfilePoint(self, position)
 
     def displacement(self, step: Array) -> Array:
         return step
 
 
-class _Point:
+class _ProfilePoint:
     """The profile at a batch of positions."""
 
     def __init__(self, profile: _Profile, roots: Array) -> None:

@@ -133,7 +133,7 @@ class Rotated:
         return self._along(both, changes, turns.reshape(-1, k, k))
 
     def _along(self, function: Callable[..., Array], changes: Array, turns: Array) -> Array:
-        """Differentiate a function of the unrotated loadings and the turn, by complex steps."""
+        """Differentiate a function of the unrotated loadings and the rotation, by complex steps."""
         # Where a solution runs away, a change can be so large that the step must shrink with it.
         steps = _STEP / np.maximum(np.abs(changes).max((1, 2)), 1)[:, None, None]
         unrotated, turn = self.unrotated, self.turn
@@ -182,7 +182,7 @@ def _over_unique_sd(loadings: Array) -> Array:
 
 
 def canonical(loadings: Array) -> Array:
-    """Turn uncorrelated factors to ML's own axes, in which `Λ' Ψ^-1 Λ` is diagonal."""
+    """Rotate uncorrelated factors to ML's own axes, in which `Λ' Ψ^-1 Λ` is diagonal."""
     weighted = _over_unique_sd(loadings)
     if not np.isfinite(weighted).all():  # an improper solution has no such axes
         return loadings

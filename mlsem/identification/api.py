@@ -21,7 +21,7 @@ from mlsem.spec.table import build_table
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _IdentifyRequest:
     """A model, and the options that complete it.
 
     Parameters
@@ -59,8 +59,8 @@ def _any_sample(names: tuple[str, ...], n_groups: int) -> Sample:
     return Sample(names, tuple(groups))
 
 
-@takes(_Plan)
-def identify(plan: _Plan) -> Identification:
+@takes(_IdentifyRequest)
+def identify(plan: _IdentifyRequest) -> Identification:
     """Tell, with no data, whether a model of continuous variables is identified, and if not why.
 
     Examples
@@ -71,13 +71,14 @@ def identify(plan: _Plan) -> Identification:
     ('g =~ x5', 'x4 ~~ x4', 'x5 ~~ x5', 'g ~~ g')
     """
     spec = plan.model if isinstance(plan.model, Spec) else Spec(plan.model)
-    for term in spec.terms:
+    if spec.terms:
+        term = next(iter(spec.terms))
         raise SemError(f"The columns of {term} depend on the data. Write plain variables for them.")
     n_groups = whole_number("n_groups", plan.n_groups, 1)
     limits.check_limit(n_groups, limits.GROUPS, "groups")
     if several(plan.group_equal) and n_groups == 1:
         raise SemError("group_equal needs groups: give their number as n_groups.")
-    shared = {field.name for field in fields(Options)} & vars(plan).keys()
+    shared = {field.name for field in fields(Options)} & {field.name for field in fields(plan)}
     options = Options(**{name: getattr(plan, name) for name in shared})
     has_means = any(relation.op == "~1" for relation in spec.relations)
     growth, fixed_x = flag("growth", plan.growth), flag("fixed_x", options.fixed_x, True)

@@ -14,7 +14,11 @@ from mlsem.spec.table import ParameterTable
 
 
 def _rescalings(point: Solution) -> Array:
-    """Return how each row changes as each factor of each group is stretched."""
+    """Return how each row changes as each factor of each group is stretched.
+
+    Multiplying a factor by `s` multiplies a row's value `v` by `s^m`, so its derivative is `m v`.
+    `m` counts 1 for each end of a covariance and for a path into the factor, and -1 for one out.
+    """
     layout, groups = point.model.layout, len(point.model.table.groups)
     cells, factors = layout.cells, np.arange(layout.size)[layout.latent]
     signs = np.where(cells.is_path, -1, 1)[:, None]

@@ -27,6 +27,10 @@ def _share_up_to_zero(draws: Array) -> Array:
 
 
 def _bias_and_acceleration(estimates: Array, draws: Array, jackknife: Array) -> tuple[Array, Array]:
+    """Return `b = Φ⁻¹(share of draws below the estimate)` and `a = Σu³ / (6 (Σu²)^1.5)`.
+
+    `draws` are `(B, k)`, and `u` is the mean of the `(J, k)` jackknife estimates less each of them.
+    """
     counts = np.isfinite(draws).sum(0)
     below = ((draws < estimates).sum(0) + (draws == estimates).sum(0) / 2) / counts
     bias = special.ndtri(np.clip(below, 1 / (counts + 1), counts / (counts + 1)))

@@ -102,7 +102,7 @@ def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, 
     added = set(model.defaults.group_equal) - set(previous.model.defaults.group_equal)
     markers = set(marker_rows(model, 0).tolist())
     by_group = table.index.reshape(len(table.groups), -1)
-    releases: list[Release] = []
+    equalities: list[Release] = []
     members = {}
     for i, row in enumerate(table.rows[table.span(0)]):
         if equality_class(row, table.spec.roles) not in added or row.given:
@@ -110,11 +110,11 @@ def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, 
         anchored = i in markers or (row.lhs in model.defaults.n_thresholds and not row.free)
         tied = (by_group[1:, i] == by_group[0, i]).all() and (row.free or anchored)
         if tied:
-            members[row.name] = len(releases) + np.arange(len(by_group) - 1)
-            releases += [
+            members[row.name] = len(equalities) + np.arange(len(by_group) - 1)
+            equalities += [
                 Release(row.name, g, (row.lhs, row.op, row.rhs)) for g in range(1, len(by_group))
             ]
-    tests = ScoreTests(fitted, releases)
+    tests = ScoreTests(fitted, equalities)
     for name, which in members.items():
         if (test := tests.of(which)).df:
             yield {"parameter": name, "chisq": test.statistic, "df": test.df, "pvalue": test.pvalue}

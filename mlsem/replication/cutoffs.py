@@ -13,7 +13,7 @@ from mlsem.inference.intervals import percentiles
 from mlsem.linalg import Array, Mask
 from mlsem.replication.analysis import Analysis
 from mlsem.replication.experiment import Experiment, Outcomes
-from mlsem.replication.generation import ObservedGaps, PerVariable, Source
+from mlsem.replication.generation import ObservedGaps, PerVariable, RowGenerator
 from mlsem.replication.performance import Columns, average
 from mlsem.replication.population import fitted_population
 from mlsem.resampling.refits import main_causes
@@ -58,7 +58,9 @@ def _true_model_experiment(
     for name in ("cluster", "sampling_weights"):
         if getattr(model.settings, name):
             raise SemError(f"Cut-offs come from independent, unweighted rows, so not with {name}.")
-    source = replace(Source.of(population, skewness, kurtosis), gaps=ObservedGaps.of(model.sample))
+    source = replace(
+        RowGenerator.of(population, skewness, kurtosis), gaps=ObservedGaps.of(model.sample)
+    )
     analyses = {"model": Analysis.of(fitted, population)}
     return Experiment(source, analyses, {}, tuple(group.n for group in model.sample.groups), seed)
 

@@ -15,7 +15,7 @@ from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import compare
 from mlsem.linalg import Array, Mask
 from mlsem.replication.analysis import Analysis
-from mlsem.replication.generation import Source
+from mlsem.replication.generation import RowGenerator
 from mlsem.resampling.refits import Cause, Causes
 from mlsem.resampling.runner import Runner
 
@@ -67,7 +67,7 @@ class Results:
 class Experiment:
     """The replications at one sample size."""
 
-    source: Source
+    source: RowGenerator
     analyses: Mapping[str, Analysis]
     pairs: Mapping[Pair, int]
     sizes: tuple[int, ...]

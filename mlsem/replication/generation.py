@@ -1,4 +1,4 @@
-"""Draw rows from a population, bend their margins, cut the ordinal items and blank some cells."""
+"""Draw rows from a population, skew their margins, cut the ordinal items and blank some cells."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from mlsem.data.columns import require_columns
 from mlsem.data.sample import Sample
 from mlsem.errors import SemError, in_group, listing
 from mlsem.linalg import Array, Indices, Mask, correlation, inverse_root_and_logdet
-from mlsem.replication.margins import bent, cubic, intermediate_correlations
+from mlsem.replication.margins import cubic, fleishman, intermediate_correlations
 from mlsem.replication.population import Population, Stratum
 
 PerVariable = float | Mapping[str, float] | None
@@ -80,7 +80,7 @@ def _ranks(scores: Array, rng: np.random.Generator) -> Indices:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class RowGenerator:
     """A way to make samples. `cubics` are the margins', if any is not normal."""
 
     population: Population
@@ -95,7 +95,7 @@ class Source:
         kurtosis: PerVariable,
         missing_rate: PerVariable = None,
         missing_by: str | None = None,
-    ) -> "Source":
+    ) -> "RowGenerator":
         """Check the options that describe the data."""
         names, cubics = population.names, None
         shapes = _each(population, "skewness", skewness), _each(population, "kurtosis", kurtosis)
@@ -121,7 +121,7 @@ class Source:
             values: Array = rng.standard_normal((size, len(population.names)))
             values = (_whitened(values) if exact else values) @ self._roots[g]
             if self.cubics is not None:
-                values = bent(values, self.cubics)
+                values = fleishman(values, self.cubics)
             values *= np.sqrt(stratum.implied.observed_cov.diagonal())
             values += stratum.means[population.layout.observed]
             _multiply(population, stratum, values)
@@ -149,7 +149,7 @@ class Source:
             columns[group] = pd.Index(population.labels).repeat([len(each) for each in rows])
         return pd.DataFrame(columns)
 
-    def complete(self) -> "Source":
+    def complete(self) -> "RowGenerator":
         """Leave out the gaps, and the margins unless they change the variables' covariances."""
         matter = self.population.categories or self.population.products
         return replace(self, gaps=None, cubics=self.cubics if matter else None)
@@ -189,7 +189,8 @@ def _root(stratum: Stratum, cubics: Array | None) -> Array:
     corr = correlation(cov)
     if cubics is not None:
         corr = intermediate_correlations(corr, cubics)
-        for i, j in np.argwhere(np.isnan(corr)):
+        if np.isnan(corr).any():
+            i, j = np.argwhere(np.isnan(corr))[0]
             raise SemError(
                 f"With these margins, '{names[i]}' and '{names[j]}' cannot reach their "
                 f"correlation{where}. Give them less skewness or kurtosis."
@@ -222,4 +223,5 @@ def _multiply(population: Population, stratum: Stratum, values: Array) -> None:
 def _blank_products(population: Population, values: Array) -> None:
     at = population.layout.position
     for name, factors in population.products.items():
-        values[:, at[name] - 1] += 0 * values[:, [at[factor] - 1 for factor in factors]].sum(1)
+        lacks_a_factor = np.isnan(values[:, [at[factor] - 1 for factor in factors]]).any(1)
+        values[lacks_a_factor, at[name] - 1] = np.nan

@@ -40,14 +40,18 @@ def cubic(skewness: float, kurtosis: float, name: str) -> Array:
     return found.x
 
 
-def bent(normals: Array, cubics: Array) -> Array:
-    """Apply each column's cubic."""
+def fleishman(normals: Array, cubics: Array) -> Array:
+    """Return `-c + b z + c z² + d z³`, for `(n, p)` normals and `(p, 3)` coefficients."""
     b, c, d = cubics.T
     return ((d * normals + c) * normals + b) * normals - c
 
 
 def intermediate_correlations(wanted: Array, cubics: Array) -> Array:
-    """Return the normals' correlations; NaN for a pair that cannot reach the one wanted."""
+    """Return the normals' correlations; NaN for a pair that cannot reach the one wanted.
+
+    For each pair, Newton's method solves `r = ρ (b₁ + 3d₁)(b₂ + 3d₂) + 2ρ² c₁c₂ + 6ρ³ d₁d₂` for the
+    normals' `ρ`, where `r` is the entry of the `(p, p)` matrix `wanted`.
+    """
     b, c, d = cubics.T
     first, second, third = outer(b + 3 * d), 2 * outer(c), 6 * outer(d)
     found = wanted.copy()

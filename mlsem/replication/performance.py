@@ -31,7 +31,12 @@ def rejections(pvalues: Array, alpha: float) -> Columns:
 
 
 def accuracy(estimates: Array, errors: Array, true: Array, alpha: float) -> Columns:
-    """Judge each column of estimates and standard errors against its true value."""
+    """Judge each column of estimates and standard errors against its true value.
+
+    Both are `(R, k)`, for `R` replications. The bias is `mean - true`, with the Monte Carlo error
+    `sd / √R`; `se_bias` is the mean standard error over `sd`, less 1; coverage and power are those
+    of the interval `estimate ± z se`.
+    """
     estimates = np.where(np.isfinite(estimates), estimates, np.nan)
     errors = np.where(np.isfinite(estimates + errors), errors, np.nan)
     count, judged = np.isfinite(estimates).sum(0), np.isfinite(errors)

@@ -53,8 +53,8 @@ def write_whole(
             content(draft)
         else:
             draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        with draft.open("r+b") as written:  # some disks say only now that they are full
-            os.fsync(written.fileno())
+        with draft.open("r+b") as file:  # some disks say only now that they are full
+            os.fsync(file.fileno())
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)

@@ -53,8 +53,8 @@ def aligned(
             section = "variances" if op == "~~" and lhs == rhs else op
             name = f"{lhs} := {rhs}" if op == ":=" else parameter_name(lhs, op, rhs)
             rows.setdefault(key, Row(section, name))
-            written = [f"{lhs}{op}{rhs}", f"{rhs}{op}{lhs}" if op == "~~" else "", record["label"]]
-            for spelling in filter(None, (section, *written)):
+            forms = [f"{lhs}{op}{rhs}", f"{rhs}{op}{lhs}" if op == "~~" else "", record["label"]]
+            for spelling in filter(None, (section, *forms)):
                 spellings.setdefault(spelling.replace(" ", ""), set()).add(key)
             group = record.get("group")
             if op == ":=" and "group" in frame:

@@ -101,7 +101,7 @@ def parameter_sections(
         for j, heading in enumerate(headings.values())
     ]
 
-    def written(name: str, cells: Sequence[str]) -> str:
+    def row_text(name: str, cells: Sequence[str]) -> str:
         return (name.ljust(left) + "".join(map(str.rjust, cells, widths))).rstrip()
 
     sections: dict[Any, dict[str, list[int]]] = {}
@@ -116,7 +116,7 @@ def parameter_sections(
         for kind, title in (*_SECTIONS.items(), (":=", "Defined Parameters")):
             if kind not in kinds:
                 continue
-            yield from ("", f"{title}:", written("", list(headings.values())))
+            yield from ("", f"{title}:", row_text("", list(headings.values())))
             blocks: dict[str, list[int]] = {}
             for i in kinds[kind]:
                 lhs = records[i]["lhs"] if kind in ("=~", "~", "~~") else ""
@@ -125,7 +125,7 @@ def parameter_sections(
                 if lhs:
                     dot = "." if kind == "~~" and lhs in spec.roles.endogenous else " "
                     yield f" {dot}{lhs} {kind}"
-                yield from (written(names[i], rows[i][1]) for i in members)
+                yield from (row_text(names[i], rows[i][1]) for i in members)
 
 
 def _name(record: Mapping[Any, Any], spec: Spec) -> str:

@@ -42,7 +42,7 @@ class _Units:
 
 
 class _Resampler:
-    """The tasks that workers run."""
+    """The tasks that workers run: refits of resamples, and of the jackknife's samples."""
 
     def __init__(self, refitter: Refitter, seed: int) -> None:
         model = refitter.model

@@ -112,7 +112,7 @@ class FactorScores:
                 result, lacking = _score(measurement, values, scorer, errors)
                 table[:, at] = result.T
                 unknown += lacking
-        for note in new.doubts() if new else ():
+        for note in new.warnings() if new else ():
             warn(note)
         if unknown.any():
             found = listing(f"{f} ({n} rows)" for f, n in zip(factors, unknown, strict=True) if n)

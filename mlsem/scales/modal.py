@@ -97,7 +97,7 @@ def modal_scores(model: Measurement, values: Array) -> Scores:
     low, high = np.clip((edges - prior.mean[:, k:]) / sd[pattern], -_FAR, _FAR)
     modes, hessians = _modes((slopes / sd[..., None])[pattern], low, high)
     roots = roots[pattern]
-    covs = roots @ np.linalg.solve(hessians, roots.mT) + 0 * modes[:, None]
+    covs = roots @ np.linalg.solve(hessians, roots.mT) + 0 * modes[:, None]  # NaN with the mode
     return Scores(
         prior.mean[:, :k] + np.vecdot(roots, modes[:, None]), covs, np.arange(len(values))
     )

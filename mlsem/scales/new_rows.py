@@ -66,7 +66,7 @@ class NewRows:
             np.fmax(self._high, np.fmax.reduce(values, 1), out=self._high)
             yield at, values.T
 
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         """Refuse infinite values among the rows that were read, and warn of implausible ones."""
         groups, names = self._sample.groups, self._sample.names
         reach = [(g.mean, _FAR * np.sqrt(g.cov.diagonal())) for g in groups]

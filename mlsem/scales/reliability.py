@@ -192,7 +192,7 @@ class Scales:
         majority = np.sign(loadings).sum() or loadings.sum()
         return items[loadings * majority < 0]
 
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         """Yield a warning for each scale whose sum score is not what the user will have in mind."""
         names, where = self._roles.observed, in_group(self._group.label)
         for factor, items in self.items.items():

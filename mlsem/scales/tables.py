@@ -56,7 +56,7 @@ def reliability_table(fitted: Fitted, obs_var: bool) -> pd.DataFrame:
             )
         rows = [scales.coefficients(factor) for factor in scales.items]
         parts.append(pd.DataFrame(rows, index=list(scales.items)))
-        for note in scales.doubts():
+        for note in scales.warnings():
             warn(note)
     return frames.by_group(fitted.table.groups, parts)
 

@@ -16,9 +16,9 @@ from mlsem.hints import option_hint
 from mlsem.inference.fitted import estimator_of
 from mlsem.options import Options
 from mlsem.prepare import Request, prepare, with_data
-from mlsem.replication.generation import ObservedGaps, Source
+from mlsem.replication.generation import ObservedGaps, RowGenerator
 from mlsem.replication.population import Size
-from mlsem.simulation.population_syntax import written_products
+from mlsem.simulation.population_syntax import specified_products
 from mlsem.spec.spec import Spec
 
 AnalysisModel: TypeAlias = Spec | str | Fit | Mapping[str, Any]
@@ -28,7 +28,7 @@ UNSUPPORTED = ("cluster", "sampling_weights", "bootstrap", "group_label")
 _OF_THE_STUDY = ("seed", "n_jobs", "group")
 
 
-def large_sample(source: Source, n: Size, group: str) -> pd.DataFrame:
+def large_sample(source: RowGenerator, n: Size, group: str) -> pd.DataFrame:
     """Draw complete rows in the proportions of `n`. If continuous, their moments are exact."""
     sizes = source.population.sizes(n)
     copies = -(-max(_ROWS, _ROWS_A_GROUP * len(sizes)) // sum(sizes))
@@ -38,7 +38,7 @@ def large_sample(source: Source, n: Size, group: str) -> pd.DataFrame:
 
 
 def large_incomplete_sample(
-    source: Source, gaps: ObservedGaps, n: Size, group: str
+    source: RowGenerator, gaps: ObservedGaps, n: Size, group: str
 ) -> pd.DataFrame:
     """Draw rows in the proportions of `n`, whose moments are exact in every pattern of gaps."""
     sizes, block = source.population.sizes(n), len(source.population.names) + 1
@@ -90,23 +90,26 @@ def _prepared(
         options = options | dict(entry)
         entry = options.pop("model")
     if isinstance(entry, Fit):
-        for name in options:
+        if options:
+            name = next(iter(options))
             raise SemError(f"a fit brings its own options. To set {name}, give fit.spec instead.")
         model = entry.fitted.model
         _refuse_design(vars(model.settings) | {"bootstrap": None, "group_label": None})
-        written_products(entry.spec.original)
+        specified_products(entry.spec.original)
         settings = replace(model.settings, group=group, group_label=None)
         return _refuse_bootstrap(with_data(replace(model, settings=settings), data)), ()
     known = [f.name for f in fields(Options) if f.name not in _OF_THE_STUDY]
-    for name in options.keys() - {*known, "growth"}:
+    if unknown := [name for name in options if name not in (*known, "growth")]:
+        name = unknown[0]
         raise SemError(f"a model of a study has no option '{name}'.{option_hint(name, known)}")
     _refuse_design(options)
     options = dict(options)
     growth, spec = flag("growth", options.pop("growth", None)), entry
     spec = spec if isinstance(spec, Spec) else Spec(spec)
-    written_products(spec.original)
+    specified_products(spec.original)
     model, notes = prepare(Request(spec, data, group=group, **options), growth)
-    for name in model.sample.design.levels if model.sample.design else ():
+    if model.sample.design and model.sample.design.levels:
+        name = next(iter(model.sample.design.levels))
         raise SemError(
             f"the categorical predictor '{name}' cannot be simulated. Use groups for it."
         )

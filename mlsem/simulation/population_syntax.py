@@ -22,7 +22,7 @@ from mlsem.structure.layout import Layout
 _USUAL_LOADING = {False: 1.0, True: 0.7}  # lavaan's, by whether the model is standardized
 
 
-def written_products(spec: Spec) -> dict[str, tuple[str, ...]]:
+def specified_products(spec: Spec) -> dict[str, tuple[str, ...]]:
     """Return the factors of each term, which must be a plain product."""
     for name, term in spec.terms.items():
         if any(part.coding for part in term.parts):
@@ -33,9 +33,9 @@ def written_products(spec: Spec) -> dict[str, tuple[str, ...]]:
     return {name: tuple(part.variable for part in term.parts) for name, term in spec.terms.items()}
 
 
-def written_population(spec: Spec, n: Size, standardized: bool) -> Population:
+def specified_population(spec: Spec, n: Size, standardized: bool) -> Population:
     """Read the values in a model's text. `n` may name the groups, and sets their weights."""
-    products, weights = written_products(spec), _groups(spec, n)
+    products, weights = specified_products(spec), _groups(spec, n)
     if products and standardized:
         raise SemError(
             f"standardized=True does not go with a product, such as {min(products)}. Leave it out, "
@@ -75,9 +75,9 @@ def _groups(spec: Spec, n: Size) -> dict[Any, int]:
 
 
 def _table(spec: Spec, labels: tuple[Any, ...]) -> ParameterTable:
-    for constraint in spec.constraints:
+    if spec.constraints:
         message = "A population has values, not constraints. Write them, as in 'y ~ 0.3*x'."
-        raise spec.source.error(constraint.position, message)
+        raise spec.source.error(spec.constraints[0].position, message)
     for relation in spec.relations:
         if relation.op == "~*~":
             message = "In a population, set a latent response's scale by its residual variance."

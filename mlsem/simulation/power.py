@@ -14,7 +14,7 @@ from mlsem.fit.result import Fit
 from mlsem.inference.lrt import compare
 from mlsem.linalg import quiet_numerics
 from mlsem.options import Options
-from mlsem.replication.generation import Source
+from mlsem.replication.generation import RowGenerator
 from mlsem.simulation.large_sample import (
     UNSUPPORTED,
     AnalysisModel,
@@ -178,12 +178,12 @@ def power_satorra_saris(plan: _Misfit) -> pd.DataFrame:
         models = {"model": plan.model} | ({} if plan.against is None else {"against": plan.against})
         options = shared_options(plan, plan.growth)
         if not flag("complete", plan.complete) and (gaps := own_gaps(plan.population)):
-            data = large_incomplete_sample(Source(population), gaps, weights, column)
+            data = large_incomplete_sample(RowGenerator(population), gaps, weights, column)
             models = {
                 x: keeping_gaps(model, plan.population, options) for x, model in models.items()
             }
         else:
-            data = large_sample(Source(population), weights, column)
+            data = large_sample(RowGenerator(population), weights, column)
         fits = {x: fit_to_population(x, model, data, group, options) for x, model in models.items()}
         for fit in fits.values():
             model, estimator = fit.fitted.model, fit.fitted.estimator
@@ -199,7 +199,8 @@ def power_satorra_saris(plan: _Misfit) -> pd.DataFrame:
             raise SemError(
                 "model must have more degrees of freedom than what it is tested against."
             )
-        per_row = test.statistic / len(data) * (test.statistic > _NO_MISFIT * len(data))
+        has_misfit = not test.statistic <= _NO_MISFIT * len(data)  # NaN stays NaN
+        per_row = test.statistic / len(data) if has_misfit else 0.0
         table = _table(plan.n, plan.power, test.df, alpha, per_row)
     for note in (*population.notes, *(x for fit in fits.values() for x in fit.warnings)):
         warn(note)

@@ -11,10 +11,10 @@ from mlsem.errors import SemError, kind_of, warn
 from mlsem.fit.result import Fit
 from mlsem.inference.fitted import require_optimum
 from mlsem.linalg import quiet_numerics
-from mlsem.replication.generation import ObservedGaps, Source
+from mlsem.replication.generation import ObservedGaps, RowGenerator
 from mlsem.replication.population import Population, Size, fitted_population, with_products
 from mlsem.resampling.runner import settled_seed
-from mlsem.simulation.population_syntax import written_population, written_products
+from mlsem.simulation.population_syntax import specified_population, specified_products
 from mlsem.spec.spec import Spec
 
 
@@ -43,10 +43,12 @@ class Scenario:
     missing_rate: float | Mapping[str, float] | None = None
     missing_by: str | None = None
 
-    def source(self, model: Spec | str | Fit, n: Size) -> Source:
+    def source(self, model: Spec | str | Fit, n: Size) -> RowGenerator:
         """Check the population and these options."""
         truth = read_population(model, n, flag("standardized", self.standardized))
-        source = Source.of(truth, self.skewness, self.kurtosis, self.missing_rate, self.missing_by)
+        source = RowGenerator.of(
+            truth, self.skewness, self.kurtosis, self.missing_rate, self.missing_by
+        )
         return source if self.missing_rate is not None else replace(source, gaps=own_gaps(model))
 
 
@@ -59,13 +61,14 @@ def read_population(model: Spec | str | Fit, n: Size, standardized: bool) -> Pop
     """Take a population from its text, whose groups `n` may name, or from a fit."""
     if not isinstance(model, Fit):
         spec = model if isinstance(model, Spec) else Spec(model)
-        return written_population(spec.original, n, standardized)
+        return specified_population(spec.original, n, standardized)
     if standardized:
         raise SemError("standardized=True is for a population in syntax. A fit has its variances.")
     require_optimum(model.fitted, "simulated data")
-    products = written_products(model.spec.original)
+    products = specified_products(model.spec.original)
     design = model.fitted.model.sample.design
-    for name in design.levels if design else ():
+    if design and design.levels:
+        name = next(iter(design.levels))
         raise SemError(
             f"The categorical predictor '{name}' cannot be simulated. Use groups for it."
         )

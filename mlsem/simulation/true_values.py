@@ -4,7 +4,7 @@ Paths are the population's, summed over routes through variables that the model 
 Variances, covariances and intercepts are those of what these paths leave unexplained. A variable
 with no scale or origin of its own then gets those that the model's fixed values give it.
 
-The model's fit to a very large sample, its *limit*, stands in wherever the population is silent:
+The model's fit to a very large sample, the *large* fit, stands in where the population is silent:
 for a factor that it lacks, and for the paths of an equivalent model.
 """
 
@@ -20,25 +20,25 @@ from mlsem.spec.elimination import eliminate
 from mlsem.structure.implied import Implied
 from mlsem.structure.layout import SCALE, Layout
 
-_REPRODUCED = 1e-3  # the limit's p-value, above which the model is taken to hold
-_NO_PATH = {True: 1e-6, False: 0.05}  # standardized, by whether the limit is exact
+_REPRODUCED = 1e-3  # the large fit's p-value, above which the model is taken to hold
+_NO_PATH = {True: 1e-6, False: 0.05}  # standardized, by whether the large fit is exact
 
 
-def true_values(population: Population, limit: Fitted, places: Indices) -> Array:
+def true_values(population: Population, large: Fitted, places: Indices) -> Array:
     """Return every row's true value, then each defined parameter's.
 
     `places` has each of the model's variables' position in the population, or -1.
     """
-    model, layout = limit.model, limit.model.layout
+    model, layout = large.model, large.model.layout
     complete = set(range(1, 1 + population.layout.n_observed)) <= set(places.tolist())
-    equivalent = complete and not limit.test.pvalue < _REPRODUCED
+    equivalent = complete and not large.test.pvalue < _REPRODUCED
     unitless = np.isin(places, population.layout.ordinal) | model.settings.ranks
     unitless[layout.latent], unitless[0] = True, False
     exact = not (unitless[layout.observed].any() or model.sample.design or population.products)
     products = population.layout.positions(population.products)
     parts, first = [], None
     for g, stratum in enumerate(population.strata):
-        match = _Match(stratum, limit.implied[g], places, unitless)
+        match = _Match(stratum, large.implied[g], places, unitless)
         paths = match.paths(_NO_PATH[exact] if equivalent else np.inf)
         raw, fixed = match.values(paths, products), model.fixed[model.table.span(g)]
         values, metric = match.identified(paths, raw, fixed, first)
@@ -48,8 +48,8 @@ def true_values(population: Population, limit: Fitted, places: Indices) -> Array
     is_loading = np.tile(layout.is_loading, len(parts))
     recoded = (np.abs(values - model.fixed) > 1e-9 * np.abs(model.fixed) + 1e-12)[is_loading].any()
     if equivalent and recoded:  # other factors of the same names, as when time has another zero
-        values = limit.values
-    return with_defined(model.table, np.where(np.isnan(values), limit.values, values))
+        values = large.values
+    return with_defined(model.table, np.where(np.isnan(values), large.values, values))
 
 
 class _Metric(NamedTuple):
@@ -62,27 +62,27 @@ class _Metric(NamedTuple):
 class _Match:
     """One group of the population, seen through the variables of an analysis model."""
 
-    def __init__(self, stratum: Stratum, limit: Implied, places: Indices, unitless: Mask) -> None:
-        self._stratum, self._limit, self._layout = stratum, limit, limit.layout
+    def __init__(self, stratum: Stratum, large: Implied, places: Indices, unitless: Mask) -> None:
+        self._stratum, self._large, self._layout = stratum, large, large.layout
         self._places, self._unitless, self._known = places, unitless, places >= 0
         self._cov = self._seen(stratum.implied.cov)
         self._means = stratum.means[places] * self._known
         self._routes = self._seen(_with_routes(stratum.implied, places)) * _slopes(self._layout)
-        sd = np.sqrt(np.abs(limit.cov.diagonal() / self._cov.diagonal()))
-        agreement = (self._routes * limit.paths * _loadings(self._layout)).sum(0)
-        self._limit_scale = np.where(unitless & np.isfinite(sd), sd, 1)
-        self._limit_scale[agreement < 0] *= -1
+        sd = np.sqrt(np.abs(large.cov.diagonal() / self._cov.diagonal()))
+        agreement = (self._routes * large.paths * _loadings(self._layout)).sum(0)
+        self._large_scale = np.where(unitless & np.isfinite(sd), sd, 1)
+        self._large_scale[agreement < 0] *= -1
 
     def _seen(self, matrix: Array) -> Array:
         return submatrix(matrix, self._places) * outer(1.0 * self._known)
 
     def paths(self, least: float) -> Array:
-        """Return the true paths. One that is not mentioned is the limit's, if above `least`."""
-        limit, scale = self._limit, self._limit_scale
-        sd = np.sqrt(np.abs(limit.cov.diagonal()))
+        """Return the true paths. One not mentioned is the large fit's, if above `least`."""
+        large, scale = self._large, self._large_scale
+        sd = np.sqrt(np.abs(large.cov.diagonal()))
         silent = (self._seen(_slopes(self._stratum.implied.layout)) == 0) & (self._routes == 0)
-        adopted = silent & (np.abs(limit.paths) * _slopes(self._layout) * sd > least * sd[:, None])
-        return np.where(adopted, limit.paths * scale / scale[:, None], self._routes)
+        adopted = silent & (np.abs(large.paths) * _slopes(self._layout) * sd > least * sd[:, None])
+        return np.where(adopted, large.paths * scale / scale[:, None], self._routes)
 
     def values(self, paths: Array, products: Indices) -> Array:
         """Return the rows' values in the population's units; NaN where it has none."""
@@ -115,15 +115,15 @@ class _Match:
         anchors = np.flatnonzero((np.abs(fixed * raw) > 0) & (cells.column > 0))
         anchors = anchors[np.argsort(~cells.is_path[anchors], kind="stable")]  # loadings first
         powers = np.log(cells[anchors].units(np.exp(layout.identity))).T
-        usual = np.log(np.abs(first.scale if first else self._limit_scale))
+        usual = np.log(np.abs(first.scale if first else self._large_scale))
         logs = _first_come(powers, np.log(np.abs(fixed / raw)[anchors]), usual, unitless)
-        scale = np.copysign(np.exp(logs), self._limit_scale)
+        scale = np.copysign(np.exp(logs), self._large_scale)
         values = raw * cells.units(scale)
 
         anchors = np.flatnonzero(cells.is_intercept & ~np.isnan(fixed + raw))
         anchors = anchors[np.argsort(~unitless[cells.row[anchors]], kind="stable")]  # factors first
         moves = (layout.identity - paths * scale[:, None] / scale)[cells.row]
-        usual = first.origin if first else self._limit.means - self._means * scale
+        usual = first.origin if first else self._large.means - self._means * scale
         origin = _first_come(moves[anchors], (fixed - values)[anchors], usual, unitless)
         values[cells.is_intercept] += moves[cells.is_intercept] @ origin
         values[layout.threshold_rows] += origin[cells.row[layout.threshold_rows]]

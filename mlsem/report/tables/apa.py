@@ -204,7 +204,8 @@ def side_by_side(
     ci = len(series) == 1 if ci is None else ci
     headings, columns = [("", "Parameter")], []
     for (model, group), frame in series.items():
-        spanner = ", ".join([model] * (len(frames) > 1) + [str(group)] * (group is not None))
+        names = [model] if len(frames) > 1 else []
+        spanner = ", ".join(names if group is None else [*names, str(group)])
         for heading, cells in _columns(frame, ci, level, digits).items():
             headings.append((spanner, heading))
             columns.append(cells)
@@ -245,7 +246,7 @@ def _columns(frame: pd.DataFrame, ci: bool, level: float, digits: int) -> dict[s
         for size in errors.where(errors > 0, frame["est"].abs())
     ]
 
-    def written(name: str, i: int) -> Cell:
+    def entry(name: str, i: int) -> Cell:
         if not frame["present"][i] or (errors[i] == 0 and name not in ("est", "std_all")):
             return _EMPTY
         value = frame[name][i]
@@ -254,16 +255,16 @@ def _columns(frame: pd.DataFrame, ci: bool, level: float, digits: int) -> dict[s
         return cell(value, places[i] if name in in_units else digits)
 
     shown = in_units | {name: heading for name, heading in _UNITLESS.items() if name in frame}
-    return {heading: [written(name, i) for i in frame.index] for name, heading in shown.items()}
+    return {heading: [entry(name, i) for i in frame.index] for name, heading in shown.items()}
 
 
 def frame_table(frame: pd.DataFrame, title: str, note: str = "", digits: int = 3) -> Table:
     """Round any DataFrame. Its index is not shown, and "p" heads p-values."""
 
-    def written(name: object, value: object) -> Cell:
+    def entry(name: object, value: object) -> Cell:
         if not isinstance(value, float):
             return Cell("" if value is None else str(value))
         return p_cell(value) if name in ("p", "Adjusted p") else cell(value, digits)
 
-    rows = [list(map(written, frame.columns, record)) for record in frame.itertuples(index=False)]
+    rows = [list(map(entry, frame.columns, record)) for record in frame.itertuples(index=False)]
     return Table(title, [("", str(name)) for name in frame.columns], rows, note)

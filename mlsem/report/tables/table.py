@@ -147,7 +147,7 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$&~^@]", r"\\\g<0>", text.replace("\n", " "))
 
 
-def written(tables: Sequence[Table], form: str) -> str:
+def rendered(tables: Sequence[Table], form: str) -> str:
     """Write tables one below another, as "text", "markdown", "latex" or "html"."""
     return "\n\n".join(getattr(table, f"to_{form}")() for table in tables) + "\n"
 
@@ -159,8 +159,8 @@ def save_tables(tables: Sequence[Table], path: PathLike) -> Path:
         # openpyxl makes temporary files, so it too can meet a full disk.
         return write_whole(path, lambda draft: draft.write_bytes(_workbook(tables)), SUFFIXES)
     form = {".txt": "text", ".md": "markdown", ".tex": "latex", ".html": "html"}[suffix]
-    start = '<!doctype html>\n<meta charset="utf-8">\n' * (form == "html")
-    return write_whole(path, start + written(tables, form), SUFFIXES)
+    start = '<!doctype html>\n<meta charset="utf-8">\n' if form == "html" else ""
+    return write_whole(path, start + rendered(tables, form), SUFFIXES)
 
 
 def _workbook(tables: Sequence[Table]) -> bytes:
@@ -203,4 +203,4 @@ def _number_format(text: str) -> str:
     if "e" in text:
         return "0.00E+00"
     whole, point, decimals = text.lstrip("−").partition(".")
-    return "0" * bool(whole) + point + "0" * len(decimals)
+    return ("0" if whole else "") + point + "0" * len(decimals)
