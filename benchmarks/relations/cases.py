@@ -138,10 +138,9 @@ def _structure(
     offered |= {"covariates": f"{' + '.join(factors)} ~ x1 + x2"}
     paths = {name for name in offered if rng.random() < 0.35}
     if "covariates" in paths:
-        if rng.random() < 0.5:
+        # A dummy or a product repeats other moments, so that full weights do not exist.
+        if rng.random() < 0.5 and (options["estimator"] != "WLS" or "ordered" in options):
             term = str(rng.choice(TERMS[:3] if "ordered" in options else TERMS))
-            if term == "C(kind)" and options["estimator"] == "WLS" and "ordered" not in options:
-                term = "x1:x2"  # a dummy is its own square, so the full weights do not exist
             offered[term] = f"{' + '.join(factors)} ~ {term}"
             offered[term] += f"; {' + '.join(factors)} ~ m; m ~ x1 + x2" * (term == "m:x2")
             paths.add(term)

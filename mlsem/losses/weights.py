@@ -45,7 +45,7 @@ class Full:
             raise SemError(
                 f"WLS cannot be used: the covariance of the {len(gamma)} sample statistics is "
                 f"singular{in_group(label)}. It needs far more rows than statistics, and no "
-                "dummy variables beside means; use WLSMV."
+                "dummies or products beside means; use WLSMV."
             )
         self._root = lapack.dtrtri(factor, lower=1)[0] * scales
 
