@@ -110,7 +110,8 @@ class MomentPoint(LossPoint):
         basis, gradient = added.basis, added.traces(self._slope)
         moving = np.flatnonzero(basis[given][:, added.u].any(0))
         if len(moving):
-            within, held = np.zeros(basis.shape), np.append(0, given)
+            held = np.append(0, given)
+            within: Array = np.zeros(basis.shape)
             within[held] = (self.recentring @ basis)[held]  # a part of the central moments
             within = np.linalg.solve(self.recentring, within)
             both, whole = np.hstack([basis, within]), added[moving]
