@@ -160,8 +160,8 @@ def random_job(seed: int) -> Job:
 def random_searches(fit: mlsem.Fit, seed: int, count: int = 30) -> list[Solution]:
     """Search from starts that are drawn here, by another rule than the product's."""
     model, rng = fit.fitted.model, np.random.default_rng([seed, 1])
-    rows = model.table.first_rows % model.table.rows_per_group
-    cells, is_loading = model.layout.cells[rows], model.layout.is_loading[rows]
+    rows = model.table.first_rows
+    cells, is_loading = model.cells[rows], model.is_loading[rows]
     found: list[Solution] = []
     with quiet_numerics():
         units = starting_values(model).units

@@ -21,7 +21,7 @@ from mlsem.inference.baseline import baseline_df, normal_baseline
 from mlsem.inference.comparable import outcome_columns
 from mlsem.inference.fitted import Estimator, Fitted, estimator_of
 from mlsem.inference.likelihood import Densities, Likelihood
-from mlsem.inference.nuisance import written_columns
+from mlsem.inference.nuisance import reported_columns
 from mlsem.inference.residuals import residual_names
 from mlsem.linalg import (
     Array,
@@ -52,6 +52,7 @@ from mlsem.spec.elimination import Elimination, eliminate
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied, Selection
+from mlsem.structure.layout import Layout
 
 __all__ = [
     "Array",
@@ -65,6 +66,7 @@ __all__ = [
     "Group",
     "Implied",
     "Indices",
+    "Layout",
     "Likelihood",
     "Loss",
     "LossPoint",
@@ -109,6 +111,7 @@ __all__ = [
     "predictions",
     "prepare",
     "quiet_numerics",
+    "reported_columns",
     "require",
     "residual_names",
     "saturated_moments",
@@ -126,5 +129,4 @@ __all__ = [
     "warn",
     "whole_number",
     "with_intercepts",
-    "written_columns",
 ]

@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 from bayes.analysis.evidence import marginal_loglik
 from bayes.analysis.predictive import replicates
 from bayes.chains.draws import Draws
+from bayes.priors.layout import common_layout
 from mlsem.engine import (
     Array,
     Densities,
@@ -74,7 +75,8 @@ class Measures:
         model, count = self._model, len(self._draws)
         # Each variable is regressed on those before it, and nuisance regressions do not count.
         nuisance = [len(names) for names in model.table.spec.roles.nuisance.values()]
-        slopes = np.setdiff1d(np.arange(len(model.given), model.layout.n_observed), nuisance)
+        layout = common_layout(model)
+        slopes = np.setdiff1d(np.arange(len(layout.given), layout.n_observed), nuisance)
         squares = rng.chisquare(n - 1 - slopes, (count, len(slopes)))
         n_means = len(slopes) if model.defaults.meanstructure else 0
         others = slopes.sum() + n_means
@@ -89,7 +91,7 @@ class Measures:
             implied = model.implied(model.values(each))[group]
             rows += own.mean - implied.observed_mean
             rows[np.isnan(own.cases.values)] = np.nan
-            densities = Densities(model, rows)
+            densities = Densities(model, group, rows)
             best = densities.at(saturated_moments(Patterns.compressed(rows))[0])
             statistics.append(2 * (best - densities.at(augmented(implied.observed_cov))).sum())
         return np.array(statistics)[np.isfinite(statistics)]

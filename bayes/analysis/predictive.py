@@ -23,9 +23,10 @@ def replicates(model: Model, group: int, free: Array, rng: np.random.Generator) 
     is a draw given the real covariates `x`.
     """
     rows, own = observed_rows(model, group, rng), model.sample.groups[group]
-    is_given = np.isin(np.arange(rows.shape[1]), model.given - 1)
+    layout, block = model.layout_of(group), model.table.block_of(group)
+    is_given = np.isin(np.arange(rows.shape[1]), layout.given - 1)
     for each in free:
-        implied = Implied(model.layout, model.values(each)[model.table.span(group)])
+        implied = Implied(layout, model.values(each)[block.rows])
         cov = implied.observed_cov
         drawn = rng.normal(size=rows.shape) @ np.linalg.cholesky(cov).T
         if model.defaults.meanstructure:

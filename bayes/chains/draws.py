@@ -84,6 +84,6 @@ class Draws:
         """Yield each group's matrices for one batch of draws after another, or of such `rows`."""
         model = self.model
         rows = self.values[:, : len(model.table.rows)] if rows is None else rows
-        step = max(1, _CELLS // (model.layout.size**2 * len(model.table.groups)))
+        step = max(1, _CELLS // sum(layout.size**2 for layout in model.layouts))
         for start in range(0, len(rows), step):
             yield model.implied(rows[start : start + step])

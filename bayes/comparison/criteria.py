@@ -45,6 +45,6 @@ def _rows(model: Model) -> Array:
     sample = model.sample
     cases = [(g.cases.positions, g.cases.values + g.mean) for g in sample.groups if g.cases]
     positions, values = map(np.concatenate, zip(*cases, strict=True))
-    columns = sorted(outcome_columns(model), key=lambda i: sample.names[i])
+    columns = sorted(outcome_columns(model, 0), key=lambda i: sample.names[i])
     values = values[np.ix_(positions.argsort(), columns)]
     return (values - np.nanmean(values, 0)) / np.nanstd(values, 0)

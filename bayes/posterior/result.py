@@ -31,6 +31,7 @@ from mlsem.engine import (
     listing,
     page,
     quiet_numerics,
+    reported_columns,
     residual_names,
     several,
     stated_options,
@@ -38,7 +39,6 @@ from mlsem.engine import (
     suggestion,
     text,
     whole_number,
-    written_columns,
 )
 
 if TYPE_CHECKING:
@@ -201,19 +201,19 @@ class Posterior(TablesAndFigures, PosteriorEffects):
         free, rng = record.thinned(_REPLICATES), record.rng(f"residuals {group}")
         seen, copies = predictive.covariance_checks(record.model, group, free, rng)
         residuals = seen - copies if is_raw else correlation(seen) - correlation(copies)
-        return submatrix(residuals, written_columns(record.model))
+        return submatrix(residuals, reported_columns(record.model, group))
 
     @quiet_numerics()
     def residuals(self, kind: str = "raw") -> pd.DataFrame:
         """Return observed less replicated covariances ("raw") or correlations ("cor")."""
-        labels, names = self._table.groups, residual_names(self.record.model)
+        labels, names = self._table.groups, residual_names(self.record.model, 0)
         parts = [frames.square(self._residuals(g, kind).mean(0), names) for g in range(len(labels))]
         return frames.by_group(labels, parts)
 
     @quiet_numerics()
     def residual_checks(self, kind: str = "cor", level: float = 0.95) -> pd.DataFrame:
         """Return those residuals pair by pair, with intervals and predictive p-values."""
-        names, parts = np.array(residual_names(self.record.model)), []
+        names, parts = np.array(residual_names(self.record.model, 0)), []
         with_variances = choice("kind", kind, ("raw", "cor")) == "raw"
         i, j = np.triu_indices(len(names), 0 if with_variances else 1)
         for g in range(len(self._table.groups)):
@@ -245,7 +245,7 @@ class Posterior(TablesAndFigures, PosteriorEffects):
         own = model.sample.groups[g]
         if own.cases is None:
             raise SemError("Predictive checks by item need the raw data, not sample_cov.")
-        items = np.setdiff1d(np.arange(len(own.mean)), model.given - 1)
+        items = np.setdiff1d(np.arange(len(own.mean)), model.layout_of(g).given - 1)
         names, seen = [model.sample.names[i] for i in items], own.cases.values + own.mean
         return plots.predictive_checks(
             names, seen[:, items], self._replicates(g, draws, prior)[..., items], ax
@@ -257,7 +257,7 @@ class Posterior(TablesAndFigures, PosteriorEffects):
 
         By default each group has a panel.
         """
-        labels, names = self._table.groups, residual_names(self.record.model)
+        labels, names = self._table.groups, residual_names(self.record.model, 0)
         matrices = {
             labels[g]: frames.square(self._residuals(g, "cor").mean(0), names)
             for g in self._groups(group)

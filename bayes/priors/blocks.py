@@ -28,9 +28,9 @@ class CovarianceBlock:
 
 def find_blocks(model: Model) -> list[CovarianceBlock]:
     """List the blocks of every group that have anything free in them."""
-    table, layout, blocks = model.table, model.layout, []
+    table, blocks = model.table, []
     for group, label in enumerate(table.groups):
-        span = table.span(group)
+        span, layout = table.block_of(group).rows, model.layout_of(group)
         numbers = np.where(model.fixed[span] == 0, 0, np.arange(span.start, span.stop) + 1)
         rows = layout.matrices(numbers.astype(float))[1][1:, 1:].astype(np.intp) - 1
         count, components = connected_components(rows >= 0, directed=False)

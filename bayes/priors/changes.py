@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayes.priors.layout import common_layout
 from mlsem.engine import Array, Indices, Mask, Model
 
 
@@ -32,8 +33,9 @@ class Shift:
     @classmethod
     def of(cls, model: Model, variables: Mask) -> "Shift":
         """Shift the variables that are marked by group and position."""
-        cells = model.layout.cells
-        intercepts = np.zeros(model.layout.size, np.intp)
+        layout = common_layout(model)
+        cells = layout.cells
+        intercepts = np.zeros(layout.size, np.intp)
         intercepts[cells.row[cells.is_intercept]] = np.flatnonzero(cells.is_intercept)
         slopes = np.flatnonzero(variables[:, cells.column] & cells.is_slope)
         within = slopes % len(cells)
@@ -68,7 +70,7 @@ class Stretch:
     @classmethod
     def of(cls, model: Model, variables: Mask) -> "Stretch":
         """Stretch the factors that are marked by group and position."""
-        return cls(np.log2(model.layout.cells.units(np.where(variables, 2.0, 1.0))).ravel())
+        return cls(np.log2(common_layout(model).cells.units(np.where(variables, 2.0, 1.0))).ravel())
 
     def apply(self, values: Array, amount: Array | float) -> None:
         """Make the change."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes.priors.families import Prior, parse_prior
 from bayes.priors.form import StandardForm
+from bayes.priors.layout import common_layout
 from mlsem import SemError
 from mlsem.engine import Array, Mask, Model, Parameter, correlation, listing, suggestion
 
@@ -63,7 +64,8 @@ class PriorScales:
 
     def __init__(self, form: StandardForm, means: list[Array | None]) -> None:
         model = self._model = form.model
-        layout, cells = model.layout, model.layout.cells
+        layout = common_layout(model)
+        cells = layout.cells
         self.sd = np.empty((len(means), layout.size))
         standard = _marked([unit.factors for unit in form.units], self.sd.shape)
         centred = _marked([origin.factors for origin in form.origins], self.sd.shape)
@@ -74,7 +76,7 @@ class PriorScales:
             self.sd[g] = _spreads(model, g, standard[g])
             units, centres = _equations(model, g, self.sd[g])
             # An intercept must be able to offset whatever its predictors' means contribute.
-            fixed = model.fixed[model.table.span(g)]
+            fixed = model.fixed[model.table.block_of(g).rows]
             offsets = np.where(np.isnan(fixed), units, np.abs(fixed)) * np.abs(mean[cells.column])
             from_factors = cells.is_slope & (cells.column >= layout.latent.start)
             reach = self.sd[g] + np.bincount(cells.row, offsets * from_factors, layout.size)
@@ -108,7 +110,8 @@ def _equations(model: Model, group: int, sd: Array) -> tuple[Array, Array]:
     on its parts has a slope and an SD that depend on their origins. So its slopes are centred at
     least squares, and its entry in `sd` becomes the residual SD.
     """
-    layout, cells, cov = model.layout, model.layout.cells, model.covs[group]
+    layout = model.layout_of(group)
+    cells, cov = layout.cells, model.covs[group]
     on_observed = cells.is_slope & (cells.column < layout.latent.start)
     partial, centres = np.zeros((2, len(cells)))
     for outcome in np.unique(cells.row[on_observed]):
@@ -130,9 +133,9 @@ def _spreads(model: Model, group: int, standard: Mask) -> Array:
 
     That of a `standard` factor is 1. Another's is about the largest that its indicators allow.
     """
-    layout = model.layout
+    layout = common_layout(model)
     # The first group sets the scale of a factor whose loadings are shared.
-    own, first = (model.fixed[model.table.span(g)] for g in (group, 0))
+    own, first = (model.fixed[model.table.block_of(g).rows] for g in (group, 0))
     paths, covariances = layout.matrices(np.where(np.isnan(own), first, own))
     sd = np.ones(layout.size)
     sd[layout.observed] = np.sqrt(model.covs[group].diagonal())

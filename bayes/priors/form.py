@@ -18,6 +18,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bayes.priors.changes import Anchor, Shift, Stretch
+from bayes.priors.layout import common_layout
 from mlsem.engine import (
     Array,
     Constraints,
@@ -62,7 +63,7 @@ class StandardForm:
             self.origins = restrictions.free_anchors(Shift)
             for shift, variables, centre in restrictions.centres(means.copy()):
                 self.centres.append((shift, centre))
-                means[variables[:, original.layout.observed]] -= centre
+                means[variables[:, restrictions.layout.observed]] -= centre
         self.units: list[Convention[Stretch]] = restrictions.free_anchors(Stretch)
         starts = np.full(len(pinned), np.nan)
         if any(given := [row.start is not None for row in original.table.rows]):
@@ -122,14 +123,14 @@ class _Restrictions:
 
     def __init__(self, model: Model, pinned: Mask) -> None:
         self.model, table, constraints = model, model.table, model.table.constraints
-        self.labels = table.index.copy()
+        self.layout, self.labels = common_layout(model), table.index.copy()
         self.fixed = np.array([row.value is not None for row in table.rows])
         self.equalities = np.zeros((len(constraints.constants), len(table.rows)))
         self.equalities[:, table.first_rows] = constraints.coefficients
         self.kept = np.ones(len(self.equalities), bool)
         self.lower = table.fill(np.full(len(pinned), -np.inf), constraints.lower)
         self.upper = table.fill(np.full(len(pinned), np.inf), constraints.upper)
-        is_variance = np.tile(model.layout.cells.is_variance, len(table.groups))
+        is_variance = model.cells.is_variance
         least = np.where(is_variance, 0, -np.inf)  # a variance is positive in any unit
         self.pinned = pinned | (self.lower > least) | (self.upper < np.inf)
         elimination = constraints.elimination
@@ -138,11 +139,11 @@ class _Restrictions:
 
     def _candidates(self, places: slice) -> Iterator[Mask]:
         """Yield sets of these variables: each alone, those with equal loadings, each throughout."""
-        table, layout = self.model.table, self.model.layout
+        table, layout = self.model.table, self.layout
         shape = len(table.groups), layout.size
         numbers = np.arange(np.prod(shape)).reshape(shape)
         sources = numbers[:, layout.cells.column].ravel()
-        shared = np.flatnonzero(np.tile(layout.is_loading, shape[0]) & (table.index >= 0))
+        shared = np.flatnonzero(self.model.is_loading & (table.index >= 0))
         links = sources[shared], sources[table.first_rows[table.index[shared]]]
         graph = coo_array((np.ones(len(shared)), links), (numbers.size, numbers.size))
         together = connected_components(graph, directed=False)[1].reshape(shape)
@@ -163,9 +164,9 @@ class _Restrictions:
 
     def centres(self, means: Array) -> Iterator[tuple[Shift, Mask, float]]:
         """Yield each set of observed variables whose origin is arbitrary, and their mean."""
-        model, observed = self.model, self.model.layout.observed
+        model, observed = self.model, self.layout.observed
         sizes = np.array([[group.n] for group in model.sample.groups])
-        done = np.zeros((len(sizes), model.layout.size), bool)
+        done = np.zeros((len(sizes), self.layout.size), bool)
         for variables in self._candidates(observed):
             if (variables & done).any():
                 continue
@@ -179,7 +180,7 @@ class _Restrictions:
     def free_anchors(self, kind: type[Change]) -> list[Convention[Change]]:
         """Free the anchors of factors' origins or units. One may make way for another."""
         found: list[Convention[Change]] = []
-        waiting, count = list(self._candidates(self.model.layout.latent)), -1
+        waiting, count = list(self._candidates(self.layout.latent)), -1
         while count < len(found):
             count = len(found)
             for factors in waiting:
@@ -214,9 +215,9 @@ class _Restrictions:
     def _scalable(self, stretch: Stretch, weights: Array, rows: Indices) -> bool:
         """Tell whether the anchor is on loadings or a variance, and a variance can take over."""
         model, powers = self.model, stretch.powers
-        is_loading = np.tile(model.layout.is_loading, len(model.table.groups))
+        is_loading = model.is_loading
         leaving, anchored = is_loading & (powers == -1), weights != 0
-        variances = np.tile(model.layout.cells.is_variance, len(model.table.groups)) & (powers == 2)
+        variances = model.cells.is_variance & (powers == 2)
         if (self.values[variances & self.fixed] <= 0).any():
             return False
         # Several loadings that are all fixed, as in a growth model, are no marker.
@@ -226,14 +227,14 @@ class _Restrictions:
 
     def _lead(self, change: Shift | Stretch) -> tuple[int, Anchor]:
         """Choose the row to fix: in the first group, of the factor with fewest predictors."""
-        cells, count = self.model.layout.cells, len(self.model.table.groups)
+        cells = self.layout.cells
         if isinstance(change, Shift):
             rows, value = change.own, 0.0
         else:
-            rows = np.flatnonzero(np.tile(cells.is_variance, count) & (change.powers == 2))
+            rows = np.flatnonzero(self.model.cells.is_variance & (change.powers == 2))
             value = 1.0
         groups, factors = rows // len(cells), cells.row[rows % len(cells)]
-        predictors = np.bincount(cells.row[cells.is_slope], minlength=self.model.layout.size)
+        predictors = np.bincount(cells.row[cells.is_slope], minlength=self.layout.size)
         leader = int(rows[np.lexsort((factors, predictors[factors], groups))[0]])
         return leader, Anchor(np.eye(1, len(self.values), leader)[0], value)
 

@@ -11,6 +11,7 @@ from bayes.priors.blocks import CovarianceBlock, find_blocks
 from bayes.priors.defaults import WIDTHS, PriorScales, class_of
 from bayes.priors.families import Prior, parse_prior
 from bayes.priors.form import StandardForm
+from bayes.priors.layout import common_layout
 from bayes.priors.regressions import joint_regressions
 from bayes.priors.sites import Site, Sites
 from bayes.priors.transform import (
@@ -58,12 +59,11 @@ class Plan:
 def explicit_priors(table: ParameterTable) -> dict[int, Prior]:
     """Read each `prior()` of the model's text, by parameter."""
     explicit: dict[int, Prior] = {}
-    is_free = table.index.reshape(len(table.groups), -1).max(0) >= 0
     for position, (row, parameter) in enumerate(zip(table.rows, table.index, strict=True)):
         if row.prior is None:
             continue
         prior = parse_prior(row.prior, row.name)
-        if not is_free[position % table.rows_per_group]:
+        if table.index[table.copies(position)].max() < 0:
             raise SemError(
                 f"'{row.name}' is fixed, so it cannot have a prior. Free it with NA*, or drop "
                 "prior()."
@@ -200,7 +200,7 @@ class _Planner:
     def takes_default(self, marked: Mask) -> Mask:
         """Mark the parameters that have only such cells, no constraint and no prior chosen."""
         table = self.table
-        elsewhere = table.index[~np.tile(marked, len(table.groups))]
+        elsewhere = table.index[~marked]
         chosen = [self.kind(row) in self.classes for row in self.leaders]
         result = ~(self.has_bounds | self.in_equality | np.array(chosen, bool))
         result[[*self.explicit, *elsewhere[elsewhere >= 0]]] = False
@@ -208,11 +208,11 @@ class _Planner:
 
     def predictors(self) -> list[list[int]]:
         """List for each standard unit the slopes that lead into its first factor."""
-        table, cells = self.table, self.model.layout.cells
+        table, cells = self.table, self.model.cells
         usable, found = self.takes_default(cells.is_slope), []
         for unit in self.form.units:
-            group, own = divmod(unit.leader, len(cells))
-            rows = table.span(group).start + np.flatnonzero(cells.row == cells.row[own])
+            span = table.block_of(table.rows[unit.leader].group).rows
+            rows = span.start + np.flatnonzero(cells.row[span] == cells.row[unit.leader])
             parameters = np.unique(table.index[rows[unit.change.powers[rows] == 1]])
             found.append([i for i in parameters.tolist() if i >= 0 and usable[i]])
         # In a loop, each factor's variance would wait for the other's.
@@ -226,7 +226,7 @@ class _Planner:
 
     def add_regressions(self, explaining: set[int]) -> list[Regressions]:
         """Add the intercepts and slopes that take the joint default prior; return its step."""
-        layout, cells = self.model.layout, self.model.layout.cells
+        layout, cells = common_layout(self.model), self.model.cells
         usable = self.takes_default(cells.is_path & (cells.column < layout.latent.start))
         members = sorted(
             np.flatnonzero(usable).tolist(),

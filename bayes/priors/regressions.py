@@ -17,6 +17,7 @@ from scipy.linalg import block_diag, solve_triangular
 from scipy.sparse.csgraph import connected_components
 
 from bayes.priors.defaults import WIDTHS, PriorScales, covariance_root
+from bayes.priors.layout import common_layout
 from bayes.priors.transform import Regressions
 from mlsem.engine import Array, Indices, Model
 
@@ -44,7 +45,8 @@ def joint_regressions(model: Model, scales: PriorScales, members: Sequence[int])
 
 def _terms(model: Model, scales: PriorScales, members: Sequence[int]) -> Iterator[Array]:
     """Yield rows `t` such that the log prior is the sum of `-(t @ [θ, 1])² / 2`."""
-    table, layout, cells = model.table, model.layout, model.layout.cells
+    table, layout = model.table, common_layout(model)
+    cells = layout.cells
     uses = np.bincount(table.index[table.free_rows])
     on_observed = cells.is_slope & (cells.column < layout.latent.start)
 
@@ -56,7 +58,7 @@ def _terms(model: Model, scales: PriorScales, members: Sequence[int]) -> Iterato
         return result
 
     for g, group in enumerate(model.sample.groups):
-        start = table.span(g).start
+        start = table.block_of(g).rows.start
         for outcome in np.unique(cells.row[on_observed | cells.is_intercept]):
             slopes = np.flatnonzero(on_observed & (cells.row == outcome))
             x, rows = cells.column[slopes] - 1, start + slopes

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayes.priors.layout import common_layout
 from mlsem.engine import Array, Mask, Model
 
 
@@ -58,7 +59,7 @@ def find_reflections(model: Model, pinned: Mask, guess: Array, units: Array) -> 
 
     All of a factor's loadings vote on its sign, since any one of them may be near zero.
     """
-    table, layout = model.table, model.layout
+    table, layout = model.table, common_layout(model)
     n_factors, first = len(table.spec.latent), table.first_rows
 
     def bit(group: int, variable: int) -> int:
@@ -71,8 +72,7 @@ def find_reflections(model: Model, pinned: Mask, guess: Array, units: Array) -> 
         for i, j in zip(layout.cells.row, layout.cells.column, strict=True)
     ]
     ends = [bit(g, i) ^ bit(g, j) for g, i, j in cells]
-    own = first % table.rows_per_group
-    is_loading, on_observed = layout.is_loading[own], layout.cells.row[own] < layout.latent.start
+    is_loading, on_observed = model.is_loading[first], model.cells.row[first] < layout.latent.start
     found = []
     for factors in _null_space(_equations(model, ends, pinned), n_factors * len(table.groups)):
         negated = np.array([(ends[i] & factors).bit_count() % 2 for i in first], bool)

@@ -17,6 +17,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from bayes.model.problem import Problem
+from bayes.priors.layout import common_layout
 from mlsem.engine import Array, Elimination, Mask, Objective, diagonal, invert
 
 _SLOPE_KNEE, _VARIANCE_KNEE = 3.0, 2.8  # in standard errors
@@ -133,7 +134,8 @@ def _in_products(problem: Problem) -> Mask:
     which a logarithm would curve.
     """
     model, free = problem.model, problem.transform.at(problem.starts[-1])[0]
-    cells, latent = model.layout.cells, model.layout.latent
+    layout = common_layout(model)
+    cells, latent = layout.cells, layout.latent
     groups = model.implied(model.values(free))
     leaving = cells.is_slope & (cells.column >= latent.start) & (not problem.prior_only)
     marks = [leaving & (g.means**2 < diagonal(g.cov))[cells.column] for g in groups]

@@ -29,7 +29,7 @@ def uncorrelated_predictors(table: ParameterTable, sample: Sample) -> Iterator[s
     predictors = _predictors(spec)
     if len(predictors) < 2 or predictors.keys() <= {*spec.roles.covariates}:
         return
-    modelled = {row.key for row in table.rows[table.span(0)]}
+    modelled = {row.key for row in table.rows}
     pairs = [
         x for x in combinations(predictors, 2) if parameter_key(x[0], "~~", x[1]) not in modelled
     ]

@@ -42,7 +42,8 @@ class Group:
     `label` is None when there are no groups, and `cases` when the input was summary statistics.
     With incomplete rows, `coverage` is the share of rows that hold each pair of variables, and
     the moments are only rough unless `saturated`. With ordinal variables the moments are
-    those of the latent responses, and `statistics` are what is fitted.
+    those of the latent responses, and `statistics` are what is fitted. A group that has only some
+    of the sample's variables gives their `names`.
     """
 
     label: Any
@@ -53,6 +54,7 @@ class Group:
     coverage: Array | None = None
     saturated: bool = True
     statistics: Statistics | None = None
+    names: tuple[str, ...] = ()
 
     @cached_property
     def rank_influence(self) -> Array:
@@ -63,11 +65,17 @@ class Group:
     def only(self, variables: Indices) -> "Group":
         """Keep some variables' moments, and their rows if those are incomplete."""
         mean, cov = self.mean[..., variables], submatrix(self.cov, variables)
+        names = tuple(self.names[i] for i in variables) if self.names else ()
         if self.coverage is None or self.cases is None:
-            return Group(self.label, self.n, mean, cov)
+            return Group(self.label, self.n, mean, cov, names=names)
         cases = replace(self.cases, values=self.cases.values[:, variables])
         return replace(
-            self, mean=mean, cov=cov, cases=cases, coverage=submatrix(self.coverage, variables)
+            self,
+            mean=mean,
+            cov=cov,
+            cases=cases,
+            coverage=submatrix(self.coverage, variables),
+            names=names,
         )
 
 
@@ -108,6 +116,10 @@ class Sample:
     def labels(self) -> tuple[Any, ...]:
         """The groups' values, or `(None,)`."""
         return tuple(group.label for group in self.groups)
+
+    def names_in(self, group: Group) -> tuple[str, ...]:
+        """Name a group's columns."""
+        return group.names or self.names
 
     @cached_property
     def subsamples(self) -> list[Subsample]:

@@ -40,7 +40,7 @@ def _slopes(model: Model, at: Any) -> tuple[Edges, dict[tuple[str, str], set[str
     known = Pieces({x: design.read(pd.Series([value], name=x)) for x, value in at.items()})
     edges: Edges = {}
     varying: dict[tuple[str, str], set[str]] = {}
-    for target, origin, row in path_rows(model):
+    for target, origin, row in path_rows(model, model.table.blocks[0]):
         pieces = design.columns.get(origin, (Piece(origin, origin),))
         for i, piece in enumerate(pieces if origin != CONSTANT else ()):
             name = piece.variable if piece.spline else piece.name
@@ -57,7 +57,8 @@ def _slopes(model: Model, at: Any) -> tuple[Edges, dict[tuple[str, str], set[str
 def _variables(model: Model) -> dict[str, list[str]]:
     """Map each name that may be asked about to its variables: a categorical has several."""
     design = design_of(model)
-    known = {name: [name] for name in model.layout.names[1:] if name not in design.columns}
+    names = model.common_layout("effects").names[1:]
+    known = {name: [name] for name in names if name not in design.columns}
     for piece in design.pieces:
         if piece.dummy:
             known.setdefault(piece.variable, []).append(piece.name)
@@ -143,7 +144,8 @@ def _listed(
 
 def _powers(model: Model, standardized: Any, effects: Sequence[_Effect]) -> Array:
     """Return the power of each variable's variance that is its unit."""
-    layout, kind = model.layout, checked_kind("all" if standardized is True else standardized)
+    layout = model.common_layout("effects")
+    kind = checked_kind("all" if standardized is True else standardized)
     if parts := [effect.cause for effect in effects if effect.cause not in layout.position]:
         raise SemError(
             f"'{parts[0]}' is only part of a term, so its effect cannot be standardized."
@@ -155,8 +157,8 @@ def effects(
     model: Model, cause: Any, outcome: Any, through: Any, paths: bool, standardized: Any, at: Any
 ) -> Estimand:
     """Return the estimand of effects; `Fit.effects` describes the arguments."""
+    through, table, layout = several(through), model.table, model.common_layout("effects")
     edges, varying = _slopes(model, {} if at is None else at)
-    through, table = several(through), model.table
     listed = _listed(model, edges, varying, cause, outcome, through, paths)
     targets = list(dict.fromkeys(effect.outcome for effect in listed))
     place = {name: i for i, name in enumerate(targets)}
@@ -181,22 +183,18 @@ def effects(
     powers = None if standardized is False else _powers(model, standardized, listed)
 
     def function(values: Array) -> Array:
-        parts = [
-            np.array([*of_group(values[:, table.span(g)])]).T for g in range(len(table.groups))
-        ]
+        parts = [np.array([*of_group(values[:, block.rows])]).T for block in table.blocks]
         if powers is not None:
-            starts = model.layout.positions(x.cause for x in listed)
-            ends = model.layout.positions(x.outcome for x in listed)
+            starts = layout.positions(x.cause for x in listed)
+            ends = layout.positions(x.outcome for x in listed)
             for part, implied in zip(parts, model.implied(values), strict=True):
                 units = diagonal(implied.cov) ** powers
                 part *= units[:, starts] / units[:, ends]
         return np.concatenate(parts, 1)
 
     own = [i for xs in routes.edges.values() for weights in xs.values() for i, _ in weights]
-    rows = [i + table.span(g).start for g in range(len(table.groups)) for i in own]
-    width = (
-        len(listed) + (len(targets) if powers is None else model.layout.size) * model.layout.size
-    )
+    rows = [i + block.rows.start for block in table.blocks for i in own]
+    width = len(listed) + (len(targets) if powers is None else layout.size) * layout.size
     return Estimand(
         _labels(listed, table.groups),
         function,

@@ -15,6 +15,7 @@ def with_intercepts(model: Model) -> Model:
     """Return the model with a saturated mean structure; itself if it has means or cannot have."""
     if model.defaults.meanstructure or model.settings.ranks or not model.sample.has_means:
         return model
+    model.common_layout("predictions")
     coding = tuple(x for x in model.defaults.effect_coding if x != "intercepts")
     defaults = replace(model.defaults, meanstructure=True, effect_coding=coding)
     return model.with_table(build_table(model.table.spec, defaults, model.sample.labels))
@@ -39,7 +40,7 @@ def draw_intercepts(model: Model, values: Array, rng: np.random.Generator) -> Ar
     Under a flat prior the means are normal around the sample's, with the covariances `Σ / n`,
     where `Σ` is conditional on the fixed covariates.
     """
-    table, layout = with_intercepts(model).table, model.layout
+    table, layout = with_intercepts(model).table, model.common_layout("predictions")
     is_intercept = np.array([row.op == "~1" for row in table.rows])
     completed = np.zeros((len(values), len(table.rows)))
     completed[:, ~is_intercept] = values
@@ -49,7 +50,9 @@ def draw_intercepts(model: Model, values: Array, rng: np.random.Generator) -> Ar
     for run in chunks(len(values), layout.size**2):
         groups = zip(model.sample.groups, model.implied(values[run]), places, strict=True)
         for group, implied, own in groups:
-            root = covariance_root(implied.cov_given(np.append(0, model.given))[observed] / group.n)
+            root = covariance_root(
+                implied.cov_given(np.append(0, layout.given))[observed] / group.n
+            )
             means = group.mean[:, None] + root @ rng.standard_normal((*root.shape[:-1], 1))
             completed[run, own] = np.linalg.solve(implied.effects[observed], means)[..., 0]
     return completed

@@ -48,7 +48,9 @@ def group_key(model: Model) -> str | None:
 def settable(model: Model) -> list[str]:
     """List the variables that can be given a value."""
     design = design_of(model)
-    names = [name for name in model.layout.names[1:] if name not in design.columns]
+    names = [
+        name for name in model.common_layout("predictions").names[1:] if name not in design.columns
+    ]
     return list(dict.fromkeys(names + design.variables))
 
 
@@ -88,7 +90,11 @@ def _read(model: Model, outcome: str, at: Any) -> _SetValues:
     design, key, known = design_of(model), group_key(model), settable(model)
     frame = respelled(_as_frame(at, key), [*known, key])
     names = [name for name in frame.columns if name != key]
-    check_names([outcome], [x for x in known if x in model.layout.position], "predicted")
+    check_names(
+        [outcome],
+        [x for x in known if x in model.common_layout("predictions").position],
+        "predicted",
+    )
     check_names(names, known, "set")
     require_columns(frame.columns.tolist(), frame.columns.tolist(), "the settings")
     if outcome in names:
@@ -195,7 +201,7 @@ def predictions(
     _require_means(model)
     settings = given.in_each_group(len(model.sample.groups))
     side, labels = _Side(model, outcome, settings), _labels(model, settings, given.groups is None)
-    width = side.width * (1 if rng is None else model.layout.size)
+    width = side.width * (1 if rng is None else model.common_layout("predictions").size)
     return Estimand(labels, lambda values: side(values, rng), side.rows, width)
 
 
@@ -221,7 +227,7 @@ def contrasts(model: Model, outcome: str, a: Any, b: Any, through: Any) -> Estim
         _warn_unless_anchored(model, [outcome, *first.values, *second.values])
     endogenous = model.table.spec.roles.endogenous - {outcome, *first.values, *second.values}
     check_names(mediators, [x for x in settable(model) if x in endogenous], "a mediator here")
-    if mediators and (across or model.layout.has_loop):
+    if mediators and (across or model.common_layout("predictions").has_loop):
         raise SemError(
             "through does not go with a contrast between groups, or a feedback loop. Leave it out "
             "for the total effect."
@@ -236,12 +242,12 @@ def contrasts(model: Model, outcome: str, a: Any, b: Any, through: Any) -> Estim
 
 def _warn_unless_anchored(model: Model, names: Sequence[str]) -> None:
     """Warn of a factor whose origin nothing ties from group to group."""
-    table, step = model.table, model.table.rows_per_group
+    table = model.table
     tied = {
         row.lhs
-        for i, row in enumerate(table.rows[:step])
+        for i, row in enumerate(table.rows[table.blocks[0].rows])
         if row.op == ("|" if row.lhs in model.settings.ordered else "~1")
-        and len(set(table.index[i::step])) == 1
+        and len(set(table.index[table.copies(i)])) == 1
     }
     factors = table.spec.roles.indicators
     if loose := [x for x in dict.fromkeys(names) if x in factors and tied.isdisjoint(factors[x])]:
@@ -263,7 +269,7 @@ def typical_values(model: Model, values: Array, name: str, points: int | None) -
     if name in design.levels:
         return design.levels[name]
     if name in model.table.spec.latent or model.sample.groups[0].cases is None:
-        place, implied = model.layout.position[name], model.implied(values)
+        place, implied = model.common_layout("predictions").position[name], model.implied(values)
         seen = np.array(
             [x.means[place] + z * np.sqrt(x.cov[place, place]) for x in implied for z in (-1, 1)]
         )

@@ -24,9 +24,10 @@ class StructuralModel:
 
     def __init__(self, model: Model, group: int) -> None:
         self.model, self.design = model, design_of(model)
-        self.group, self.span = model.sample.groups[group], model.table.span(group)
+        block = model.table.block_of(group)
+        self.group, self.span = model.sample.groups[group], block.rows
         self._sources = self.design.rows[group] if self.design.rows else {}
-        roles, self.edges = model.table.spec.roles, Edges()
+        roles, self.edges = block.roles, Edges()
         # These keep the sample's distribution; the rest follow the model.
         self.sampled = {*roles.covariates} | {
             piece.variable
@@ -34,7 +35,7 @@ class StructuralModel:
             if piece.variable not in roles.observed
             or (piece.spline and piece.variable not in roles.endogenous)
         }
-        for target, origin, row in path_rows(model):
+        for target, origin, row in path_rows(model, block):
             self.edges.setdefault(target, {})[origin] = [(row, 1.0)]
         self.covariances = {
             (row.lhs, row.rhs)[::order]: i

@@ -52,7 +52,7 @@ def has_imaginary_factor(implied: Implied, is_free: Mask) -> Mask:
 
 
 def improprieties(implied: Implied, label: Any) -> Iterator[str]:
-    """Explain each way in which one group's estimates are impossible."""
+    """Explain each way in which one block's estimates are impossible."""
     if is_proper(implied):
         return
     names, where = implied.layout.names[1:], in_group(label)

@@ -32,13 +32,13 @@ def unshared(model: Model) -> Mask:
 
 
 class CentredPaths:
-    """How one group's intercepts follow its paths. `means` are all its variables' rough means."""
+    """How one block's intercepts follow its paths. `means` are all its variables' rough means."""
 
-    def __init__(self, model: Model, group: int, means: Array, unshared: Mask) -> None:
-        self._layout = layout = model.layout
+    def __init__(self, model: Model, block: int, means: Array, unshared: Mask) -> None:
+        self._layout = layout = model.layouts[block]
         cells = layout.cells
         self._means = means
-        self._index = model.table.index[model.table.span(group)]
+        self._index = model.table.index[model.table.blocks[block].rows]
         self._intercepts = np.zeros(layout.size, np.intp)  # each variable's row
         self._intercepts[cells.row[cells.is_intercept]] = cells.is_intercept.nonzero()[0]
         self._follows = unshared[self._index[self._intercepts]]

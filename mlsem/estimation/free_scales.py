@@ -16,9 +16,9 @@ from mlsem.linalg import Indices
 from mlsem.spec.table import relaxed
 
 
-def marker_rows(model: Model, group: int) -> Indices:
-    """Find, among one group's rows, the loadings that alone set their factors' scales."""
-    span, layout = model.table.span(group), model.layout
+def marker_rows(model: Model, block: int) -> Indices:
+    """Find, among one block's rows, the loadings that alone set their factors' scales."""
+    span, layout = model.table.blocks[block].rows, model.layouts[block]
     factors, values = layout.cells.column, model.fixed[span]
     fixed = layout.is_loading & (np.abs(values) > 0)
     n_fixed = np.bincount(factors[fixed], minlength=layout.size)
@@ -31,9 +31,10 @@ class FreeScales:
 
     def __init__(self, original: Model) -> None:
         self._original, table = original, original.table
-        self._markers = [marker_rows(original, group) for group in range(len(table.groups))]
+        self._markers = [marker_rows(original, b) for b in range(len(table.blocks))]
         self._is_coded = "loadings" in original.defaults.effect_coding
-        rows = [table.span(g).start + row for g, rows in enumerate(self._markers) for row in rows]
+        pairs = zip(table.blocks, self._markers, strict=True)
+        rows = [block.rows.start + row for block, markers in pairs for row in markers]
         shared = "loadings" in original.defaults.group_equal
         self.model = replace(original, table=relaxed(table, rows, shared)).sharing(original)
 
@@ -44,17 +45,18 @@ class FreeScales:
     @property
     def lifts_constraints(self) -> bool:
         """Whether the original model may fit worse than this one, for what it asks of θ."""
-        table, layout = self._original.table, self._original.layout
-        cells, scaled = layout.cells, np.zeros(layout.size, bool)
-        scaled[cells.column[layout.is_loading]] = True
-        rows = table.rows[table.span(0)]
-        # A label or a fixed value on a factor's parameter means something else on another scale.
-        held = [
-            position
-            for position in np.flatnonzero(scaled[cells.row] | scaled[cells.column]).tolist()
-            if rows[position].label or (rows[position].value and not layout.is_loading[position])
-        ]
-        return bool(held or table.spec.constraints or table.constraints.restricted)
+        table = self._original.table
+        if table.spec.constraints or table.constraints.restricted:
+            return True
+        for layout, blocks in self._original.rows_by_layout.items():
+            cells, scaled = layout.cells, np.zeros(layout.size, bool)
+            scaled[cells.column[layout.is_loading]] = True
+            # A label or a fixed value on a factor's parameter changes its meaning with the scale.
+            positions = blocks[:, scaled[cells.row] | scaled[cells.column]].ravel().tolist()
+            rows = (table.rows[position] for position in positions)
+            if any(row.label or (row.value and row.op != "=~") for row in rows):
+                return True
+        return False
 
     def from_original(self, start: Start) -> Start:
         """Express a start of the original model in the parameters of this one."""
@@ -64,11 +66,12 @@ class FreeScales:
 
     def to_original(self, start: Start) -> Start:
         """Turn a start of this model into one of the original model."""
-        original, layout = self._original, self.model.layout
+        original = self._original
         values = self.model.values(start.free)
         units = self.model.table.fill(np.abs(self.model.fixed), start.units)
-        for g, markers in enumerate(self._markers):
-            span, scales = original.table.span(g), np.ones(layout.size)
+        blocks = zip(original.table.blocks, original.layouts, self._markers, strict=True)
+        for block, layout, markers in blocks:
+            span, scales = block.rows, np.ones(layout.size)
             if self._is_coded:
                 factors = layout.cells.column[layout.is_loading]
                 sums = np.bincount(factors, values[span][layout.is_loading])

@@ -15,14 +15,13 @@ from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.starts import starting_values
 from mlsem.linalg import Array
-from mlsem.structure.layout import SCALE
+from mlsem.structure.layout import SCALE, Layout
 
 _POINTS, _TRIES, _PROJECTIONS = 3, 12, 30
 
 
-def _random_values(model: Model, units: Array, shrinkage: float, rng: np.random.Generator) -> Array:
-    """Draw θ of moderate size. `shrinkage` raises the variances over the rest, to keep `Σ > 0`."""
-    table, layout = model.table, model.layout
+def _sizes(layout: Layout) -> Array:
+    """Return a moderate standardized size for each cell: the smaller, the more it has beside it."""
     cells, is_loading = layout.cells, layout.is_loading
     ends = np.concatenate([cells.row, cells.column[~cells.is_path]])
     crowding = np.sqrt(np.bincount(ends, minlength=layout.size))
@@ -34,9 +33,15 @@ def _random_values(model: Model, units: Array, shrinkage: float, rng: np.random.
     )
     if layout.derives_variances:  # loadings must leave a residual variance
         sizes = np.where(is_loading, 0.6, sizes)
+    return sizes
+
+
+def _random_values(model: Model, units: Array, shrinkage: float, rng: np.random.Generator) -> Array:
+    """Draw θ of moderate size. `shrinkage` raises the variances over the rest, to keep `Σ > 0`."""
+    rows, cells = model.table.first_rows, model.cells
+    sizes = np.concatenate([_sizes(layout) for layout in model.layouts])
     is_spread = cells.is_variance | (cells.outside == SCALE)
     sizes = np.where(is_spread, np.where(cells.is_variance, shrinkage, 1), sizes / shrinkage**0.5)
-    rows = table.first_rows % table.rows_per_group
     signs = np.where(is_spread[rows], 1, rng.choice([-1, 1], len(rows)))
     return units * sizes[rows] * signs * rng.uniform(0.6, 1.2, len(rows))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from mlsem.data.codings import Design
 from mlsem.estimation.model import Model
+from mlsem.spec.block import Block
 
 
 def design_of(model: Model) -> Design:
@@ -11,16 +12,17 @@ def design_of(model: Model) -> Design:
     return model.sample.design or Design()
 
 
-def path_rows(model: Model) -> Iterator[tuple[str, str, int]]:
-    """Yield the target, origin and row of each path and intercept that can be other than zero.
+def path_rows(model: Model, block: Block) -> Iterator[tuple[str, str, int]]:
+    """Yield the target, origin and row in the block of each of its paths and intercepts.
 
-    A term's column is computed, so no path leads into it.
+    Those that are zero in every group are left out. So are the paths into a term's column, which is
+    computed.
     """
     table, computed = model.table, design_of(model).columns
-    for i, row in enumerate(table.rows[table.span(0)]):
+    for i, row in enumerate(table.rows[block.rows]):
         if row.op in ("=~", "~", "~1") and row.lhs not in computed:
-            copies = table.rows[i :: table.rows_per_group]
-            if any(copy.value != 0 for copy in copies):
+            copies = table.copies(block.rows.start + i)
+            if any(table.rows[copy].value != 0 for copy in copies):
                 yield (row.rhs, row.lhs, i) if row.op == "=~" else (row.lhs, row.rhs, i)
 
 

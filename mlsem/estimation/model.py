@@ -3,19 +3,28 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from mlsem.data.reduction import Reduction
 from mlsem.data.sample import Group, Sample
-from mlsem.linalg import Array, Indices, augmented
+from mlsem.errors import SemError
+from mlsem.linalg import Array, Indices, Mask, augmented, submatrix
 from mlsem.losses.base import Loss
 from mlsem.options import Settings
+from mlsem.spec.block import Block
 from mlsem.spec.defaults import Defaults
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
-from mlsem.structure.layout import Layout
+from mlsem.structure.layout import Cells, Layout, block_layouts
+
+
+class BlockMoments(NamedTuple):
+    """The sample's means, `(..., p)`, and covariances, `(..., p, p)`, of one block's variables."""
+
+    mean: Array
+    cov: Array
 
 
 class Criterion(ABC):
@@ -36,6 +45,18 @@ class Criterion(ABC):
     def loss(self, model: "Model", group: int) -> Loss:
         """Return one group's share of the objective."""
 
+    def block_moments(self, model: "Model", block: Block) -> BlockMoments:
+        """Return what a block should roughly reproduce: by default, its group's moments.
+
+        They give the starting values, and the moments of covariates that are taken as given.
+        """
+        group, cov = model.sample.groups[block.group], model.covs[block.group]
+        names = model.sample.names_in(group)
+        if names == block.roles.observed:
+            return BlockMoments(group.mean, cov)
+        columns = np.array([names.index(name) for name in block.roles.observed])
+        return BlockMoments(group.mean[..., columns], submatrix(cov, columns))
+
     def sample_size(self, group: Group) -> int:
         """Return the number of rows that a group counts for."""
         return group.n
@@ -54,7 +75,7 @@ class Model:
     """A model and its data. `dataclasses.replace` with another sample refits the same model."""
 
     table: ParameterTable
-    layout: Layout
+    layouts: tuple[Layout, ...]  # one for each of the table's blocks
     sample: Sample
     settings: Settings
     estimator: Criterion
@@ -64,8 +85,7 @@ class Model:
         cls, table: ParameterTable, sample: Sample, settings: Settings, estimator: Criterion
     ) -> "Model":
         """Join a table to a sample of its observed variables."""
-        layout = Layout(table.spec.roles, table.rows[table.span(0)])
-        return cls(table, layout, sample, settings, estimator)
+        return cls(table, block_layouts(table), sample, settings, estimator)
 
     def with_table(self, table: ParameterTable) -> "Model":
         """Return another model of the same sample, by the same estimator."""
@@ -75,6 +95,42 @@ class Model:
     def defaults(self) -> Defaults:
         """The rules by which the table was completed."""
         return self.table.defaults
+
+    def layout_of(self, group: int) -> Layout:
+        """Return the layout of a group's `sole_block`."""
+        return self.layouts[self.table.sole_block(group)]
+
+    def common_layout(self, purpose: str) -> Layout:
+        """Return the layout of all groups, or refuse the `purpose` that needs them to have one."""
+        table, first = self.table, self.layouts[0]
+        if len(self.rows_by_layout) == 1 and len(table.blocks) == len(table.groups):
+            return first
+        pairs = zip(table.blocks, self.layouts, strict=True)
+        other = next(
+            block for block, own in pairs if own is not first or block.part != table.blocks[0].part
+        )
+        raise SemError(
+            f"For {purpose}, the model must have the same variables and parameters throughout, but "
+            f"'{table.label_of(table.blocks[0])}' and '{table.label_of(other)}' have their own."
+        )
+
+    @cached_property
+    def rows_by_layout(self) -> dict[Layout, Indices]:
+        """The rows of the blocks that have each distinct layout, of shape `(blocks, cells)`."""
+        starts: dict[Layout, list[list[int]]] = {}
+        for block, layout in zip(self.table.blocks, self.layouts, strict=True):
+            starts.setdefault(layout, []).append([block.rows.start])
+        return {layout: np.arange(len(layout.cells)) + own for layout, own in starts.items()}
+
+    @cached_property
+    def cells(self) -> Cells:
+        """Every row's cell, among the variables of its own block."""
+        return Cells.joined([layout.cells for layout in self.layouts])
+
+    @cached_property
+    def is_loading(self) -> Mask:
+        """Which rows are loadings."""
+        return np.concatenate([layout.is_loading for layout in self.layouts])
 
     def count(self, group: Group) -> int:
         """Return a group's weight in χ²."""
@@ -92,6 +148,11 @@ class Model:
         return tuple(g.cov * (1 if g.statistics else g.n / self.count(g)) for g in groups)
 
     @cached_property
+    def moments(self) -> tuple[BlockMoments, ...]:
+        """Each block's sample moments."""
+        return tuple(self.estimator.block_moments(self, block) for block in self.table.blocks)
+
+    @cached_property
     def losses(self) -> tuple[Loss, ...]:
         """Each group's share of the objective."""
         return tuple(self.estimator.loss(self, g) for g in range(len(self.sample.groups)))
@@ -101,11 +162,12 @@ class Model:
         """The size against which the objective is judged."""
         return self.estimator.magnitude(self)
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """The rounding error in the objective per case, which grows with any collinearity."""
-        inflation, orthogonal = max(loss.inflation for loss in self.losses), self.layout.orthogonal
-        return 1e-15 * inflation * (orthogonal.inflation if orthogonal else 1)
+        of_data = max(loss.inflation for loss in self.losses)
+        of_loadings = max(x.orthogonal.inflation if x.orthogonal else 1 for x in self.layouts)
+        return 1e-15 * of_data * of_loadings
 
     @cached_property
     def fixed(self) -> Array:
@@ -113,22 +175,16 @@ class Model:
         table = self.table
         values = np.array([np.nan if row.value is None else row.value for row in table.rows])
         values = values + np.zeros((*self.covs[0].shape[:-2], 1))
-        if len(self.given):
-            covariates = set(table.spec.roles.covariates)
-            given = np.flatnonzero(
-                [r.given and r.lhs in covariates for r in table.rows[table.span(0)]]
-            )
-            cells = self.layout.cells[given]
-            for g, (group, cov) in enumerate(zip(self.sample.groups, self.covs, strict=True)):
-                moments = augmented(cov)
-                moments[..., 1:, 0] = group.mean
-                values[..., table.span(g).start + given] = moments[..., cells.row, cells.column]
+        for layout, block, (mean, cov) in zip(
+            self.layouts, table.blocks, self.moments, strict=True
+        ):
+            if len(layout.given):
+                moments, cells = augmented(cov), layout.cells[layout.given_rows]
+                moments[..., 1:, 0] = mean
+                values[..., block.rows.start + layout.given_rows] = moments[
+                    ..., cells.row, cells.column
+                ]
         return values
-
-    @property
-    def given(self) -> Indices:
-        """The positions in `layout` of the covariates whose moments the sample supplies."""
-        return self.layout.covariates if self.defaults.fixed_x else np.zeros(0, np.intp)
 
     def count_moments(self, n_variables: int) -> int:
         """Count the means and covariances of that many variables, in one group."""
@@ -138,10 +194,16 @@ class Model:
     @cached_property
     def n_moments(self) -> int:
         """The number of sample moments that the model explains."""
-        each = self.count_moments(self.layout.n_observed) - self.count_moments(len(self.given))
-        # An ordinal variable has thresholds in the place of a mean and a variance.
-        each += sum(count - 2 for count in self.defaults.n_thresholds.values())
-        return each * len(self.sample.groups) - self.n_unseen
+        count, means = -self.n_unseen, set[tuple[int, str]]()
+        for block, layout in zip(self.table.blocks, self.layouts, strict=True):
+            p, q = layout.n_observed, len(layout.given)
+            count += p * (p + 1) // 2 - q * (q + 1) // 2
+            # An ordinal variable has thresholds in place of its mean and variance.
+            count += len(layout.threshold_rows) - 2 * len(layout.ordinal)
+            if self.defaults.meanstructure:  # a variable has one mean, however many parts it is in
+                given = block.roles.covariates[:q]
+                means.update((block.group, x) for x in block.roles.observed if x not in given)
+        return count + len(means)
 
     @property
     def n_unseen(self) -> int:
@@ -161,7 +223,9 @@ class Model:
 
     def completed(self) -> "Model":
         """Return this model for complete data that have the saturated moments."""
-        groups = tuple(Group(g.label, g.n, g.mean, g.cov) for g in self.sample.groups)
+        groups = tuple(
+            Group(g.label, g.n, g.mean, g.cov, names=g.names) for g in self.sample.groups
+        )
         return replace(self, sample=Sample(self.sample.names, groups))
 
     def values(self, free: Array) -> Array:
@@ -169,6 +233,6 @@ class Model:
         return self.table.fill(self.fixed, free)
 
     def implied(self, values: Array) -> list[Implied]:
-        """Return each group's matrices, given every row's value."""
-        spans = map(self.table.span, range(len(self.sample.groups)))
-        return [Implied(self.layout, values[..., span]) for span in spans]
+        """Return each block's matrices, given every row's value."""
+        pairs = zip(self.layouts, self.table.blocks, strict=True)
+        return [Implied(layout, values[..., block.rows]) for layout, block in pairs]

@@ -56,8 +56,8 @@ def promising_starts(model: Model, first: Start) -> Iterator[Start]:
 def _random_start(model: Model, rng: np.random.Generator) -> Start:
     """Draw the loadings at random, and add normal noise to the guess of the other parameters."""
     start = starting_values(model, shrinkage=1, rng=rng)
-    rows = model.table.first_rows % model.table.rows_per_group
-    cells, is_loading = model.layout.cells[rows], model.layout.is_loading[rows]
+    rows = model.table.first_rows
+    cells, is_loading = model.cells[rows], model.is_loading[rows]
     is_regression, is_covariance = (
         cells.is_slope & ~is_loading,
         ~(cells.is_path | cells.is_variance),
@@ -107,8 +107,7 @@ def _search(model: Model, starts: list[Start]) -> list[_End]:
 
 def _best_of_each_group(model: Model, ends: list[_End]) -> list[_End]:
     """Join the best that each group has reached: one search is seldom lucky in all of them."""
-    table = model.table
-    if len(table.groups) == 1 or not ends:
+    if len(model.losses) == 1 or not ends:
         return []
     objective = Objective(model, None)
     shares = [[loss.value for loss in objective.at(end.start.free).losses] for end in ends]

@@ -42,12 +42,12 @@ class FreeCells(Places):
     def __init__(
         self, model: Model, block: int, centring: CentredPaths | None, mixing: LinearMap | None
     ) -> None:
-        self._layout, self.centring = model.layout, centring
-        self.span = model.table.span(block)
+        self.layout, self.centring = model.layouts[block], centring
+        self.span = model.table.blocks[block].rows
         index = model.table.index[self.span]
         rows = (index >= 0).nonzero()[0]
         self.rows = rows[index[rows].argsort(kind="stable")]
-        self.cells = model.layout.cells[self.rows]
+        self.cells = self.layout.cells[self.rows]
         super().__init__(index[self.rows])
         self._mixed = None if mixing is None else np.isin(self.index, mixing.sources).nonzero()[0]
         self.selection = self.select(self.cells)
@@ -55,25 +55,25 @@ class FreeCells(Places):
     def select(self, cells: Cells) -> Selection:
         """Prepare to differentiate in the free cells and any after them, in working coordinates."""
         means = None if self.centring is None else self.centring.predictor_means(cells)
-        selection = Selection.of(cells, self._layout.size, means)
-        if self._mixed is None or self._layout.orthogonal is None:
+        selection = Selection.of(cells, self.layout.size, means)
+        if self._mixed is None or self.layout.orthogonal is None:
             return selection
-        return selection.mixed(self._mixed, self._layout.orthogonal.matrix)
+        return selection.mixed(self._mixed, self.layout.orthogonal.matrix)
 
 
 class Objective:
     """The sum of the losses, for one sample or a batch.
 
-    `means` are each group's variables' rough means, or None for a model without them. If the
+    `means` are each block's variables' rough means, or None for a model without them. If the
     whole list is None, the working coordinates are θ itself.
     """
 
     def __init__(self, model: Model, means: Sequence[Array | None] | None) -> None:
         self.model, self.size = model, model.table.n_free
-        self.means = means or [None] * len(model.table.groups)
+        self.means = means or [None] * len(model.layouts)
         self._mixing = None
-        if means and (orthogonal := model.layout.orthogonal):
-            self._mixing = covariance_jacobian(model, orthogonal.matrix, unconstrained(model))
+        if means and any(layout.orthogonal for layout in model.layouts):
+            self._mixing = covariance_jacobian(model, unconstrained(model))
         single = None if self.means[0] is None else unshared(model)
         self.blocks = []
         for g, mean in enumerate(self.means):
@@ -103,7 +103,7 @@ class Objective:
                 centring.move_intercepts(values[..., span], anchor)
         implied = [
             Implied(
-                self.model.layout,
+                block.layout,
                 values[..., block.span],
                 None if centre is None else select(centre, members, 1),
             )

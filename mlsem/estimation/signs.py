@@ -1,5 +1,7 @@
 """Reverse the factors that a search has left pointing away from their first indicators."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mlsem.estimation.model import Model
@@ -14,12 +16,13 @@ def with_positive_loadings(model: Model, free: Array) -> Array:
     """
     from scipy.sparse.csgraph import connected_components
 
-    table, layout, cells = model.table, model.layout, model.layout.cells
-    n_groups = len(table.groups)
-    # The variables of all groups are numbered one after another.
-    factors = (layout.size * np.arange(n_groups)[:, None] + cells.column).ravel()
-    loadings = np.flatnonzero(np.tile(layout.is_loading, n_groups) & (table.index >= 0))
-    shared = np.zeros((n_groups * layout.size,) * 2, bool)
+    table, cells = model.table, model.cells
+    # The variables of all blocks are numbered one after another.
+    ends = np.cumsum([0, *(layout.size for layout in model.layouts)])
+    offsets = np.repeat(ends[:-1], [len(layout.cells) for layout in model.layouts])
+    cells = replace(cells, row=cells.row + offsets, column=cells.column + offsets)
+    factors, loadings = cells.column, np.flatnonzero(model.is_loading & (table.index >= 0))
+    shared = np.zeros((ends[-1], ends[-1]), bool)
     shared[factors[loadings], factors[table.first_rows[table.index[loadings]]]] = True
     families = connected_components(shared, directed=False)[1]
     started = families[factors[[i for i in loadings if table.rows[i].start is not None]]]
@@ -27,8 +30,8 @@ def with_positive_loadings(model: Model, free: Array) -> Array:
     for row in loadings[np.unique(families[factors[loadings]], return_index=True)[1]]:
         values = model.values(free)
         if values[row] < 0:
-            signs = np.where(families == families[factors[row]], -1.0, 1.0).reshape(n_groups, -1)
-            mirrored = values * cells.units(signs).ravel()
+            signs = np.where(families == families[factors[row]], -1.0, 1.0)
+            mirrored = values * cells.units(signs)
             if _is_allowed(model, mirrored, values):
                 free = mirrored[table.first_rows]
     return free

@@ -18,8 +18,7 @@ DIVERGED = 100  # times a parameter's natural size
 
 def relative_sizes(model: Model, free: Array, units: Array) -> Array:
     """Measure θ in natural units; intercepts and thresholds, which have no origin, count as 0."""
-    table = model.table
-    is_location = model.layout.cells.column[table.first_rows % table.rows_per_group] == 0
+    is_location = model.cells.column[model.table.first_rows] == 0
     return np.where(is_location, 0, np.abs(free / units))
 
 

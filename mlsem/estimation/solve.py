@@ -132,9 +132,8 @@ def _first_attempt(model: Model) -> tuple[Start, Solution]:
 
 
 def _singular_variables(model: Model, start: Start) -> list[str]:
-    names = model.sample.names
     for implied in model.implied(model.values(start.free)):
-        cov = implied.observed_cov
+        cov, names = implied.observed_cov, implied.layout.names[implied.layout.observed]
         if unusable := [
             x for x, v in zip(names, cov.diagonal(), strict=True) if not 0 < v < np.inf
         ]:

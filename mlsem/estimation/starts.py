@@ -20,7 +20,7 @@ _LEAST_RESIDUAL = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """Values for θ, the natural size of each, and each group's rough means (None without means).
+    """Values for θ, the natural size of each, and each block's rough means (None without means).
 
     A start that is `near` the optimum needs no Fisher scoring.
     """
@@ -40,16 +40,16 @@ def starting_values(
     covariances and regressions to zero, and more raises the variances. With `rng` the loadings are
     drawn at random.
     """
-    table, layout = model.table, model.layout
+    table = model.table
     free, units = np.full(table.n_free + 1, np.nan), np.ones(table.n_free + 1)  # [-1] is unused
     for row, i in zip(table.rows, table.index, strict=True):
         if row.start is not None and i >= 0:
             free[i] = row.start
-    for g, cov in enumerate(model.covs):
-        index = table.index[table.span(g)]
-        known = np.where(index < 0, model.fixed[table.span(g)], free[index])
+    for block, layout, (_, cov) in zip(table.blocks, model.layouts, model.moments, strict=True):
+        index = table.index[block.rows]
+        known = np.where(index < 0, model.fixed[block.rows], free[index])
         guess, unit = _guess(layout, cov, known, shrinkage, rng)
-        if statistics := model.sample.groups[g].statistics:
+        if statistics := model.sample.groups[block.group].statistics:
             sd = np.ones(layout.size)
             if not layout.derives_variances:  # stretch each response to suit its residual variance
                 wanted = np.nan_to_num(known[layout.variance_rows], nan=1)
@@ -67,14 +67,15 @@ def starting_values(
     free, constraints = free[:-1], table.constraints
     if constraints.restricted:
         free = np.clip(free, constraints.lower, constraints.upper)
-    exact = not (shrinkage or table.spec.latent or layout.has_loop)  # regressions start at OLS
+    is_regression = not (table.spec.latent or any(layout.has_loop for layout in model.layouts))
+    exact = is_regression and not shrinkage  # regressions start at OLS
     return with_means(model, free, units[:-1], near=exact)
 
 
 def _guess(
     layout: Layout, cov: Array, known: Array, shrinkage: int, rng: np.random.Generator | None
 ) -> tuple[Array, Array]:
-    """Return a guess and a unit for each row of one group; `known` is NaN where one is needed."""
+    """Return a guess and a unit for each row of one block; `known` is NaN where one is needed."""
     if layout.orthogonal is None:
         paths, disturbances, sd = _guess_matrices(layout, cov, known, shrinkage, rng)
         return layout.read(paths, disturbances), layout.cells.units(sd)
@@ -209,22 +210,27 @@ def _regress(paths: Array, corr: Array, layout: Layout, known: Array) -> None:
 
 def with_means(model: Model, free: Array, units: Array, near: bool = False) -> Start:
     """Set the intercepts in θ by least squares on the standardized means, which is linear."""
-    table, layout = model.table, model.layout
+    table = model.table
     if not model.defaults.meanstructure:
-        return Start(free, units, [None] * len(table.groups), near)
-    elimination, intercepts = table.constraints.elimination, layout.cells.is_intercept.nonzero()[0]
+        return Start(free, units, [None] * len(table.blocks), near)
+    elimination = table.constraints.elimination
     free = elimination.expand(free[elimination.independent])
-    variables = layout.cells.row[intercepts]
+    intercepts_of = {x: x.cells.is_intercept.nonzero()[0] for x in set(model.layouts)}
     means, slopes, gaps, weights = [], [], [], []
-    for g, implied in enumerate(model.implied(model.values(free))):
+    blocks = zip(table.blocks, model.implied(model.values(free)), model.moments, strict=True)
+    for block, implied, (mean, cov) in blocks:
+        layout = implied.layout
+        intercepts = intercepts_of[layout]
+        variables = layout.cells.row[intercepts]
         slope = np.zeros((table.n_free + 1, layout.size))
-        np.add.at(slope, table.index[table.span(g)][intercepts], implied.effects.T[variables])
+        np.add.at(slope, table.index[block.rows][intercepts], implied.effects.T[variables])
         slopes.append(elimination.reduce_gradient(slope[:-1].T))
         means.append(implied.means)
-        gaps.append(model.sample.groups[g].mean - implied.observed_mean)
-        weights.append(model.covs[g].diagonal() ** -0.5)
+        gaps.append(mean - implied.observed_mean)
+        weights.append(cov.diagonal() ** -0.5)
     weight = np.concatenate(weights)
-    design = np.concatenate([slope[layout.observed] for slope in slopes]) * weight[:, None]
+    observed = [slope[x.observed] for slope, x in zip(slopes, model.layouts, strict=True)]
+    design = np.concatenate(observed) * weight[:, None]
     moving = np.flatnonzero(design.any(0))
     design, gap = design[:, moving], np.concatenate(gaps) * weight
     normal = design.T @ design

@@ -7,11 +7,11 @@ random starts. `benchmarks/search.py` counts how often that trust is misplaced.
 import numpy as np
 
 from mlsem.estimation.identification import invert
-from mlsem.estimation.model import Model
 from mlsem.estimation.multistart import SAME_MINIMUM
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.solution import Solution
-from mlsem.linalg import Mask, correlation
+from mlsem.linalg import Array, Mask, correlation
+from mlsem.structure.layout import Layout
 
 _GROSS_RMSEA = 0.2
 _GROSS_RESIDUAL = 0.3  # a correlation
@@ -28,31 +28,30 @@ def may_be_local(solution: Solution) -> bool:
     is_chi_square = model.estimator.has_saturated_model
     if is_chi_square and solution.point.value < SAME_MINIMUM * model.magnitude:  # an exact fit
         return False
-    if model.layout.has_loop or _factors_overlap(model) or _constraints_curve(solution):
+    has_products = False
+    for layout, rows in model.rows_by_layout.items():
+        is_free = model.table.index[rows].max(0) >= 0
+        if layout.has_loop or _factors_overlap(layout, is_free, model.fixed[rows]):
+            return True
+        has_products = has_products or _has_products_of_parameters(layout, is_free)
+    if _constraints_curve(solution):
         return True
-    if not _has_products_of_parameters(model):
-        return False
-    return _has_imprecise_loading(solution) or _misfits(solution)
+    return has_products and (_has_imprecise_loading(solution) or _misfits(solution))
 
 
-def _free_cells(model: Model) -> Mask:
-    return model.table.index.reshape(len(model.table.groups), -1).max(0) >= 0
-
-
-def _factors_overlap(model: Model) -> bool:
+def _factors_overlap(layout: Layout, is_free: Mask, fixed: Array) -> bool:
     """Tell whether a factor lacks indicators of its own, so that others can take over its part.
 
     So it is in bifactor, method-factor and most panel models. In a plain growth model nothing
     can: its only free paths are from covariates.
     """
-    layout, cells = model.layout, model.layout.cells
+    cells = layout.cells
     slopes = cells.row[cells.is_slope]
     if np.bincount(slopes, minlength=1).max() < 2:  # nothing has two causes
         return False
-    is_free, values = _free_cells(model), model.fixed[model.table.span(0)]
     is_modelled = np.ones(layout.size, bool)
     is_modelled[layout.covariates] = False
-    is_link = cells.is_slope & is_modelled[cells.column] & (is_free | (values != 0))
+    is_link = cells.is_slope & is_modelled[cells.column] & (is_free | (fixed != 0).any(0))
     is_loading = is_link & layout.is_loading
     is_own = np.bincount(cells.row[is_link], minlength=layout.size)[cells.row] == 1
     counts = [
@@ -82,9 +81,9 @@ def _constraints_curve(solution: Solution) -> bool:
     return bool(np.abs(np.linalg.eigvals(inverse.matrix @ curvature[0])).max() > _CURVED)
 
 
-def _has_products_of_parameters(model: Model) -> bool:
+def _has_products_of_parameters(layout: Layout, is_free: Mask) -> bool:
     """Tell whether there are free loadings, or free paths beside correlated disturbances."""
-    layout, cells, is_free = model.layout, model.layout.cells, _free_cells(model)
+    cells = layout.cells
     if (is_free & layout.is_loading).any():
         return True
     is_target = np.zeros(layout.size, bool)
@@ -97,21 +96,21 @@ def _has_imprecise_loading(solution: Solution) -> bool:
     """Tell whether the data leave some loading open, as when a marker hardly loads."""
     model, table = solution.model, solution.model.table
     errors = np.sqrt(solution.inverse.matrix.diagonal() * model.magnitude / model.n)
-    is_loading = model.layout.is_loading[table.first_rows % table.rows_per_group]
+    is_loading = model.is_loading[table.first_rows]
     largest = (errors / solution.units)[is_loading].max(initial=0)
     return bool(largest > _IMPRECISE or len(solution.inverse.flat))
 
 
 def _misfits(solution: Solution) -> bool:
     """Tell whether so much is left unexplained that a factor might rather explain that."""
-    model, layout = solution.model, solution.model.layout
+    model = solution.model
     df, chisq = model.n_moments - solution.n_parameters, 2 * float(solution.point.value)
     # RMSEA² = groups (χ² - df) / (df n), which must not divide by a df of zero.
     is_gross = (chisq - df) * len(model.losses) > _GROSS_RMSEA**2 * df * model.magnitude
     if is_gross and model.estimator.has_saturated_model:
         return True
-    for cov, implied in zip(model.covs, solution.point.implied, strict=True):
-        sample = correlation(cov)
+    for (_, cov), implied in zip(model.moments, solution.point.implied, strict=True):
+        layout, sample = implied.layout, correlation(cov)
         left = (sample - correlation(implied.observed_cov)) ** 2
         if left.max() > _GROSS_RESIDUAL**2:
             return True

@@ -105,11 +105,12 @@ def _allowed_changes(
     They are those of its parameters, and of the moments that it takes as given.
     """
     model, objective, free, given = solution.model, solution.objective, [], []
-    variables, groups = alignment(sample, model.sample)
-    order = np.append(0, variables + 1)
-    for g, own in zip(groups, moments, strict=True):
+    for (g, variables), own in zip(alignment(sample, model.sample), moments, strict=True):
+        order = np.append(0, variables + 1)
         places, point = objective.places[g], moment_points(solution.point.losses)[g]
-        rest = saturated_directions(model, augmented(point.implied.observed_cov), explained=False)
+        rest = saturated_directions(
+            model, point.implied.layout, augmented(point.implied.observed_cov), explained=False
+        )
         cells, unexplained = (
             own.of_changes(replace(x, basis=x.basis[order]))
             for x in (point.central_directions, rest)

@@ -33,9 +33,8 @@ def _units(fit: Fitted) -> Array:
 
 def _jacobian(fit: Fitted, like: Fitted) -> Array:
     """Differentiate all groups' moments, ordered as in `like`, in the independent parameters."""
-    variables, groups = alignment(like.model.sample, fit.model.sample)
     solution, parts = fit.solution, []
-    for g in groups:
+    for g, variables in alignment(like.model.sample, fit.model.sample):
         places = solution.objective.places[g]
         cells = solution.point.losses[g].moment_jacobian(
             variables, _moderate_units(fit.model.covs[g])

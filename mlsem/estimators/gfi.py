@@ -5,8 +5,8 @@ import numpy as np
 from mlsem.inference import indices
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.indices import Measures
-from mlsem.inference.nuisance import written_columns
-from mlsem.inference.residuals import residual_names
+from mlsem.inference.nuisance import reported_columns
+from mlsem.inference.residuals import mean_variable_count, residual_names
 from mlsem.linalg import Array, inverse_and_logdet, submatrix
 from mlsem.losses.moments import moment_points
 
@@ -17,10 +17,11 @@ def normal_gfi(fitted: Fitted, statistic: float | None) -> Measures:
     With `W = Σ⁻¹`, the residuals' sum of squares is `tr((W S - I)²) / 2 + (m - μ)' W (m - μ)`.
     Times `n` it is the reweighted least squares statistic, for which another may stand in.
     """
-    model, df, p = fitted.model, fitted.df, len(residual_names(fitted.model))
-    reweighted, lisrel, given = np.float64(0), np.float64(0), model.given - 1
+    model, df = fitted.model, fitted.df
+    reweighted, lisrel, n_moments = np.float64(0), np.float64(0), 0
     points = moment_points(fitted.solution.point.losses)
-    for group, cov, point in zip(model.sample.groups, model.covs, points, strict=True):
+    for g, (group, point) in enumerate(zip(model.sample.groups, points, strict=True)):
+        cov, given, p = model.covs[g], point.implied.layout.given - 1, len(residual_names(model, g))
         precision: Array = point.discrepancy.precision[1:, 1:]
         ratio, gap = precision @ cov, point.implied.moments[1:, 0]
         left = np.vdot(off := ratio - np.eye(len(cov)), off.T) / 2 + gap @ precision @ gap
@@ -29,16 +30,18 @@ def normal_gfi(fitted: Fitted, statistic: float | None) -> Measures:
         mean[given] = 0  # the covariates' own moments are not there to be explained
         explained[np.ix_(given, given)] = 0
         if p < len(cov):  # nor are those of a term with a nuisance regression
-            kept = written_columns(model)
+            kept = reported_columns(model, g)
             mean, explained = mean[kept], submatrix(explained, kept)
             precision = inverse_and_logdet(submatrix(point.implied.observed_cov, kept))[0]
         ratio = precision @ explained
         whole = np.vdot(ratio, ratio.T) / 2 + mean @ precision @ mean
         reweighted += model.count(group) * left
         lisrel += (1 - left / whole) * group.n / model.sample.n
-    n_moments = model.count_moments(p) * len(model.losses)
+        n_moments += model.count_moments(p)
     return {
-        **indices.gfi(reweighted if statistic is None else statistic, df, model.n, p),
+        **indices.gfi(
+            reweighted if statistic is None else statistic, df, model.n, mean_variable_count(model)
+        ),
         "gfi_lisrel": lisrel,
         "agfi_lisrel": 1 - n_moments / df * (1 - lisrel) if df else 1.0,
         "pgfi": df / n_moments * lisrel,

@@ -16,17 +16,16 @@ from mlsem.linalg import Array, augmented, chunks, submatrix
 from mlsem.losses.moments import MomentPoint
 from mlsem.structure.directions import Directions
 
-MomentScores = Callable[[Model, Group, MomentPoint, Directions], Influence]
+MomentScores = Callable[[Group, MomentPoint, Directions], Influence]
 
 
-def moment_scores(
-    model: Model, group: Group, point: MomentPoint, directions: Directions
-) -> Influence:
+def moment_scores(group: Group, point: MomentPoint, directions: Directions) -> Influence:
     """Return that pull, less what the covariates alone explain of it if they are given."""
     pull = directions.transformed(point.discrepancy.precision * 0.5**0.5)
     # Rows are centred on the sample's means, and the weights on the model's.
     pull = replace(pull, basis=np.vstack([point.implied.moments[0] @ pull.basis, pull.basis[1:]]))
-    values, given, moments = cases_of(group).values, np.append(0, model.given), augmented(group.cov)
+    values, moments = cases_of(group).values, augmented(group.cov)
+    given = np.append(0, point.implied.layout.given)
     slopes = np.linalg.solve(submatrix(moments, given), moments[given])
     mean = pull.traces(pull.project(moments - moments[:, given] @ slopes))
 
@@ -55,6 +54,6 @@ def rank_scores(group: Group, point: MomentPoint, directions: Directions) -> Inf
 
 def whitened_directions(model: Model, point: MomentPoint) -> Directions:
     """Return `saturated_directions` at the implied moments, each with an information of 1."""
-    directions = saturated_directions(model, point.implied.moments)
+    directions = saturated_directions(model, point.implied.layout, point.implied.moments)
     sd = np.sqrt(point.discrepancy.information_diagonal(directions))
     return replace(directions, scale=directions.scale / sd)

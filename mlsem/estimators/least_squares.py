@@ -26,7 +26,7 @@ from mlsem.inference.fitted import Estimator, Fitted
 from mlsem.inference.indices import Measures
 from mlsem.inference.influence import assembled
 from mlsem.inference.residual_errors import MomentErrors
-from mlsem.inference.residuals import residual_names
+from mlsem.inference.residuals import mean_variable_count
 from mlsem.inference.standard_errors import NORMAL_THEORY, ROBUST_SEM
 from mlsem.linalg import Array, Indices, augmented, inverse_and_logdet
 from mlsem.losses.base import LossPoint
@@ -86,9 +86,9 @@ class WeightedLeastSquares(MomentEstimator):
 
     def swamping_variable(self, model: Model) -> str | None:
         """Name a variable whose SD dwarfs another's, if there are no weights."""
-        sd = np.sqrt(model.covs[0].diagonal())
+        sd, names = np.sqrt(model.covs[0].diagonal()), model.table.blocks[0].roles.observed
         swamps = self.weighting is Weighting.NONE and sd.max() > _SWAMPING * sd.min()
-        return model.sample.names[sd.argmax()] if swamps else None
+        return names[sd.argmax()] if swamps else None
 
     def sample_size(self, group: Group) -> int:
         """Return `n - 1`, as lavaan does."""
@@ -109,12 +109,18 @@ class WeightedLeastSquares(MomentEstimator):
         rows, cov = model.sample.groups[group], model.covs[group]
         statistics = rows.statistics
         if statistics is None:
-            arrangement = Arrangement(model.sample.names, {}, (), model.defaults.meanstructure)
+            arrangement = Arrangement(
+                model.sample.names_in(rows), {}, (), model.defaults.meanstructure
+            )
             statistics = moment_statistics(rows, arrangement, "sample_cov" not in self.supports)
         weights = self._weights(statistics, cov, rows.label)
         is_normal = statistics.gamma is None or self.errors == NORMAL_THEORY
         return LeastSquares(
-            group, model.count(rows), statistics, weights, cov if is_normal else None
+            model.table.sole_block(group),
+            model.count(rows),
+            statistics,
+            weights,
+            cov if is_normal else None,
         )
 
     def _weights(self, statistics: Statistics, cov: Array, label: object) -> Weights:
@@ -152,9 +158,9 @@ class WeightedLeastSquares(MomentEstimator):
     def gfi(self, fitted: Fitted) -> Measures:
         """Return the GFI of the residuals, in the metric of the implied covariances."""
         model, covs = fitted.model, [implied.observed_cov for implied in fitted.implied]
-        definite = np.isfinite(inverse_and_logdet(np.array(covs))[1]).all()
+        definite = all(np.isfinite(inverse_and_logdet(cov)[1]) for cov in covs)
         statistic = residual_based_statistics(fitted.solution, covs).sum() if definite else np.nan
-        return indices.gfi(np.float64(statistic), fitted.df, model.n, len(residual_names(model)))
+        return indices.gfi(np.float64(statistic), fitted.df, model.n, mean_variable_count(model))
 
     def moment_errors(self, fitted: Fitted, group: int) -> MomentErrors:
         """Return the errors of one group's statistics."""
@@ -190,7 +196,7 @@ class OrdinalLeastSquares(WeightedLeastSquares):
     def gfi(self, fitted: Fitted) -> Measures:
         """Return the GFI of χ²."""
         model = fitted.model
-        return indices.gfi(fitted.test.statistic, fitted.df, model.n, len(residual_names(model)))
+        return indices.gfi(fitted.test.statistic, fitted.df, model.n, mean_variable_count(model))
 
     def other_measures(self, fitted: Fitted) -> Measures:
         """Return nothing: the ECVI needs a likelihood."""
@@ -211,8 +217,9 @@ class OrdinalLeastSquares(WeightedLeastSquares):
         Far from the data it is vague and moves with the other slopes, which only full weights see.
         """
         model, groups = solution.model, solution.model.sample.groups
-        if self.weighting is Weighting.FULL or not len(model.given):
+        if self.weighting is Weighting.FULL or not any(len(x.given) for x in model.layouts):
             return
+        given = model.common_layout("ordinal items with covariates").given
         columns = model.sample.design.columns if model.sample.design else {}
         in_products = {x.name for pieces in columns.values() if len(pieces) > 1 for x in pieces}
         missed: set[int] = set()  # the columns of those statistics: the constant's, or a variable's
@@ -226,7 +233,7 @@ class OrdinalLeastSquares(WeightedLeastSquares):
             for j, name in enumerate(model.sample.names)
             if name in model.table.spec.roles.covariates and name not in columns
             if means[j] ** 2 > variances[j]
-            if 0 in missed or (name in in_products and not missed.isdisjoint(model.given))
+            if 0 in missed or (name in in_products and not missed.isdisjoint(given))
         ]
         if far:
             yield (

@@ -80,17 +80,16 @@ class MaximumLikelihood(MomentEstimator):
         """Return the normal discrepancy from a group's moments or, with gaps, from its rows."""
         rows = model.sample.groups[group]
         discrepancy = discrepancy_of(rows, model.count(rows), model.covs[group])
-        return MomentLoss(group, discrepancy, rows.mean if model.defaults.meanstructure else None)
+        mean = rows.mean if model.defaults.meanstructure else None
+        return MomentLoss(model.table.sole_block(group), discrepancy, mean)
 
     def approximation(self, model: Model) -> Model | None:
         """Return the fit to the saturated moments, if rows have gaps."""
         return model.completed() if model.incomplete else None
 
-    def moment_scores(
-        self, model: Model, group: Group, point: MomentPoint, directions: Directions
-    ) -> Influence:
+    def moment_scores(self, group: Group, point: MomentPoint, directions: Directions) -> Influence:
         """Return each case's pull on the sample moments, in these directions."""
-        return moment_scores(model, group, point, directions)
+        return moment_scores(group, point, directions)
 
     def meat(
         self,
@@ -104,7 +103,7 @@ class MaximumLikelihood(MomentEstimator):
         if not on_moments:
             return super().meat(model, points, places, size, on_moments)
         pairs = zip(model.sample.groups, moment_points(points), strict=True)
-        scores = [self.moment_scores(model, group, x, x.directions) for group, x in pairs]
+        scores = [self.moment_scores(group, x, x.directions) for group, x in pairs]
         return sum_of_products(model.sample, scores, places, size)
 
     def eigenvalue_sums(self, fitted: Fitted, squared: bool) -> tuple[float, float]:
@@ -193,8 +192,6 @@ class OnRanks(MaximumLikelihood):
         """Leave the wording to the general rule on ranks."""
         return None
 
-    def moment_scores(
-        self, model: Model, group: Group, point: MomentPoint, directions: Directions
-    ) -> Influence:
+    def moment_scores(self, group: Group, point: MomentPoint, directions: Directions) -> Influence:
         """Return each case's influence on the rank correlations, in these directions."""
         return rank_scores(group, point, directions)

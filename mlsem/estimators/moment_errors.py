@@ -16,7 +16,7 @@ from mlsem.structure.directions import Directions
 
 def from_normality(fitted: Fitted, group: int) -> MomentErrors:
     """Use normal theory at the sample moments, less what the fixed covariates alone explain."""
-    model, solution, given = fitted.model, fitted.solution, np.append(0, fitted.model.given)
+    model, solution = fitted.model, fitted.solution
     points = moment_points(solution.point.losses)
     counts = [model.count(each) for each in model.sample.groups]
     pulls = [
@@ -25,7 +25,7 @@ def from_normality(fitted: Fitted, group: int) -> MomentErrors:
     ]
 
     def net(g: int, of: Callable[[Array], Array]) -> Array:
-        sample = augmented(model.covs[g])
+        sample, given = augmented(model.covs[g]), np.append(0, model.layout_of(g).given)
         explained = sample[:, given] @ np.linalg.solve(submatrix(sample, given), sample[given])
         return of(sample) - of(explained)
 
@@ -53,8 +53,8 @@ def from_cases(fitted: Fitted, group: int, moment_scores: MomentScores) -> Momen
     # The score in the direction Σ (E_ij + E_ji) Σ is the error of the moment at [i, j].
     basis = point.implied.moments @ point.recentring.T
     entries = Directions(basis, rows, columns, np.full(len(rows), 1 / groups[group].n))
-    moments = moment_scores(model, groups[group], point, entries)
-    scores = [moment_scores(model, groups[g], points[g], points[g].directions) for g in part.groups]
+    moments = moment_scores(groups[group], point, entries)
+    scores = [moment_scores(groups[g], points[g], points[g].directions) for g in part.groups]
     variances, cross = _sums(moments, scores, part.clusters)
     return MomentErrors(
         _symmetric(variances, len(basis)),

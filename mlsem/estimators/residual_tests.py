@@ -60,7 +60,7 @@ def latent_test(solution: Solution) -> ChiSquare:
         trace, n_pairs = trace + float(np.vdot(weights, gamma)), n_pairs + len(gamma)
         parts.append([weighted @ jacobian, weighted @ spread, squares.n * pulls.T @ spread])
     complete, crossed, meat = map(solution.objective.sum_matrices, zip(*parts, strict=True))
-    kept = model.layout.cells.column[table.first_rows % table.rows_per_group] > 0
+    kept = model.cells.column[table.first_rows] > 0
     bread = solution.inverse.matrix * np.outer(kept, kept)
     trace += float(np.vdot(bread @ meat @ bread, complete) - 2 * np.vdot(bread, crossed))
     df = n_pairs - int(kept[solution.independent].sum())

@@ -60,8 +60,8 @@ def _statistic_sums(point: SquaresPoint) -> _Sums:
 def _case_sums(fitted: Fitted, part: Subsample, pulls: MomentScores, squared: bool) -> _Sums:
     model, points = fitted.model, moment_points(fitted.solution.point.losses)
     pairs = [(model.sample.groups[g], points[g]) for g in part.groups]
-    moments = [pulls(model, group, x, whitened_directions(model, x)) for group, x in pairs]
-    scores = [pulls(model, group, x, x.directions) for group, x in pairs if squared]
+    moments = [pulls(group, x, whitened_directions(model, x)) for group, x in pairs]
+    scores = [pulls(group, x, x.directions) for group, x in pairs if squared]
     count, cells = sum(x.width for x in moments), sum(len(x.directions) for _, x in pairs)
     total, cross = 0.0, np.zeros((count if squared else 0, cells))
     kept: list[Array] = []

@@ -54,7 +54,7 @@ def _solve(items: Model, start: Extraction, floor: bool) -> Solution:
     defaults = replace(items.defaults, std_lv=True, orthogonal=True)
     table = build_table(item_spec(names, relations, floor), defaults)
     model = items.with_table(table).sharing(items)
-    layout, sd = model.layout, np.ones(1 + p + k)
+    layout, sd = model.layout_of(0), np.ones(1 + p + k)
     paths, covariances = np.zeros((2, layout.size, layout.size))
     paths[layout.observed, layout.latent] = start.loadings @ axes
     covariances[layout.observed, layout.observed] = np.diag(start.uniquenesses)

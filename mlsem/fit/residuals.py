@@ -24,25 +24,24 @@ _LEAST_RESIDUAL = {"raw": 0.0, "cor": 0.1, "normalized": 2.0, "standardized": 2.
 _LEAST_MOMENT = {"raw": 0.0, "cor": 1.0}
 
 
-def _of_groups(fitted: Fitted, kind: str) -> list[tuple[Array, Array]]:
+def _of_groups(fitted: Fitted, kind: str) -> list[tuple[list[str], Array, Array]]:
     kind = choice("kind", kind, KINDS)
     if kind == "standardized":
         require_optimum(fitted, "standardized residuals")
-    return [residuals(fitted, g, kind) for g in range(len(fitted.implied))]
+    groups = range(len(fitted.table.groups))
+    return [(list(residual_names(fitted.model, g)), *residuals(fitted, g, kind)) for g in groups]
 
 
 def covariance_residuals(fitted: Fitted, kind: str) -> pd.DataFrame:
     """Label each group's sample less implied covariances."""
-    names = residual_names(fitted.model)
-    parts = [frames.square(cov, names) for _, cov in _of_groups(fitted, kind)]
+    parts = [frames.square(cov, names) for names, _, cov in _of_groups(fitted, kind)]
     return frames.by_group(fitted.table.groups, parts)
 
 
 def mean_residuals(fitted: Fitted, kind: str) -> pd.Series:
     """Label each group's sample less implied means."""
     require_means(fitted.model)
-    names = list(residual_names(fitted.model))
-    parts = [pd.Series(mean, names) for mean, _ in _of_groups(fitted, kind)]
+    parts = [pd.Series(mean, names) for names, mean, _ in _of_groups(fitted, kind)]
     return frames.by_group(fitted.table.groups, parts)
 
 
@@ -51,9 +50,12 @@ def _matrices(fitted: Fitted, matrix: str, kind: str) -> pd.DataFrame:
     """Return the residuals, or one of the very matrices whose difference they are."""
     if matrix == "residual":
         return covariance_residuals(fitted, kind)
-    which, names = 1 if matrix == "sample" else 2, residual_names(fitted.model)
+    which = 1 if matrix == "sample" else 2
     covs = [compared(fitted.model, g, x)[which] for g, x in enumerate(fitted.implied)]
-    parts = [frames.square(correlation(x) if kind == "cor" else x, names) for x in covs]
+    parts = [
+        frames.square(correlation(x) if kind == "cor" else x, residual_names(fitted.model, g))
+        for g, x in enumerate(covs)
+    ]
     return frames.by_group(fitted.table.groups, parts)
 
 

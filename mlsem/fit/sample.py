@@ -25,15 +25,18 @@ def _present(sample: Sample) -> list[Mask]:
 def pattern_table(sample: Sample) -> pd.DataFrame:
     """Tabulate the patterns of observed values, commonest first."""
     parts = []
-    for present in _present(sample):
+    for group, present in zip(sample.groups, _present(sample), strict=True):
         shown, _, counts = pattern_codes(~present)
         order = np.argsort(-counts, kind="stable")
         index = pd.Index(counts[order], name="rows")
-        parts.append(pd.DataFrame(present[shown[order]], index, list(sample.names)))
+        parts.append(pd.DataFrame(present[shown[order]], index, list(sample.names_in(group))))
     return frames.by_group(sample.labels, parts)
 
 
 def coverage_table(sample: Sample) -> pd.DataFrame:
     """Tabulate the share of rows in which each pair of variables is observed."""
-    parts = [frames.square(x.T.astype(float) @ x / len(x), sample.names) for x in _present(sample)]
+    parts = [
+        frames.square(x.T.astype(float) @ x / len(x), sample.names_in(group))
+        for group, x in zip(sample.groups, _present(sample), strict=True)
+    ]
     return frames.by_group(sample.labels, parts)

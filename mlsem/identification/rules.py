@@ -19,7 +19,10 @@ def _rescalings(point: Solution) -> Array:
     Multiplying a factor by `s` multiplies a row's value `v` by `s^m`, so its derivative is `m v`.
     `m` counts 1 for each end of a covariance and for a path into the factor, and -1 for one out.
     """
-    layout, groups = point.model.layout, len(point.model.table.groups)
+    layout, groups = (
+        point.model.common_layout("the rules of identification"),
+        len(point.model.table.groups),
+    )
     cells, factors = layout.cells, np.arange(layout.size)[layout.latent]
     signs = np.where(cells.is_path, -1, 1)[:, None]
     powers = (cells.row[:, None] == factors) + signs * (cells.column[:, None] == factors)
@@ -51,7 +54,7 @@ def indicator_rules(table: ParameterTable, group: int) -> Iterator[tuple[int, in
 
     A pure indicator depends on this factor alone, and its residual covaries with nothing.
     """
-    rows = [row for row in table.rows[table.span(group)] if row.value != 0]
+    rows = [row for row in table.rows[table.block_of(group).rows] if row.value != 0]
     causes = Counter(
         row.rhs if row.op == "=~" else row.lhs for row in rows if row.op in ("=~", "~")
     )

@@ -1,6 +1,7 @@
 """The baseline model of the incremental fit indices: only the covariates covary."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,20 +11,23 @@ from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
 from mlsem.estimation.starts import Start
 from mlsem.linalg import Array, Indices, augmented, diagonal, inverse_and_logdet, submatrix
+from mlsem.spec.block import BlockSpec
 from mlsem.spec.defaults import Defaults
+from mlsem.spec.spec import independence_spec
 from mlsem.spec.table import build_table
 
 
 def baseline_df(model: Model) -> int:
     """Count the covariances that the baseline model fixes to zero."""
-    p, n_covariates = model.layout.n_observed, len(model.layout.covariates)
-    outcomes = p - n_covariates
-    nuisance_slopes = sum(map(len, model.table.spec.roles.nuisance.values()))
-    # Ordinal models are conditional on the covariates, so there the baseline keeps their slopes.
-    zeros = outcomes * (outcomes - 1) // 2
-    if not model.settings.ordered:
-        zeros += outcomes * n_covariates
-    return (zeros - nuisance_slopes) * len(model.losses) - model.n_unseen
+    count = -model.n_unseen
+    for block in model.table.blocks:
+        n_covariates = len(block.roles.covariates)
+        outcomes = len(block.roles.observed) - n_covariates
+        count += outcomes * (outcomes - 1) // 2 - sum(map(len, block.roles.nuisance.values()))
+        # Ordinal models are conditional on the covariates, so their baseline keeps their slopes.
+        if not model.settings.ordered:
+            count += outcomes * n_covariates
+    return count
 
 
 def independence_statistic(model: Model) -> Array:
@@ -31,10 +35,10 @@ def independence_statistic(model: Model) -> Array:
 
     A term with a nuisance regression has its residual variance in `diag S`.
     """
-    covariates, total = model.layout.covariates - 1, np.zeros(())
-    for group, cov in zip(model.sample.groups, model.covs, strict=True):
-        logs = np.log(diagonal(cov))
-        for column, _, _, residual in _nuisance_regressions(model, cov):
+    total = np.zeros(())
+    for g, (group, cov) in enumerate(zip(model.sample.groups, model.covs, strict=True)):
+        covariates, logs = model.layout_of(g).covariates - 1, np.log(diagonal(cov))
+        for column, _, _, residual in _nuisance_regressions(model, g):
             logs[column] = np.log(residual)
         logdet = logs.sum(-1) - inverse_and_logdet(cov)[1]
         if len(covariates) > 1:
@@ -45,10 +49,11 @@ def independence_statistic(model: Model) -> Array:
     return total
 
 
-def _nuisance_regressions(model: Model, cov: Array) -> Iterator[tuple[int, Indices, Array, float]]:
+def _nuisance_regressions(model: Model, group: int) -> Iterator[tuple[int, Indices, Array, float]]:
     """Yield each one's column, its predictors' columns, its slopes and its residual variance."""
-    for name, predictors in model.table.spec.roles.nuisance.items():
-        column, columns = model.layout.position[name] - 1, model.layout.positions(predictors) - 1
+    layout, cov = model.layout_of(group), model.covs[group]
+    for name, predictors in model.table.block_of(group).roles.nuisance.items():
+        column, columns = layout.position[name] - 1, layout.positions(predictors) - 1
         slopes = np.linalg.solve(submatrix(cov, columns), cov[columns, column])
         yield column, columns, slopes, cov[column, column] - slopes @ cov[columns, column]
 
@@ -59,8 +64,13 @@ def baseline_model(model: Model) -> Model:
     defaults = Defaults(
         meanstructure=own.meanstructure, fixed_x=own.fixed_x, n_thresholds=own.n_thresholds
     )
-    spec = model.table.spec.independence(with_slopes=bool(own.n_thresholds))
-    return model.with_table(build_table(spec, defaults, model.table.groups)).sharing(model)
+    table, spec_for = (
+        model.table,
+        cache(partial(independence_spec, with_slopes=bool(own.n_thresholds))),
+    )
+    blocks = [BlockSpec(block.group, block.part, spec_for(block.roles)) for block in table.blocks]
+    baseline = build_table(spec_for(table.spec.roles), defaults, table.groups, blocks)
+    return model.with_table(baseline).sharing(model)
 
 
 def normal_baseline(model: Model) -> Solution:
@@ -74,17 +84,18 @@ def normal_baseline(model: Model) -> Solution:
 
 
 def _sample_moments(baseline: Model) -> Start:
-    layout, values, units = baseline.layout, [], []
-    for group, cov in zip(baseline.sample.groups, baseline.covs, strict=True):
+    values, units = [], []
+    for g, (group, cov) in enumerate(zip(baseline.sample.groups, baseline.covs, strict=True)):
+        layout = baseline.layout_of(g)
         moments, paths = augmented(cov), np.zeros((layout.size, layout.size))
         paths[1:, 0] = group.mean
-        for column, columns, slopes, residual in _nuisance_regressions(baseline, cov):
+        for column, columns, slopes, residual in _nuisance_regressions(baseline, g):
             paths[column + 1, columns + 1] = slopes
             paths[column + 1, 0] -= slopes @ group.mean[columns]
             moments[column + 1, column + 1] = residual
         values.append(layout.read(paths, moments))
         units.append(layout.cells.units(np.sqrt(moments.diagonal())))
     free, unit = (np.concatenate(each)[baseline.table.first_rows] for each in (values, units))
-    turns = baseline.defaults.meanstructure and baseline.table.spec.roles.nuisance
-    means = [np.append(1, group.mean) if turns else None for group in baseline.sample.groups]
+    is_centred = baseline.defaults.meanstructure and len(baseline.table.nuisance_rows)
+    means = [np.append(1, group.mean) if is_centred else None for group in baseline.sample.groups]
     return Start(free, unit, means, near=True)

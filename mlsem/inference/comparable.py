@@ -1,18 +1,20 @@
 """Whether two likelihoods are of the same data, so that information criteria can rank them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, listing
 from mlsem.estimation.model import Model
 from mlsem.inference.nesting import check_same_data
-from mlsem.inference.nuisance import written_columns
+from mlsem.inference.nuisance import reported_columns
 from mlsem.linalg import Indices
 
 
-def outcome_columns(model: Model) -> Indices:
-    """Return the sample's columns that the likelihood is of; it is conditional on the others."""
-    return np.setdiff1d(written_columns(model), model.given - 1)
+def outcome_columns(model: Model, group: int) -> Indices:
+    """Return a group's columns that the likelihood is of; it is conditional on the others."""
+    return np.setdiff1d(reported_columns(model, group), model.layout_of(group).given - 1)
 
 
 def check_comparable(first: Model, second: Model, pair: str) -> None:
@@ -32,9 +34,12 @@ def check_comparable(first: Model, second: Model, pair: str) -> None:
 
 
 def _outcomes(model: Model) -> Sample:
-    columns, sample = outcome_columns(model), model.sample
-    groups = tuple(_as_observed(group.only(columns)) for group in sample.groups)
-    return Sample(tuple(sample.names[i] for i in columns), groups)
+    groups = []
+    for g, group in enumerate(model.sample.groups):
+        columns, names = outcome_columns(model, g), model.sample.names_in(group)
+        own = tuple(names[i] for i in columns)
+        groups.append(replace(_as_observed(group.only(columns)), names=own))
+    return Sample(tuple(dict.fromkeys(x for group in groups for x in group.names)), tuple(groups))
 
 
 def _as_observed(group: Group) -> Group:

@@ -34,13 +34,14 @@ def diagnose(solution: Solution) -> Iterator[str]:
         return
     if len(solution.inverse.flat):
         yield _unidentified(solution) + _uncentred_products(model)
-    for g, (implied, label) in enumerate(
-        zip(solution.point.implied, model.sample.labels, strict=True)
+    for b, (block, implied) in enumerate(
+        zip(model.table.blocks, solution.point.implied, strict=True)
     ):
+        label = model.table.label_of(block)
         if not solution.proper:
             yield from improprieties(implied, label)
         yield from unstable_loops(implied, label)
-        yield from _weak_markers(solution, g)
+        yield from _weak_markers(solution, b)
     if solution.rivals:
         yield from _rivals(solution)
     if model.settings.cluster:
@@ -84,7 +85,8 @@ def _uncentred_products(model: Model) -> str:
     """Name products that are all but a multiple of one of their parts, as those of years are."""
     columns = model.sample.design.columns if model.sample.design else {}
     products = {name for name, pieces in columns.items() if len(pieces) > 1}
-    found = dependent_variables(model.covs[0], model.sample.names, _COLLINEAR) if products else []
+    names = model.sample.names_in(model.sample.groups[0])
+    found = dependent_variables(model.covs[0], names, _COLLINEAR) if products else []
     if products.isdisjoint(found):
         return ""
     return (
@@ -165,24 +167,26 @@ def _where_to_look(solution: Solution) -> str:
     return "" if model.sample.design else " mlsem.identify(), with the same options, says which."
 
 
-def _weak_markers(solution: Solution, group: int) -> Iterator[str]:
-    model, implied = solution.model, solution.point.implied[group]
-    layout, cells = model.layout, model.layout.cells
+def _weak_markers(solution: Solution, b: int) -> Iterator[str]:
+    model, implied = solution.model, solution.point.implied[b]
+    block, layout, cells = model.table.blocks[b], implied.layout, implied.layout.cells
     strength = np.abs(implied.values / cells.units(np.sqrt(np.abs(implied.cov.diagonal()))))
     threshold = min(
-        max(_WEAK_LOADINGS[0], _CHANCE / model.sample.groups[group].n ** 0.5), _WEAK_LOADINGS[1]
+        max(_WEAK_LOADINGS[0], _CHANCE / model.sample.groups[block.group].n ** 0.5),
+        _WEAK_LOADINGS[1],
     )
     if not (layout.is_loading & (strength < threshold)).any():
         return
-    markers = marker_rows(model, group)
+    markers = marker_rows(model, b)
     for row in markers[strength[markers] < threshold]:
         siblings = (layout.is_loading & (cells.column == cells.column[row])).nonzero()[0]
         best = siblings[strength[siblings].argmax()]
         if strength[best] > 2 * strength[row]:
             factor, marker = layout.names[cells.column[row]], layout.names[cells.row[row]]
+            where = in_group(model.table.label_of(block))
             yield (
                 f"The marker '{marker}' hardly measures '{factor}'"
-                f"{in_group(model.sample.labels[group])} (standardized loading {strength[row]:.2f})"
+                f"{where} (standardized loading {strength[row]:.2f})"
                 ", so the factor's unstandardized estimates and z values are unstable. List "
                 f"'{layout.names[cells.row[best]]}' first instead, or set std_lv=True."
             )

@@ -80,7 +80,7 @@ class Estimates:
         if kind == RAW:
             return with_defined(self.table, values)
         model = self.model
-        runs = list(chunks(len(values), model.layout.size**2)) or [slice(0)]
+        runs = list(chunks(len(values), max(x.size for x in model.layouts) ** 2)) or [slice(0)]
         return np.concatenate([standardize(model, model.implied(values[r]), kind) for r in runs])
 
     def errors(self, kind: str = RAW) -> Array:

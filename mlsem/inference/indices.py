@@ -63,7 +63,7 @@ def rmsea(chisq: Any, df: float, n: float, n_groups: int, scaling: float = 1.0) 
     return dict(zip(names, values, strict=True))
 
 
-def gfi(chisq: Any, df: float, n: float, n_variables: int) -> Measures:
+def gfi(chisq: Any, df: float, n: float, n_variables: float) -> Measures:
     """Return `Np / (Np + 2(T - df))` (Maydeu-Olivares et al. 2024), and its interval."""
     lower, upper = noncentrality_interval(chisq, df) if df else (0 * chisq, 0 * chisq)
     excesses = {"gfi": np.maximum(chisq - df, 0), "gfi_ci_lower": upper, "gfi_ci_upper": lower}

@@ -12,6 +12,7 @@ from mlsem.linalg import Array, Indices, chunks, submatrix
 from mlsem.losses.base import LossPoint
 from mlsem.losses.normal import NormalPoint
 from mlsem.structure.directions import Directions, free_moments
+from mlsem.structure.layout import Layout
 
 Rows = slice | Indices
 
@@ -110,13 +111,15 @@ def likelihood_scores(group: Group, point: NormalPoint, directions: Directions) 
     return Influence(group, lambda rows: point.scores(directions, values[rows]), len(directions))
 
 
-def saturated_directions(model: Model, moments: Array, explained: bool = True) -> Directions:
+def saturated_directions(
+    model: Model, layout: Layout, moments: Array, explained: bool = True
+) -> Directions:
     """Span every moment that the model explains, orthogonally for complete data at `moments`.
 
     The basis is the Cholesky factor of `moments`, with the constant and covariates first. If not
     `explained`, span the other moments instead: those that the model takes as given.
     """
-    given = np.append(0, model.given)
+    given = np.append(0, layout.given)
     order = np.array(list(dict.fromkeys([*given.tolist(), *range(len(moments))])))
     basis = np.empty(moments.shape)
     basis[order] = np.linalg.cholesky(submatrix(moments, order))

@@ -34,7 +34,7 @@ class Likelihood:
     def values(self, draws: Array) -> Array:
         """Return the value at each row of `draws`."""
         model = self.model
-        if not model.table.spec.roles.nuisance:
+        if not len(model.table.nuisance_rows):
             return self.saturated - np.array([self._objective.at(free).value for free in draws])
         runs = chunks(len(draws), model.sample.n)
         return np.concatenate([self.casewise(draws[run]).sum(1) for run in runs])
@@ -44,12 +44,13 @@ class Likelihood:
         model, start = self.model, 0
         result = np.empty((len(draws), model.sample.n))
         for g, (group, loss) in enumerate(zip(model.sample.groups, model.losses, strict=True)):
-            values, span = cases_of(group).values, model.table.span(g)
-            densities, part = Densities(model, values), result[:, start : start + group.n]
+            values, layout = cases_of(group).values, model.layout_of(g)
+            span, centre = model.table.block_of(g).rows, loss.centre(*loss.blocks)
+            densities, part = Densities(model, g, values), result[:, start : start + group.n]
             for i, free in enumerate(draws):
-                implied = Implied(model.layout, model.values(free)[span], loss.centre(g))
+                implied = Implied(layout, model.values(free)[span], centre)
                 part[i] = densities.at(implied.moments)
-            if len(given := model.given - 1):
+            if len(given := layout.given - 1):
                 moments = augmented(submatrix(model.covs[g], given))
                 part -= _log_densities(Patterns.of_cases(values[:, given]), moments)
             start += group.n
@@ -57,13 +58,13 @@ class Likelihood:
 
 
 class Densities:
-    """The log densities of centred rows, less those of the model's nuisance regressions."""
+    """The log densities of a group's centred rows, less those of its nuisance regressions."""
 
-    def __init__(self, model: Model, values: Array) -> None:
+    def __init__(self, model: Model, group: int, values: Array) -> None:
         self._patterns = Patterns.of_cases(values)
         self._margins = [
             (sign, np.append(0, columns + 1), Patterns.of_cases(values[:, columns]))
-            for sign, columns in nuisance_margins(model)
+            for sign, columns in nuisance_margins(model, group)
         ]
 
     def at(self, moments: Array) -> Array:

@@ -77,7 +77,8 @@ def compare(fits: Mapping[str, Fitted], check_nesting: bool) -> NestedTests:
 
 def _explained(fit: Fitted) -> tuple[set[str], bool]:
     """Say what a fit's log-likelihood is conditional on, and whether it counts the means."""
-    return {fit.model.layout.names[i] for i in fit.model.given}, fit.model.defaults.meanstructure
+    given = {layout.names[i] for layout in fit.model.rows_by_layout for i in layout.given}
+    return given, fit.model.defaults.meanstructure
 
 
 def _check_comparable(first: Fitted, second: Fitted, pair: str) -> None:

@@ -25,24 +25,25 @@ def _triangle(variables: Indices) -> tuple[Indices, Indices]:
     return variables[first], variables[second]
 
 
-def _candidates(fitted: Fitted, group: int) -> tuple[Cells, Indices]:
-    """Return the cells that are not free, with their operators' places in `_OPERATORS`.
+def _candidates(fitted: Fitted, b: int) -> tuple[Cells, Indices]:
+    """Return block `b`'s cells that are not free, with their operators' places in `_OPERATORS`.
 
     They are the model's own fixed rows, cross-loadings, covariances, and regressions among the
     variables that are in one already.
     """
     model, table = fitted.model, fitted.table
-    layout, rows = model.layout, table.rows[table.span(group)]
+    block = table.blocks[b]
+    layout, rows = model.layouts[b], table.rows[block.rows]
     cells, everyone = layout.cells, np.arange(layout.size)
     observed, latent = everyone[layout.observed], everyone[layout.latent]
-    nuisance = table.spec.roles.nuisance
+    nuisance = block.roles.nuisance
     is_slope = cells.is_slope & ~layout.is_loading & ~np.isin(cells.row, layout.positions(nuisance))
     regressed = np.unique(np.concatenate([cells.row[is_slope], cells.column[is_slope]]))
     own = np.array([_OPERATORS.tolist().index(row.op) for row in rows])
-    outcomes = np.setdiff1d(regressed, model.given) if model.settings.ordered else regressed
+    outcomes = np.setdiff1d(regressed, layout.given) if model.settings.ordered else regressed
     kinds = (
         (0, _grid(np.intersect1d(cells.row[layout.is_loading], observed), latent)),
-        (1, _triangle(np.setdiff1d(observed, model.given))),
+        (1, _triangle(np.setdiff1d(observed, layout.given))),
         (1, _triangle(latent)),
         (3, _grid(regressed, outcomes)[::-1]),
     )
@@ -57,59 +58,63 @@ def _candidates(fitted: Fitted, group: int) -> tuple[Cells, Indices]:
     wanted[: len(rows)] = [row.value is not None for row in rows]
     wanted &= ~(is_path & (row == column))
     for term in nuisance:
-        wanted &= ~_ruled_out(model, term, row, column, is_path)
+        wanted &= ~_ruled_out(model, b, term, row, column, is_path)
     outside = np.append(cells.outside, np.full(len(row) - len(cells), INSIDE))
     return Cells(row, column, is_path, outside)[wanted], operators[wanted]
 
 
-def _ruled_out(model: Model, term: str, row: Indices, column: Indices, is_path: Mask) -> Mask:
+def _ruled_out(
+    model: Model, b: int, term: str, row: Indices, column: Indices, is_path: Mask
+) -> Mask:
     """Mark the cells that a term's nuisance regression covers, or that close a loop through it."""
-    layout, place = model.layout, model.layout.position[term]
+    block, layout = model.table.blocks[b], model.layouts[b]
+    place = layout.position[term]
     origins = {
         x: [y for part in parts for y in part[:2]] for x, parts in design_of(model).columns.items()
     }
-    for target, origin, _ in path_rows(model):
+    for target, origin, _ in path_rows(model, block):
         origins.setdefault(target, []).append(origin)
     causes, effects = (
         layout.positions(reachable([term], steps) & layout.position.keys())
         for steps in (origins, reverse(origins))
     )
-    predictors = layout.positions(model.table.spec.roles.nuisance[term])
+    predictors = layout.positions(block.roles.nuisance[term])
     covered = (row == place) | ((column == place) & (~is_path | np.isin(row, predictors)))
     return covered | (is_path & np.isin(row, causes) & np.isin(column, effects))
 
 
-def _standardized(fitted: Fitted, group: int, cells: Cells, change: Array, kind: str) -> Array:
-    products = products_of(fitted.model, group, kind)
-    units = cell_units(fitted.implied[group], cells, products, kind)
+def _standardized(fitted: Fitted, b: int, cells: Cells, change: Array, kind: str) -> Array:
+    products = products_of(fitted.model, b, kind)
+    units = cell_units(fitted.implied[b], cells, products, kind)
     return np.where(units > 0, change / units, np.nan)  # what does not vary has no SD to count in
 
 
 def modification_indices(fitted: Fitted) -> dict[str, Any]:
     """Return the columns of the table, largest index first; `group` holds positions."""
-    layout = fitted.model.layout
-    names, parts = np.array(("", *layout.names[1:]), object), []
-    for group in range(len(fitted.implied)):
-        cells, operators = _candidates(fitted, group)
-        statistic, change = one_at_a_time(fitted.solution, group, cells)
+    table, parts = fitted.table, []
+    for b, (block, layout) in enumerate(zip(table.blocks, fitted.model.layouts, strict=True)):
+        names = np.array(("", *layout.names[1:]), object)
+        cells, operators = _candidates(fitted, b)
+        statistic, change = one_at_a_time(fitted.solution, b, cells)
         factor = fitted.estimator.index_factor(fitted.model)
         statistic, change = factor * statistic, factor * change
         is_loading, is_scale = operators == 0, operators == 5
         rhs = names[np.where(is_loading, cells.row, cells.column)]
         if (is_threshold := cells.outside >= 0).any():
             rhs[is_threshold] = [
-                fitted.table.rows[i].rhs for i in layout.threshold_rows[cells.outside[is_threshold]]
+                table.rows[block.rows.start + i].rhs
+                for i in layout.threshold_rows[cells.outside[is_threshold]]
             ]
         parts.append(
             {
                 "lhs": names[np.where(is_loading | is_scale, cells.column, cells.row)],
                 "op": _OPERATORS[operators],
                 "rhs": rhs,
-                "group": np.full(len(cells), group),
+                "group": np.full(len(cells), block.group),
                 "mi": statistic,
                 "epc": change,
-                "sepc_lv": _standardized(fitted, group, cells, change, "lv"),
-                "sepc_all": _standardized(fitted, group, cells, change, "all"),
+                "sepc_lv": _standardized(fitted, b, cells, change, "lv"),
+                "sepc_all": _standardized(fitted, b, cells, change, "all"),
             }
         )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

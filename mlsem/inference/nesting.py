@@ -1,5 +1,6 @@
 """Whether two fits can be compared by a likelihood-ratio test."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,28 +19,29 @@ _REPRODUCED = 1e-8  # discrepancy per case
 _SAME = 1e-6  # in standard deviations
 
 
-def alignment(sample: Sample, other: Sample) -> tuple[Indices, list[int]]:
-    """Find this sample's variables and groups in another that has the same ones."""
-    place = {name: j for j, name in enumerate(other.names)}
-    variables = np.array([place[name] for name in sample.names])
-    return variables, [other.labels.index(label) for label in sample.labels]
+def alignment(sample: Sample, other: Sample) -> Iterator[tuple[int, Indices]]:
+    """Find each group of this sample, and its columns, in another that has the same ones."""
+    labels = other.labels
+    for group in sample.groups:
+        g = labels.index(group.label)
+        place = {name: j for j, name in enumerate(other.names_in(other.groups[g]))}
+        yield g, np.array([place[name] for name in sample.names_in(group)])
 
 
 def check_same_data(first: Sample, second: Sample, pair: str) -> None:
     """Refuse samples that differ in anything but order. `pair` names the two fits."""
-    if odd := set(first.names) ^ set(second.names):
-        raise SemError(
-            f"{pair} have different variables ({listing(sorted(odd))}). Keep every variable in "
-            "both, and fix paths to zero instead."
-        )
+    _check_same_variables(first.names, second.names, pair)
     if set(first.labels) != set(second.labels):
         found = (listing(s.labels) if s.labels != (None,) else "none" for s in (first, second))
         raise SemError(
             f"{pair} have different groups ({'; '.join(found)}). Use the same group option, and "
             "group_equal for what is pooled."
         )
-    variables, groups = alignment(first, second)
-    for group, other in zip(first.groups, (second.groups[g] for g in groups), strict=True):
+    theirs = {group.label: second.names_in(group) for group in second.groups}
+    for group in first.groups:
+        _check_same_variables(first.names_in(group), theirs[group.label], pair)
+    for group, (g, variables) in zip(first.groups, alignment(first, second), strict=True):
+        other = second.groups[g]
         where, sd = in_group(group.label), np.sqrt(group.cov.diagonal())
         if group.n != other.n:
             raise SemError(
@@ -52,8 +54,16 @@ def check_same_data(first: Sample, second: Sample, pair: str) -> None:
         if gaps.max() > _SAME:
             raise SemError(
                 f"{pair} were fitted to different data{where}: the moments of "
-                f"'{first.names[gaps.argmax()]}' differ. Fit both to the same data."
+                f"'{first.names_in(group)[gaps.argmax()]}' differ. Fit both to the same data."
             )
+
+
+def _check_same_variables(first: Sequence[str], second: Sequence[str], pair: str) -> None:
+    if odd := set(first) ^ set(second):
+        raise SemError(
+            f"{pair} have different variables ({listing(sorted(odd))}). Keep every variable in "
+            "both, and fix paths to zero instead."
+        )
 
 
 class _Reproduction(Criterion):
@@ -64,7 +74,7 @@ class _Reproduction(Criterion):
     def loss(self, model: Model, group: int) -> MomentLoss:
         moments = model.sample.groups[group]
         mean = moments.mean if model.defaults.meanstructure else None
-        return MomentLoss(group, Normal(moments.n, moments.cov), mean)
+        return MomentLoss(model.table.sole_block(group), Normal(moments.n, moments.cov), mean)
 
 
 def is_nested(restricted: Fitted, general: Fitted) -> bool:
@@ -73,10 +83,10 @@ def is_nested(restricted: Fitted, general: Fitted) -> bool:
     This is the nesting and equivalence test of Bentler and Satorra (2010).
     """
     model = general.model
-    variables, order = alignment(model.sample, restricted.model.sample)
+    order = alignment(model.sample, restricted.model.sample)
     groups = []
-    for group, g in zip(model.sample.groups, order, strict=True):
-        implied = restricted.implied[g]
+    for group, (g, variables) in zip(model.sample.groups, order, strict=True):
+        implied = restricted.implied[restricted.table.sole_block(g)]
         with_means = restricted.model.defaults.meanstructure
         mean = implied.observed_mean[variables] if with_means else group.mean
         cov = submatrix(implied.observed_cov, variables)
@@ -91,7 +101,7 @@ def is_nested(restricted: Fitted, general: Fitted) -> bool:
             values[places] = fitted.values[fitted.arrangement.order(variables)]
             groups.append(replace(group, statistics=replace(statistics, values=values)))
         else:
-            groups.append(Group(group.label, group.n, mean, cov))
+            groups.append(Group(group.label, group.n, mean, cov, names=group.names))
     criterion = model.estimator if model.settings.ordered else _Reproduction()
     target = replace(model, sample=Sample(model.sample.names, tuple(groups)), estimator=criterion)
     if solve_from(target, as_start(general.solution)).point.value < _REPRODUCED * model.n:

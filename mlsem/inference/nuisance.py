@@ -13,10 +13,10 @@ from mlsem.linalg import Indices, submatrix
 from mlsem.losses.moments import discrepancy_of
 
 
-def nuisance_margins(model: Model) -> Iterator[tuple[int, Indices]]:
-    """Yield signs and sets of the sample's columns, whose log densities add up to that part."""
-    for name, predictors in model.table.spec.roles.nuisance.items():
-        columns = model.layout.positions([*predictors, name]) - 1
+def nuisance_margins(model: Model, group: int) -> Iterator[tuple[int, Indices]]:
+    """Yield signs and sets of a group's columns, whose log densities add up to that part."""
+    for name, predictors in model.table.block_of(group).roles.nuisance.items():
+        columns = model.layout_of(group).positions([*predictors, name]) - 1
         yield 1, columns
         yield -1, columns[:-1]
 
@@ -24,14 +24,14 @@ def nuisance_margins(model: Model) -> Iterator[tuple[int, Indices]]:
 def nuisance_loglik(model: Model) -> float:
     """Return that part of the log-likelihood at the saturated moments."""
     total = 0.0
-    for sign, columns in nuisance_margins(model):
-        for group, cov in zip(model.sample.groups, model.covs, strict=True):
+    for g, (group, cov) in enumerate(zip(model.sample.groups, model.covs, strict=True)):
+        for sign, columns in nuisance_margins(model, g):
             margin = discrepancy_of(group.only(columns), group.n, submatrix(cov, columns))
             total += sign * group.n * float(margin.saturated_loglik)
     return total
 
 
-def written_columns(model: Model) -> Indices:
-    """Return the sample's columns that have no nuisance regression."""
-    nuisance = model.table.spec.roles.nuisance
-    return np.flatnonzero([name not in nuisance for name in model.sample.names])
+def reported_columns(model: Model, group: int) -> Indices:
+    """Return a group's columns that have no nuisance regression."""
+    roles = model.table.block_of(group).roles
+    return np.flatnonzero([name not in roles.nuisance for name in roles.observed])

@@ -36,28 +36,30 @@ class Product:
 
 @dataclass(frozen=True, eq=False)
 class Products:
-    """One group's products. Each raw variable is its row of `expansion` times the centred ones."""
+    """One block's products. Each raw variable is its row of `expansion` times the centred ones."""
 
     layout: Layout
     each: tuple[Product, ...] = ()
     expansion: Array | None = None
 
     @classmethod
-    def of(cls, model: Model, group: int, powers: Array, outer_power: float) -> "Products":
+    def of(cls, model: Model, block: int, powers: Array, outer_power: float) -> "Products":
         """Centre each part that is standardized, on its mean in the sample.
 
         A variable's unit is its variance to the power `powers`, and that of a part which is not
         in the model to the power `outer_power`.
         """
-        layout, design = model.layout, model.sample.design
-        columns = {x: xs for x, xs in design.columns.items() if len(xs) > 1} if design else {}
+        layout, design = model.layouts[block], model.sample.design
+        terms_here = design.columns.items() if design else ()
+        columns = {x: xs for x, xs in terms_here if len(xs) > 1 and x in layout.position}
         if not columns:
             return cls(layout)
+        group = model.table.blocks[block].group
         at, centres, outer_units = layout.position, {}, {}
         for part in {part for parts in columns.values() for part in parts}:
             if part.name in at:
                 mean, power = (
-                    model.sample.groups[group].mean[at[part.name] - 1],
+                    model.moments[block].mean[at[part.name] - 1],
                     powers[at[part.name]],
                 )
             else:

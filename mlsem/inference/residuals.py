@@ -7,7 +7,7 @@ import numpy as np
 from mlsem.estimation.model import Model
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.indices import Measures
-from mlsem.inference.nuisance import written_columns
+from mlsem.inference.nuisance import reported_columns
 from mlsem.inference.residual_errors import residual_variances
 from mlsem.linalg import Array, correlation, diagonal, outer, submatrix
 from mlsem.structure.implied import Implied
@@ -34,17 +34,23 @@ def compared(model: Model, group: int, implied: Implied) -> tuple[Array, Array, 
     gaps = sample.mean - implied.observed_mean
     if not model.defaults.meanstructure:
         gaps = np.zeros(gaps.shape)
-    if not model.table.spec.roles.nuisance:
+    if not model.table.block_of(group).roles.nuisance:
         return gaps, cov, implied.observed_cov
-    at = written_columns(model)
+    at = reported_columns(model, group)
     return gaps[..., at], submatrix(cov, at), submatrix(implied.observed_cov, at)
 
 
-def residual_names(model: Model) -> tuple[str, ...]:
-    """Name the variables that have residuals."""
-    roles = model.table.spec.roles
+def residual_names(model: Model, group: int) -> tuple[str, ...]:
+    """Name a group's variables that have residuals."""
+    roles = model.table.block_of(group).roles
     left_out = roles.covariates if model.settings.ordered else roles.nuisance
-    return tuple(name for name in model.sample.names if name not in left_out)
+    return tuple(name for name in roles.observed if name not in left_out)
+
+
+def mean_variable_count(model: Model) -> float:
+    """Count the variables that have residuals, on average over the rows of all groups."""
+    groups = enumerate(model.sample.groups)
+    return sum(model.count(x) * len(residual_names(model, g)) for g, x in groups) / model.n
 
 
 def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
@@ -56,7 +62,7 @@ def residual_summaries(model: Model, groups: Sequence[Implied]) -> Measures:
         matrices = np.array([cov, cov / outer(sd), correlation(sample) - correlation(fitted)])
         squares, count = matrices**2, p * (p + 1) // 2
         if group.coverage is not None:
-            unseen = submatrix(group.coverage, written_columns(model)) == 0
+            unseen = submatrix(group.coverage, reported_columns(model, g)) == 0
             squares = np.where(unseen, 0, squares)
             count -= int(np.count_nonzero(unseen)) // 2
         raw, bentler, bollen = (squares.sum((-2, -1)) + diagonal(squares).sum(-1)) / 2
@@ -87,7 +93,7 @@ def residuals(fitted: Fitted, group: int, kind: str) -> tuple[Array, Array]:
         return mean, sample - implied
     if kind == "cor":
         return mean / np.sqrt(sample.diagonal()), correlation(sample) - correlation(implied)
-    at = np.append(0, model.layout.positions(residual_names(model)))
+    at = np.append(0, model.layout_of(group).positions(residual_names(model, group)))
     own = fitted.estimator.moment_errors(fitted, group)
     if kind == "standardized":
         variances = submatrix(residual_variances(fitted.solution, group, own), at)

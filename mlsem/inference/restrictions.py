@@ -1,5 +1,6 @@
 """The restrictions that a score test can lift, as the user names them."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,10 +17,10 @@ from mlsem.syntax.statements import Relation, parameter_key
 
 @dataclass(frozen=True)
 class Release:
-    """One restriction to lift: a `cell` of a `group` to free, or a `direction` of θ to allow."""
+    """One restriction to lift: a `cell` of a `block` to free, or a `direction` of θ to allow."""
 
     name: str
-    group: int = 0
+    block: int = 0
     cell: tuple[str, str, str] | None = None
     direction: Array | None = None
     label: str = ""
@@ -28,11 +29,13 @@ class Release:
 def equalities(fitted: Fitted) -> list[Release]:
     """List the model's equalities: each row tied to an earlier one, then each `==`."""
     table, solution, releases = fitted.table, fitted.solution, []
+    starts = [block.rows.start for block in table.blocks]
     for position in table.free_rows:
         first, row = table.first_rows[table.index[position]], table.rows[position]
         if first != position:
+            block = bisect(starts, position) - 1
             name = f"{table.row_name(first)} == {table.row_name(position)}"
-            releases.append(Release(name, row.group, (row.lhs, row.op, row.rhs), label=row.label))
+            releases.append(Release(name, block, (row.lhs, row.op, row.rhs), label=row.label))
     restrictions = Restrictions(fitted.model)
     binding = solution.binding | restrictions.is_equality
     names = [*table.constraints.linear_names, *np.array(restrictions.names(), object)[binding]]
@@ -58,25 +61,31 @@ def named_releases(fitted: Fitted, release: Sequence[str], add: str) -> list[Rel
             raise SemError(f"The model has no equality '{text}'.{hint}")
         releases += found
     source = Source.cleaned(add)
-    free = {(row.group, row.key) for row in table.rows if row.free}
+    free = {(row.group, row.part, row.key) for row in table.rows if row.free}
     for statement in parse(source):
         if not isinstance(statement, Relation) or statement.op not in ("=~", "~", "~~", "~1"):
             raise source.error(
                 statement.position, "Only parameters can be added, such as 'a ~~ b'."
             )
         lhs, op, rhs = cell = statement[:3]
-        for name in (lhs,) if op == "~1" else (lhs, rhs):
-            if name not in (names := fitted.model.layout.position):
+        ends = (lhs,) if op == "~1" else (lhs, rhs)
+        for name in ends:
+            if name not in (names := table.spec.observed + table.spec.latent):
                 message = f"'{name}' is not in the model.{suggestion(name, names)}"
                 raise source.error(statement.position, message)
-        groups = [g for g in range(len(table.groups)) if (g, parameter_key(*cell)) not in free]
+        layouts = enumerate(fitted.model.layouts)
+        possible = {b: table.blocks[b] for b, x in layouts if x.position.keys() >= {*ends}}
+        if not possible:
+            raise source.error(statement.position, "No group or part has both these variables.")
+        key = parameter_key(*cell)
+        blocks = {b: x for b, x in possible.items() if (x.group, x.part, key) not in free}
         if op == "~1" and not fitted.model.defaults.meanstructure:
             raise source.error(
                 statement.position, "The model has no means: set meanstructure=True."
             )
-        if not groups:
+        if not blocks:
             raise source.error(statement.position, "This parameter is already free.")
-        for g in groups:
-            where = "" if table.groups[g] is None else f" [{table.groups[g]}]"
-            releases.append(Release(f"{lhs} {op} {rhs}".strip() + where, g, cell))
+        for b, block in blocks.items():
+            where = "" if (label := table.label_of(block)) is None else f" [{label}]"
+            releases.append(Release(f"{lhs} {op} {rhs}".strip() + where, b, cell))
     return releases

@@ -105,7 +105,7 @@ class Saturated:
         for g, (group, cov) in enumerate(zip(model.sample.groups, model.covs, strict=True)):
             moments = augmented(cov)
             point = self._discrepancy(g).at(moments)
-            directions = saturated_directions(model, moments)
+            directions = saturated_directions(model, model.layout_of(g), moments)
             clusters = model.sample.subsample_of(g).clusters
             result.append(SaturatedGroup(group, point, directions, self._robust, clusters))
         return result
@@ -132,7 +132,7 @@ class Saturated:
         model, result = self._model, []
         for g, (group, cov) in enumerate(zip(model.sample.groups, model.covs, strict=True)):
             each = self._discrepancy(g).saturated_loglik
-            if len(given := model.given - 1):
+            if len(given := model.layout_of(g).given - 1):
                 covariates = discrepancy_of(group.only(given), group.n, submatrix(cov, given))
                 each = each - covariates.saturated_loglik
             result.append(group.n * each)

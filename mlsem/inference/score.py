@@ -39,7 +39,9 @@ def one_at_a_time(solution: Solution, block: int, cells: Cells) -> tuple[Array, 
     bread = submatrix(solution.inverse.matrix, places.parameters)
     own, slope = np.empty((2, len(cells)))
     for run in chunks(len(cells), 4 * len(free)):
-        cross, whole, slope[run] = point.candidates(free, fixed[run], solution.model.given)
+        cross, whole, slope[run] = point.candidates(
+            free, fixed[run], solution.model.layouts[block].given
+        )
         cross = places.merge(cross)
         left = whole - np.einsum("ij,ij->i", cross @ bread, cross)
         own[run] = np.where(left > _UNIDENTIFIED * whole, left, np.nan)
@@ -61,8 +63,8 @@ class ScoreTests:
         for g, loss in enumerate(model.losses):
             added, at = {}, []
             for b in loss.blocks:
-                freed = {k: r.cell for k, r in enumerate(releases) if r.cell and r.group == b}
-                added[b] = model.layout.locate(freed.values())
+                freed = {k: r.cell for k, r in enumerate(releases) if r.cell and r.block == b}
+                added[b] = model.layouts[b].locate(freed.values())
                 at += [solution.objective.blocks[b].index, size + np.array(list(freed), np.intp)]
             points.append(_widened(solution, g, added))
             places.append(np.concatenate(at))

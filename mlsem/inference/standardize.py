@@ -35,9 +35,11 @@ def unit_powers(layout: Layout, kind: str) -> Array:
     return powers
 
 
-def products_of(model: Model, group: int, kind: str) -> Products:
-    """Return one group's products, with the parts that this kind of solution standardizes."""
-    return Products.of(model, group, unit_powers(model.layout, kind), 0.5 if kind == "all" else 0)
+def products_of(model: Model, block: int, kind: str) -> Products:
+    """Return one block's products, with the parts that this kind of solution standardizes."""
+    return Products.of(
+        model, block, unit_powers(model.layouts[block], kind), 0.5 if kind == "all" else 0
+    )
 
 
 def cell_units(implied: Implied, cells: Cells, products: Products, kind: str) -> Array:
@@ -60,13 +62,13 @@ def _by_total(cells: Cells, products: Products) -> Mask:
     return marked
 
 
-def _values_and_units(model: Model, groups: Sequence[Implied], kind: str) -> tuple[Array, Array]:
+def _values_and_units(model: Model, blocks: Sequence[Implied], kind: str) -> tuple[Array, Array]:
     """Return every row's value, with any products centred, and its unit."""
-    cells, values, units = model.layout.cells, [], []
-    for group, implied in enumerate(groups):
-        products = products_of(model, group, kind)
+    values, units = [], []
+    for b, implied in enumerate(blocks):
+        cells, products = implied.layout.cells, products_of(model, b, kind)
         unit = cell_units(implied, cells, products, kind)
-        if kind != "lv" and len(model.layout.ordinal):  # a standardized response needs no scaling
+        if kind != "lv" and len(implied.layout.ordinal):  # a standardized response needs no scaling
             unit = np.where(cells.outside == SCALE, implied.values, unit)
         values.append(products.centred(implied.values))
         units.append(unit)
@@ -99,9 +101,9 @@ def _pooled(model: Model, values: Array, units: Array) -> tuple[Array, Array]:
     return values, units
 
 
-def standardize(model: Model, groups: Sequence[Implied], kind: str = "all") -> Array:
+def standardize(model: Model, blocks: Sequence[Implied], kind: str = "all") -> Array:
     """Return every row's standardized value, then each defined parameter's, over any batch axes."""
-    values, units = _values_and_units(model, groups, kind)
+    values, units = _values_and_units(model, blocks, kind)
     rows, defined = _ratio(values, units), model.table.defined
     if not defined:
         return rows
@@ -113,13 +115,13 @@ def with_defined(table: ParameterTable, values: Array) -> Array:
     return np.concatenate([values, table.defined.values(values)], -1) if table.defined else values
 
 
-def standardized_jacobian(model: Model, groups: Sequence[Implied], kind: str) -> Array:
+def standardized_jacobian(model: Model, blocks: Sequence[Implied], kind: str) -> Array:
     """Differentiate `standardize` in θ: `d(v / u) = (dv - v d log u) / u`."""
     table, count = model.table, len(model.table.rows)
     changes, logs = np.zeros((2, count, table.n_free))
-    for group, implied in enumerate(groups):
-        block = FreeCells(model, group, None, None)  # in θ, not in working coordinates
-        in_cells = _derivatives(implied, block, products_of(model, group, kind), kind)
+    for b, implied in enumerate(blocks):
+        block = FreeCells(model, b, None, None)  # in θ, not in working coordinates
+        in_cells = _derivatives(implied, block, products_of(model, b, kind), kind)
         changes[block.span, block.parameters], logs[block.span, block.parameters] = map(
             block.merge, in_cells
         )
@@ -130,7 +132,7 @@ def standardized_jacobian(model: Model, groups: Sequence[Implied], kind: str) ->
         part[np.abs(part) < 1e-13 * np.abs(rescaling)] = 0  # constants
         return part / units[:, None]
 
-    values, units = _values_and_units(model, groups, kind)
+    values, units = _values_and_units(model, blocks, kind)
     jacobian = quotient(values, units)
     if not table.defined:
         return jacobian
@@ -144,7 +146,7 @@ def standardized_jacobian(model: Model, groups: Sequence[Implied], kind: str) ->
 def _derivatives(
     implied: Implied, block: FreeCells, products: Products, kind: str
 ) -> tuple[Array, Array]:
-    """Differentiate one group's values, and the logarithms of their units, in the free cells."""
+    """Differentiate one block's values, and the logarithms of their units, in the free cells."""
     layout, cells, powers = implied.layout, implied.layout.cells, unit_powers(implied.layout, kind)
     changes = np.zeros((len(cells), len(block.cells)))
     changes[block.rows, np.arange(len(block.rows))] = 1

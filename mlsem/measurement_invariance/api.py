@@ -106,7 +106,7 @@ def _prepared(request: Request) -> tuple[Model, list[str]]:
 
 def _idle(exempt: Sequence[str], last: Fitted) -> Iterator[str]:
     """Warn of each entry of `group_partial` that not even the last step lets differ."""
-    rows, unequal = last.table.rows[last.table.span(0)], freed(last)
+    rows, unequal = last.table.rows[last.table.block_of(0).rows], freed(last)
     for entry in exempt:
         if all(rows[i].name not in unequal for i in find_rows(entry, rows, "group_partial")):
             yield (

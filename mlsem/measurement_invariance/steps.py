@@ -51,11 +51,11 @@ def redundant_means(spec: Spec) -> tuple[str, ...]:
 def freed(fitted: Fitted) -> list[str]:
     """Name the parameters that differ among the groups, though the step holds their class equal."""
     table, equal = fitted.table, fitted.model.defaults.group_equal
-    places = table.index.reshape(len(table.groups), -1)
     names = []
-    for i, row in enumerate(table.rows[table.span(0)]):
-        values = {copy.value for copy in table.rows[i :: table.rows_per_group]}
-        differs = len(values) > 1 or len(set(places[:, i])) > 1
+    for i, row in enumerate(table.rows[table.block_of(0).rows]):
+        copies = table.copies(i)
+        values = {table.rows[copy].value for copy in copies}
+        differs = len(values) > 1 or len(set(table.index[copies])) > 1
         if differs and equality_class(row, table.spec.roles) in equal:
             names.append(row.name)
     return names
@@ -101,10 +101,10 @@ def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, 
     model, table = fitted.model, fitted.table
     added = set(model.defaults.group_equal) - set(previous.model.defaults.group_equal)
     markers = set(marker_rows(model, 0).tolist())
-    by_group = table.index.reshape(len(table.groups), -1)
+    by_group = table.index[model.rows_by_layout[model.common_layout("tests of invariance")]]
     equalities: list[Release] = []
     members = {}
-    for i, row in enumerate(table.rows[table.span(0)]):
+    for i, row in enumerate(table.rows[table.block_of(0).rows]):
         if equality_class(row, table.spec.roles) not in added or row.given:
             continue
         anchored = i in markers or (row.lhs in model.defaults.n_thresholds and not row.free)

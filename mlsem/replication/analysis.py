@@ -57,7 +57,7 @@ class Analysis:
 
     def places(self, population: Population) -> Indices:
         """Find each of the model's variables in the population; -1 if it is not there."""
-        layout, theirs = self.refitter.model.layout, population.layout
+        layout, theirs = self.refitter.model.common_layout("a simulation"), population.layout
         found: dict[tuple[int, ...], int] = {(j,): j + 1 for j in range(theirs.n_observed)}
         for name, factors in population.products.items():
             found[tuple(sorted(theirs.positions(factors) - 1))] = theirs.position[name]

@@ -78,11 +78,12 @@ def counts_in(n: Size) -> tuple[int, ...]:
 def fitted_population(solution: Solution) -> Population:
     """Take a fit's estimates for the truth. The columns of its terms are plain variables."""
     model, strata = solution.model, []
+    layout = model.common_layout("a simulation")
     for group, fitted in zip(model.sample.groups, solution.point.implied, strict=True):
-        implied = Implied(model.layout, fitted.values)
+        implied = Implied(layout, fitted.values)
         means = implied.means.copy()
         if not model.defaults.meanstructure:
-            means[model.layout.observed] = group.mean
+            means[layout.observed] = group.mean
         strata.append(Stratum(group.label, group.n, implied, means))
     improper = ("The population is an inadmissible solution: no real one has these values.",)
     notes = () if solution.proper else improper

@@ -1,6 +1,7 @@
 """`Estimates` as frames: parameters with their intervals, R², and implied moments."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -96,23 +97,28 @@ def covariance_frame(estimates: Estimates) -> pd.DataFrame:
 
 def explained_variance(estimates: Estimates) -> pd.Series:
     """Label R² of each variable that the model predicts."""
-    spec = estimates.table.spec
-    names = [name for name in spec.observed + spec.latent if name in spec.roles.endogenous]
-    parts = [pd.Series(r_squared(x, names), names, name="rsquare") for x in estimates.implied]
+    parts = []
+    for g, implied in enumerate(estimates.implied):
+        roles = estimates.table.block_of(g).roles
+        names = [name for name in roles.observed + roles.latent if name in roles.endogenous]
+        parts.append(pd.Series(r_squared(implied, names), names, name="rsquare"))
     return frames.by_group(estimates.table.groups, parts)
 
 
 def implied_moments(estimates: Estimates, kind: str, latent: bool) -> pd.DataFrame | pd.Series:
     """Label the implied covariances, correlations or means."""
     kind, model = choice("kind", kind, ("cov", "cor", "mean")), estimates.model
-    which = slice(1, None) if latent else model.layout.observed
-    names, groups = list(model.layout.names[which]), estimates.implied
     if kind == "mean":
         require_means(model)
-        means = [pd.Series(x.means[which], names, name="mean", copy=True) for x in groups]
-        return frames.by_group(model.sample.labels, means)
-    covs = [implied.cov[which, which] for implied in groups]
-    parts = [frames.square(correlation(cov) if kind == "cor" else cov, names) for cov in covs]
+    parts: list[Any] = []
+    for g, implied in enumerate(estimates.implied):
+        layout = model.layout_of(g)
+        which = slice(1, None) if latent else layout.observed
+        names, cov = list(layout.names[which]), implied.cov[which, which]
+        if kind == "mean":
+            parts.append(pd.Series(implied.means[which], names, name="mean", copy=True))
+        else:
+            parts.append(frames.square(correlation(cov) if kind == "cor" else cov, names))
     return frames.by_group(model.sample.labels, parts)
 
 

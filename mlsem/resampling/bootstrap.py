@@ -46,6 +46,7 @@ class _Resampler:
 
     def __init__(self, refitter: Refitter, seed: int) -> None:
         model = refitter.model
+        model.common_layout("the bootstrap")
         sample, covariates = model.sample, model.table.spec.roles.covariates
         reduction = model.estimator.reduction(sample.names, sample.categories, covariates)
         self.refitter, self.seed = refitter, seed

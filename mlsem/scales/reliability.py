@@ -79,7 +79,7 @@ class Scales:
     def __init__(
         self, model: Model, g: int, implied: Implied, cov: Array, observed: bool = False
     ) -> None:
-        layout, roles = implied.layout, model.table.spec.roles
+        layout, roles = implied.layout, model.table.block_of(g).roles
         self._whole = cov if observed else implied.observed_cov
         self._implied, self._roles, self.cov = implied, roles, cov
         self._group, self._sd = model.sample.groups[g], np.sqrt(implied.observed_cov.diagonal())
@@ -94,7 +94,7 @@ class Scales:
         self._phi = implied.cov[layout.latent, layout.latent]
         self._own = np.eye(len(self._phi)) - self._among  # each factor less its higher ones
         self._thresholds = thresholds_of(implied)
-        loadings = [row for row in model.table.rows[model.table.span(g)] if row.op == "=~"]
+        loadings = [row for row in model.table.rows[model.table.block_of(g).rows] if row.op == "=~"]
         growth = _growth_factors(loadings, self._are_related, model.defaults.growth)
         known = {factor for order in orders(roles) for factor in order} - growth
         self.items: dict[str, Indices] = {

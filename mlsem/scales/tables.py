@@ -16,6 +16,7 @@ def _require_factors(fitted: Fitted, what: str) -> None:
     if not any(fitted.table.spec.roles.indicators.values()):
         raise SemError(f"The model has no factor with indicators, so there are no {what}.")
     require_optimum(fitted, what)
+    fitted.model.common_layout(what)
     if len(fitted.solution.inverse.flat):
         warn(f"The model is not identified, so its {what} may be arbitrary. See the summary.")
     elif not fitted.solution.proper:

@@ -17,7 +17,7 @@ from mlsem.spec.parameter import Parameter
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import ParameterTable, build_table
 from mlsem.structure.implied import Implied
-from mlsem.structure.layout import Layout
+from mlsem.structure.layout import Layout, block_layouts
 
 _USUAL_LOADING = {False: 1.0, True: 0.7}  # lavaan's, by whether the model is standardized
 
@@ -42,20 +42,17 @@ def specified_population(spec: Spec, n: Size, standardized: bool) -> Population:
             "and write the residual variances."
         )
     table, strata = _table(spec, tuple(weights)), []
-    layout = Layout(spec.roles, table.rows[table.span(0)])
-    for g, (label, weight) in enumerate(weights.items()):
-        rows = table.rows[table.span(g)]
+    for block, layout in zip(table.blocks, block_layouts(table), strict=True):
+        rows, label = table.rows[block.rows], table.groups[block.group]
         values = np.array([_value(row, standardized) for row in rows])
         is_open = np.array([_is_unset(row) for row in rows]) & layout.cells.is_variance
         if not standardized:
             is_open &= np.isin(layout.cells.row, layout.ordinal)
         implied = _with_unit_variances(layout, values, is_open)
-        strata.append(stratum := Stratum(label, weight, implied, implied.means))
+        strata.append(stratum := Stratum(label, weights[label], implied, implied.means))
         _check_possible(stratum, is_open)
-    categories = {
-        layout.names[i]: tuple(range(1, len(strata[0].implied.thresholds(i)) + 2))
-        for i in layout.ordinal
-    }
+    counts = table.defaults.n_thresholds
+    categories = {x: tuple(range(1, counts[x] + 2)) for x in spec.observed if x in counts}
     notes = tuple(_guessed(table, standardized))
     return with_products(Population(tuple(strata), categories, notes=notes), products)
 

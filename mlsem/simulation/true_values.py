@@ -29,7 +29,7 @@ def true_values(population: Population, large: Fitted, places: Indices) -> Array
 
     `places` has each of the model's variables' position in the population, or -1.
     """
-    model, layout = large.model, large.model.layout
+    model, layout = large.model, large.model.common_layout("a simulation")
     complete = set(range(1, 1 + population.layout.n_observed)) <= set(places.tolist())
     equivalent = complete and not large.test.pvalue < _REPRODUCED
     unitless = np.isin(places, population.layout.ordinal) | model.settings.ranks
@@ -40,13 +40,14 @@ def true_values(population: Population, large: Fitted, places: Indices) -> Array
     for g, stratum in enumerate(population.strata):
         match = _Match(stratum, large.implied[g], places, unitless)
         paths = match.paths(_NO_PATH[exact] if equivalent else np.inf)
-        raw, fixed = match.values(paths, products), model.fixed[model.table.span(g)]
+        raw, fixed = match.values(paths, products), model.fixed[model.table.block_of(g).rows]
         values, metric = match.identified(paths, raw, fixed, first)
         parts.append(values)
         first = first or metric
     values = np.concatenate(parts)
-    is_loading = np.tile(layout.is_loading, len(parts))
-    recoded = (np.abs(values - model.fixed) > 1e-9 * np.abs(model.fixed) + 1e-12)[is_loading].any()
+    recoded = (np.abs(values - model.fixed) > 1e-9 * np.abs(model.fixed) + 1e-12)[
+        model.is_loading
+    ].any()
     if equivalent and recoded:  # other factors of the same names, as when time has another zero
         values = large.values
     return with_defined(model.table, np.where(np.isnan(values), large.values, values))

@@ -30,16 +30,16 @@ def likely_slips(table: ParameterTable, columns: set[Any]) -> Iterator[str]:
                 f"c({', '.join([labels[0]] * len(table.groups))})* to say so, or a label for each."
             )
     if defaults.growth:
-        measured = {name for names in spec.roles.indicators.values() for name in names}
+        measured = {row.rhs for row in table.rows if row.op == "=~"}
         zeroed = [
             row.lhs
-            for row in table.rows[table.span(0)]
+            for row in table.rows
             if row.op == "~1"
             and row.value == 0
             and row.position is None
             and row.lhs not in measured
         ]
-        if zeroed:
+        if zeroed := list(dict.fromkeys(zeroed)):
             yield (
                 f"growth() fixes the intercept of {listing(zeroed)} to zero, as lavaan does. To "
                 f"estimate it, add '{zeroed[0]} ~ 1'."

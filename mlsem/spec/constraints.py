@@ -8,6 +8,7 @@ import numpy as np
 
 from mlsem.errors import SemError, listing
 from mlsem.linalg import Array, Indices, Mask
+from mlsem.spec.block import Block
 from mlsem.spec.defaults import Defaults
 from mlsem.spec.effect_coding import coding_equalities
 from mlsem.spec.elimination import Elimination, eliminate
@@ -56,6 +57,7 @@ class Constraints:
 
 def gather_constraints(
     spec: Spec,
+    blocks: Sequence[Block],
     defaults: Defaults,
     rows: Sequence[Parameter],
     index: Indices,
@@ -65,7 +67,7 @@ def gather_constraints(
     """Collect what `==`, `<`, `>`, `lower()`, `upper()` and effect coding ask for."""
     size = int(index.max()) + 1
     lower, upper = _declared_bounds(rows, index, size)
-    linear = list(coding_equalities(spec.roles, defaults, rows, index))
+    linear = list(coding_equalities(blocks, defaults, rows, index))
     general, inequalities = [], []
     if stated:
         formulas = compiled([constraint.excess for constraint in stated])

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mlsem.linalg import Array, Indices
+from mlsem.spec.block import Block
 from mlsem.spec.defaults import Defaults
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.roles import Roles
@@ -42,20 +43,21 @@ def coded_origins(roles: Roles, defaults: Defaults) -> list[str]:
 
 
 def coding_equalities(
-    roles: Roles, defaults: Defaults, rows: Sequence[Parameter], index: Indices
+    blocks: Sequence[Block], defaults: Defaults, rows: Sequence[Parameter], index: Indices
 ) -> Iterator[tuple[str, Array, float]]:
     """Yield the name, the coefficients and the constant of each sum in which nothing is fixed."""
-    if not defaults.effect_coding:
-        return
-    free = {(row.group, row.key): i for row, i in zip(rows, index, strict=True)}
     for kind in defaults.effect_coding:
-        n_groups = 1 if kind in defaults.group_equal else rows[-1].group + 1
-        factors = roles.latent if kind == "loadings" else coded_origins(roles, defaults)
-        for group in range(n_groups):
-            for factor in factors:
+        coded = set()  # what `group_equal` ties is coded only in the first group that has it
+        for block in blocks:
+            roles = block.roles
+            free = {row.key: i for row, i in zip(rows[block.rows], index[block.rows], strict=True)}
+            for factor in roles.latent if kind == "loadings" else coded_origins(roles, defaults):
                 names = roles.indicators[factor]
+                if kind in defaults.group_equal and (block.part, factor, names) in coded:
+                    continue
+                coded.add((block.part, factor, names))
                 keys = [(factor, "=~", x) if kind == "loadings" else (x, "~1", "") for x in names]
-                members = [free.get((group, key), -1) for key in keys]
+                members = [free.get(key, -1) for key in keys]
                 if members and min(members) >= 0:
                     total = len(names) if kind == "loadings" else 0
                     slope = np.bincount(members, minlength=index.max() + 1).astype(float)

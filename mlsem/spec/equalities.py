@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 
 from mlsem.errors import SemError, suggestion
+from mlsem.spec.block import BlockSpec
 from mlsem.spec.defaults import Defaults
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.roles import Roles
-from mlsem.spec.spec import Spec
 from mlsem.syntax.parser import parse
 from mlsem.syntax.source import Source
-from mlsem.syntax.statements import Relation, parameter_key
+from mlsem.syntax.statements import Key, Relation, parameter_key
 
 _GROUP_SUFFIX = re.compile(r"(.*)\.g([0-9]{1,6})", re.DOTALL)
 
@@ -49,31 +50,61 @@ def find_rows(
     return found
 
 
-def label_equalities(groups: list[list[Parameter]], spec: Spec, defaults: Defaults) -> None:
+def label_equalities(
+    blocks: Sequence[BlockSpec], by_block: list[list[Parameter]], defaults: Defaults
+) -> None:
     """Give one label to each set of rows that `equal()` or `group_equal` ties."""
-    for index, relation in enumerate(spec.relations):
-        targets = relation.modifiers.get("equal", ())
-        for group, rows in enumerate(groups if targets else ()):
-            if target := targets[group % len(targets)]:
-                _tie_to(rows[index], target, groups)
-    if not defaults.group_equal:
-        return
-    exempt = {i for x in defaults.group_partial for i in find_rows(x, groups[0], "group_partial")}
-    for index, copies in enumerate(zip(*groups, strict=True)):
-        first = copies[0]
-        held = equality_class(first, spec.roles) in defaults.group_equal and not first.given
-        if index in exempt:
-            if held and not any(row.free for row in copies):
-                _release(copies, defaults)
-        elif held and any(row.free for row in copies) and not any(row.label for row in copies):
-            for row in copies:
-                row.label = f".p{index + 1}."
-        elif held:
-            for row in copies:
-                row.label = row.label or first.label
+    stated = [
+        (index, row, targets[row.group % len(targets)])
+        for block, rows in zip(blocks, by_block, strict=True)
+        for index, (relation, row) in enumerate(zip(block.spec.relations, rows, strict=False))
+        if (targets := relation.modifiers.get("equal"))
+    ]
+    for _, row, target in sorted(stated, key=itemgetter(0)):
+        if target:
+            _tie_to(row, target, by_block)
+    if defaults.group_equal:
+        _tie_groups(blocks, by_block, defaults)
 
 
-def _release(copies: Sequence[Parameter], defaults: Defaults) -> None:
+def _tie_groups(
+    blocks: Sequence[BlockSpec], by_block: list[list[Parameter]], defaults: Defaults
+) -> None:
+    """Tie each parameter of the classes in `group_equal` to its copies in the other groups."""
+    rows = [row for own in by_block for row in own]
+    is_held = [
+        not row.given and equality_class(row, block.spec.roles) in defaults.group_equal
+        for block, own in zip(blocks, by_block, strict=True)
+        for row in own
+    ]
+    parameters = list(find_copies(rows).values())
+    firsts = [rows[positions[0]] for positions in parameters]
+    exempt = {i for x in defaults.group_partial for i in find_rows(x, firsts, "group_partial")}
+    for number, positions in enumerate(parameters):
+        if not (held := [i for i in positions if is_held[i]]):
+            continue
+        copies = [rows[i] for i in held]
+        is_free = any(row.free for row in copies)
+        if number in exempt:
+            if not is_free:
+                _exempt_fixed(copies, defaults)
+        elif is_free and not any(row.label for row in copies):
+            for row in copies:
+                row.label = f".p{held[0] + 1}."
+        else:
+            for row in copies:
+                row.label = row.label or copies[0].label
+
+
+def find_copies(rows: Iterable[Parameter]) -> dict[tuple[str, Key], list[int]]:
+    """Find, for each part and key, the positions of its rows: one in each group that has it."""
+    copies: dict[tuple[str, Key], list[int]] = {}
+    for position, row in enumerate(rows):
+        copies.setdefault((row.part, row.key), []).append(position)
+    return copies
+
+
+def _exempt_fixed(copies: Sequence[Parameter], defaults: Defaults) -> None:
     """Exempt a row that is fixed in every group: only a latent response's default can be freed."""
     first = copies[0]
     anchored = first.lhs in defaults.n_thresholds and "thresholds" in defaults.group_equal
@@ -84,15 +115,16 @@ def _release(copies: Sequence[Parameter], defaults: Defaults) -> None:
         row.value = None
 
 
-def _tie_to(row: Parameter, target: str, groups: list[list[Parameter]]) -> None:
+def _tie_to(row: Parameter, target: str, by_block: list[list[Parameter]]) -> None:
     match = _GROUP_SUFFIX.fullmatch(target.rstrip())
     name, number = (match[1], int(match[2])) if match else (target.rstrip(), 1)
-    rows = groups[number - 1] if 1 <= number <= len(groups) else []
+    own = (x for x in by_block if x and (x[0].group, x[0].part) == (number - 1, row.part))
+    rows: list[Parameter] = next(own, [])
     other = rows[find_rows(name, rows, "equal()")[0]]
     other.label = other.label or "".join(target.split())
     if row.label:  # whatever was tied to this row follows it
         old = row.label
-        for tied in (tied for rows in groups for tied in rows if tied.label == old):
+        for tied in (tied for rows in by_block for tied in rows if tied.label == old):
             tied.label = other.label
     row.label = other.label
 

@@ -4,17 +4,17 @@ A latent response needs a scale. Under the delta parameterization its scale fact
 over its SD) is a parameter and its residual variance follows; under theta it is the reverse.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from mlsem.spec.defaults import Defaults
 from mlsem.spec.parameter import AutomaticRow, Parameter
 from mlsem.spec.spec import Spec
 
 
-def thresholds(defaults: Defaults) -> Iterator[AutomaticRow]:
-    """List every ordinal variable's thresholds."""
-    for name, count in defaults.n_thresholds.items():
-        for k in range(count):
+def thresholds(items: Iterable[str], defaults: Defaults) -> Iterator[AutomaticRow]:
+    """List these ordinal variables' thresholds."""
+    for name in items:
+        for k in range(defaults.n_thresholds[name]):
             yield name, "|", f"t{k + 1}", None, False
 
 

@@ -10,7 +10,7 @@ AutomaticRow = tuple[str, str, str, float | None, bool]  # lhs, op, rhs, value, 
 
 @dataclass(slots=True)
 class Parameter:
-    """A parameter in one group. It is free if `value` is None and it is not `given`.
+    """A parameter in one block. It is free if `value` is None and it is not `given`.
 
     A `given` row is a moment of the covariates, which the sample supplies, or the part of an
     ordinal variable's scale that the rest implies. `position` is the row's place in the model's
@@ -23,6 +23,7 @@ class Parameter:
     value: float | None = None
     given: bool = False
     group: int = 0
+    part: str = ""
     position: int | None = None
     label: str = ""
     start: float | None = None
@@ -37,7 +38,7 @@ class Parameter:
 
     @property
     def key(self) -> Key:
-        """What identifies it within a group."""
+        """What identifies it within a block."""
         return parameter_key(self.lhs, self.op, self.rhs)
 
     @property

@@ -1,4 +1,4 @@
-"""The rows of one group: what the user wrote, completed by lavaan's defaults."""
+"""The rows of one block: what the user wrote, completed by lavaan's defaults."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from itertools import combinations, combinations_with_replacement
 
 from mlsem import limits
 from mlsem.spec import ordinal
+from mlsem.spec.block import BlockSpec
 from mlsem.spec.defaults import Defaults
 from mlsem.spec.effect_coding import coded_origins
 from mlsem.spec.parameter import AutomaticRow, Parameter
@@ -14,8 +15,9 @@ from mlsem.spec.spec import Spec
 from mlsem.syntax.statements import Relation, parameter_key
 
 
-def group_rows(spec: Spec, defaults: Defaults, group: int, n_groups: int) -> list[Parameter]:
-    """List one group's parameters. Every group has the same rows, in the same order."""
+def block_rows(block: BlockSpec, defaults: Defaults, n_groups: int) -> list[Parameter]:
+    """List one block's parameters: those that its relations state, in order, and then the rest."""
+    group, part, spec = block
     roles = spec.roles
     sizes = (len(roles.exogenous_factors), len(roles.outcomes), len(roles.covariates))
     count = len(spec.relations) + len(roles.observed) + sum(n * (n - 1) // 2 for n in sizes)
@@ -27,7 +29,7 @@ def group_rows(spec: Spec, defaults: Defaults, group: int, n_groups: int) -> lis
     rows = []
     for relation in spec.relations:
         lhs, op, rhs, modifiers, position = relation
-        row = Parameter(lhs, op, rhs, group=group, position=position)
+        row = Parameter(lhs, op, rhs, group=group, part=part, position=position)
         if by_marker and op == "=~" and rhs == roles.indicators[lhs][0]:
             row.value = 1.0
         if modifiers:
@@ -36,13 +38,14 @@ def group_rows(spec: Spec, defaults: Defaults, group: int, n_groups: int) -> lis
             ordinal.check_stated(row, bool(modifiers), spec, defaults)
         rows.append(row)
     stated = {row.key for row in rows if row.op not in ("=~", "~")}
-    automatic = [*ordinal.thresholds(defaults), *_covariances(roles, defaults, group)]
+    items = [name for name in defaults.n_thresholds if name in roles.observed]
+    automatic = [*ordinal.thresholds(items, defaults), *_covariances(roles, defaults, group)]
     automatic += [(y, "~", x, None, False) for y, xs in roles.nuisance.items() for x in xs]
-    automatic += [ordinal.spread(name, "~*~", defaults, group) for name in defaults.n_thresholds]
+    automatic += [ordinal.spread(name, "~*~", defaults, group) for name in items]
     if defaults.meanstructure:
         automatic += _intercepts(roles, defaults, group)
     return rows + [
-        Parameter(lhs, op, rhs, value, given, group)
+        Parameter(lhs, op, rhs, value, given, group, part)
         for lhs, op, rhs, value, given in automatic
         if not stated or parameter_key(lhs, op, rhs) not in stated
     ]

@@ -114,20 +114,7 @@ class Spec:
 
         It keeps the nuisance regressions, so that they add nothing to its χ² either.
         """
-        covariates = self.roles.covariates
-        predicted = [name for name in self.observed if with_slopes and name not in covariates]
-        slopes = [Relation(y, "~", x, FrozenDict(), 0) for y in predicted for x in covariates]
-        roles = Roles(
-            observed=self.observed,
-            latent=(),
-            indicators=FrozenDict(),
-            covariates=covariates,
-            outcomes=(),
-            exogenous_factors=(),
-            endogenous=frozenset(predicted),
-            nuisance=self.roles.nuisance,
-        )
-        return Spec(Statements(tuple(slopes), roles))
+        return independence_spec(self.roles, with_slopes)
 
     def rewritten(self, relations: tuple[Relation, ...], roles: Roles) -> "Spec":
         """Return this model with other relations, free of terms. This one is its `original`."""
@@ -156,6 +143,24 @@ class Spec:
 def spec_of(statements: Iterable[Statement]) -> Spec:
     """Make a model without any text, so that a variable may have any name at all."""
     return Spec(_checked(list(statements), {}, "", _NO_SOURCE))
+
+
+def independence_spec(roles: Roles, with_slopes: bool) -> Spec:
+    """Make the baseline model of these observed variables: see `Spec.independence`."""
+    covariates = roles.covariates
+    predicted = [name for name in roles.observed if with_slopes and name not in covariates]
+    slopes = tuple(Relation(y, "~", x, FrozenDict(), 0) for y in predicted for x in covariates)
+    unrelated = Roles(
+        observed=roles.observed,
+        latent=(),
+        indicators=FrozenDict(),
+        covariates=covariates,
+        outcomes=(),
+        exogenous_factors=(),
+        endogenous=frozenset(predicted),
+        nuisance=roles.nuisance,
+    )
+    return Spec(Statements(slopes, unrelated))
 
 
 def _parsed(text: object) -> Statements:

@@ -3,35 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from mlsem import limits
+from mlsem.errors import SemError, listing
 from mlsem.linalg import Array, Indices
+from mlsem.spec.block import Block, BlockSpec
 from mlsem.spec.constraints import Constraints, gather_constraints
 from mlsem.spec.defaults import Defaults
-from mlsem.spec.equalities import label_equalities, number_parameters
+from mlsem.spec.equalities import find_copies, label_equalities, number_parameters
 from mlsem.spec.formulas import Formulas, compile_formulas
 from mlsem.spec.parameter import Parameter
-from mlsem.spec.rows import group_rows
+from mlsem.spec.rows import block_rows
 from mlsem.spec.spec import Spec
 from mlsem.syntax.expressions import Expression, Name, cross_multiplied
 from mlsem.syntax.source import Source
-from mlsem.syntax.statements import Constraint
+from mlsem.syntax.statements import Constraint, Key
 
 
 @dataclass(frozen=True, eq=False)
 class ParameterTable:
-    """Every parameter of every group. The groups have the same rows, one after another.
+    """Every parameter of every block, one block after another, in the order of the groups.
 
-    `index` gives each row's place in the vector θ of free parameters, or -1. Rows that share a
-    label share a place. `defined` evaluates the `:=` parameters.
+    `groups` are the groups' labels. `index` gives each row's place in the vector θ of free
+    parameters, or -1. Rows that share a label share a place. `defined` evaluates
+    the `:=` parameters.
     """
 
     spec: Spec
     defaults: Defaults
     groups: tuple[Any, ...]
+    blocks: tuple[Block, ...]
     rows: tuple[Parameter, ...]
     index: Indices
     labels: dict[str, int]
@@ -42,11 +47,6 @@ class ParameterTable:
     def n_free(self) -> int:
         """The length of θ."""
         return self.constraints.elimination.size
-
-    @property
-    def rows_per_group(self) -> int:
-        """How many rows each group has."""
-        return len(self.rows) // len(self.groups)
 
     @cached_property
     def free_rows(self) -> Indices:
@@ -63,8 +63,14 @@ class ParameterTable:
     @cached_property
     def nuisance_rows(self) -> Indices:
         """The rows of the nuisance regressions, each of which is a free parameter of its own."""
-        nuisance = self.spec.roles.nuisance
-        return np.array([i for i, row in enumerate(self.rows) if row.lhs in nuisance], np.intp)
+        found = [
+            position
+            for block in self.blocks
+            if block.roles.nuisance
+            for position, row in enumerate(self.rows[block.rows], block.rows.start)
+            if row.lhs in block.roles.nuisance
+        ]
+        return np.array(found, np.intp)
 
     @cached_property
     def reported(self) -> Indices:
@@ -76,14 +82,37 @@ class ParameterTable:
         """The places in θ of all that users see."""
         return np.delete(np.arange(self.n_free), self.index[self.nuisance_rows])
 
-    def span(self, group: int) -> slice:
-        """Return the rows of one group."""
-        return slice(group * self.rows_per_group, (group + 1) * self.rows_per_group)
+    @cached_property
+    def _copies(self) -> dict[tuple[str, Key], list[int]]:
+        return find_copies(self.rows)
+
+    def copies(self, position: int) -> list[int]:
+        """Return the positions of a row's parameter in all the groups that have it."""
+        row = self.rows[position]
+        return self._copies[row.part, row.key]
+
+    def sole_block(self, group: int) -> int:
+        """Return the position of a group's block, for a method that cannot take several parts."""
+        if len(self.blocks) > len(self.groups):
+            parts = listing(dict.fromkeys(block.part for block in self.blocks))
+            raise SemError(f"This needs one model for all rows of a group, not the parts {parts}.")
+        return group
+
+    def block_of(self, group: int) -> Block:
+        """Return a group's `sole_block` itself."""
+        return self.blocks[self.sole_block(group)]
+
+    def label_of(self, place: Block | Parameter) -> Any:
+        """Return what tells a block from the rest: its group's label, and its part; or None."""
+        label = self.groups[place.group]
+        if not place.part:
+            return label
+        return place.part if label is None else f"{label}, {place.part}"
 
     def row_name(self, position: int) -> str:
-        """Name a row, with its group if there are groups."""
+        """Name a row, with its block if there are several."""
         row = self.rows[position]
-        label = self.groups[row.group]
+        label = self.label_of(row)
         return row.name if label is None else f"{row.name} [{label}]"
 
     def free_names(self) -> list[str]:
@@ -100,12 +129,25 @@ class ParameterTable:
 
 
 def build_table(
-    spec: Spec, defaults: Defaults, groups: tuple[Any, ...] = (None,)
+    spec: Spec,
+    defaults: Defaults,
+    groups: tuple[Any, ...] = (None,),
+    by_block: Sequence[BlockSpec] = (),
 ) -> ParameterTable:
-    """Complete a model for the groups with these labels; `(None,)` stands for no groups."""
-    by_group = [group_rows(spec, defaults, group, len(groups)) for group in range(len(groups))]
-    label_equalities(by_group, spec, defaults)
-    rows = tuple(row for rows in by_group for row in rows)
+    """Complete a model for the groups with these labels; `(None,)` stands for no groups.
+
+    Each group is one block with all of `spec`, unless `by_block` gives the blocks, in the order of
+    the groups. `spec` is then the whole: all the variables, definitions and constraints.
+    """
+    by_block = by_block or [BlockSpec(group, "", spec) for group in range(len(groups))]
+    own_rows = [block_rows(block, defaults, len(groups)) for block in by_block]
+    label_equalities(by_block, own_rows, defaults)
+    rows = tuple(row for own in own_rows for row in own)
+    spans = pairwise(accumulate(map(len, own_rows), initial=0))
+    blocks = tuple(
+        Block(group, part, own.roles, slice(*span))
+        for (group, part, own), span in zip(by_block, spans, strict=True)
+    )
     index = np.array(number_parameters(rows), np.intp)
     limits.check_limit(int(index.max()) + 1, limits.PARAMETERS, "free parameters")
     labels = {row.label: i for i, row in reversed(list(enumerate(rows))) if row.label}
@@ -120,15 +162,17 @@ def build_table(
         return compile_formulas(expressions, labels, spec.definitions, spec.source)
 
     defined = compiled([Name(d.name, d.position) for d in spec.definitions])
-    constraints = gather_constraints(spec, defaults, rows, index, compiled, spec.constraints)
-    return ParameterTable(spec, defaults, groups, rows, index, labels, defined, constraints)
+    constraints = gather_constraints(
+        spec, blocks, defaults, rows, index, compiled, spec.constraints
+    )
+    return ParameterTable(spec, defaults, groups, blocks, rows, index, labels, defined, constraints)
 
 
 def relaxed(table: ParameterTable, freed: Sequence[int], across_groups: bool) -> ParameterTable:
     """Free some fixed rows, equal `across_groups` or not, and drop all constraints but labels."""
     rows = list(table.rows)
     for i in freed:
-        label = f".freed{i % table.rows_per_group}." if across_groups else ""
+        label = f".freed{table.copies(i)[0]}." if across_groups else ""
         rows[i] = replace(rows[i], value=None, label=rows[i].label or label)
     index = np.array(number_parameters(rows), np.intp)
     return replace(
@@ -149,6 +193,6 @@ def pinned(table: ParameterTable, position: int, value: float) -> ParameterTable
     compiled = partial(table.formulas, source=spec.source)
     stated = (*spec.constraints, held)
     constraints = gather_constraints(
-        spec, table.defaults, table.rows, table.index, compiled, stated
+        spec, table.blocks, table.defaults, table.rows, table.index, compiled, stated
     )
     return replace(table, constraints=constraints)

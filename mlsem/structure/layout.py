@@ -4,7 +4,7 @@ Variable 0 is the constant 1, so an intercept is a path and the means need no al
 own. The observed variables follow, then the factors.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.spec.parameter import Parameter
 from mlsem.spec.roles import Roles
+from mlsem.spec.table import ParameterTable
 from mlsem.structure.collinear import orthogonal_basis
 
 INSIDE, SCALE = -1, -2
@@ -37,8 +38,15 @@ class Cells:
         return Cells(self.row[which], self.column[which], self.is_path[which], self.outside[which])
 
     def __add__(self, other: "Cells") -> "Cells":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Cells(*map(np.concatenate, pairs))
+        return Cells.joined([self, other])
+
+    @staticmethod
+    def joined(parts: Sequence["Cells"]) -> "Cells":
+        """Put cells one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*((x.row, x.column, x.is_path, x.outside) for x in parts), strict=True)
+        return Cells(*map(np.concatenate, columns))
 
     @property
     def is_variance(self) -> Mask:
@@ -62,7 +70,7 @@ class Cells:
 
 
 class Layout:
-    """The variables of one group, and the cell of each of its rows in the parameter table."""
+    """The variables of one block, and the cell of each of its rows in the parameter table."""
 
     def __init__(self, roles: Roles, rows: Sequence[Parameter]) -> None:
         self.names = ("1", *roles.observed, *roles.latent)
@@ -72,6 +80,10 @@ class Layout:
         self.observed = slice(1, 1 + self.n_observed)
         self.latent = slice(1 + self.n_observed, size)
         self.covariates = self.positions(roles.covariates)
+        # The covariates whose moments the sample supplies, and the rows of those moments.
+        supplied = [i for i, row in enumerate(rows) if row.given and row.lhs in roles.covariates]
+        self.given = self.covariates[: None if supplied else 0]
+        self.given_rows = np.array(supplied, np.intp)
         self._place_ordinal(rows)
         self.orthogonal = orthogonal_basis(rows, self.position)
         self.cells = cells = self.locate((row.lhs, row.op, row.rhs) for row in rows)
@@ -142,6 +154,19 @@ class Layout:
         cells = self.cells
         at = (..., cells.row, cells.column)
         return np.where(cells.is_path, paths[at], covariances[at])
+
+
+def block_layouts(table: ParameterTable) -> tuple[Layout, ...]:
+    """Return each block's layout. Blocks with the same variables and parameters share one."""
+    shared: dict[Hashable, Layout] = {}
+    layouts = []
+    for block in table.blocks:
+        roles, rows = block.roles, table.rows[block.rows]
+        key = roles.observed, roles.latent, tuple([(x.lhs, x.op, x.rhs, x.given) for x in rows])
+        if (layout := shared.get(key)) is None:
+            layout = shared[key] = Layout(roles, rows)
+        layouts.append(layout)
+    return tuple(layouts)
 
 
 def _causal_order(targets: list[int], origins: list[int]) -> tuple[Indices, bool]:

@@ -41,7 +41,7 @@ class Structure:
 
     @property
     def layout(self):
-        return self.model.layout
+        return self.model.layout_of(0)
 
     @property
     def rows(self):

@@ -193,7 +193,7 @@ def test_cells_that_share_a_label_add_their_derivatives(structure):
 def growth_layout(times):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(30, len(times)))).add_prefix("y")
     text = "; ".join(f"i =~ 1*y{k}; s =~ {time}*y{k}" for k, time in enumerate(times))
-    return prepared(text, data).layout
+    return prepared(text, data).layout_of(0)
 
 
 @seeded
