@@ -67,6 +67,11 @@ class Fit(Effects, FactorScores, TablesAndFigures):
         with quiet_numerics():
             return self._given or at_optimum(self.fitted)
 
+    @property
+    def _point_estimates(self) -> Estimates | Fitted:
+        """The values alone, for what need not wait for their errors."""
+        return self._given or self.fitted
+
     @cached_property
     def _measures(self) -> dict[str, float]:
         with quiet_numerics():
@@ -136,7 +141,7 @@ class Fit(Effects, FactorScores, TablesAndFigures):
     @quiet_numerics()
     def rsquare(self) -> pd.Series:
         """Return R² for each variable that the model predicts."""
-        return estimates.explained_variance(self._estimates)
+        return estimates.explained_variance(self._point_estimates)
 
     @quiet_numerics()
     def vcov(self) -> pd.DataFrame:
@@ -146,7 +151,7 @@ class Fit(Effects, FactorScores, TablesAndFigures):
     @quiet_numerics()
     def implied(self, kind: str = "cov", latent: bool = False) -> pd.DataFrame | pd.Series:
         """Return the implied "cov", "cor" or "mean" of the observed variables, or with factors."""
-        return estimates.implied_moments(self._estimates, kind, latent)
+        return estimates.implied_moments(self._point_estimates, kind, latent)
 
     # Fit and misfit
 
@@ -339,7 +344,7 @@ class Fit(Effects, FactorScores, TablesAndFigures):
         return self.fitted.model, tables.measurements(self.fitted), self.spec.latent
 
     def _typical(self) -> tuple[Model, Array]:
-        return self.fitted.model, (self._given or self.fitted).values
+        return self.fitted.model, self._point_estimates.values
 
     @cached_property
     def _with_means(self) -> "Fit":

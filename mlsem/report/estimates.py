@@ -10,6 +10,7 @@ from mlsem.arguments import choice
 from mlsem.errors import SemError, listing, warn
 from mlsem.estimation.model import Model
 from mlsem.inference.estimates import RAW, Estimates
+from mlsem.inference.fitted import Fitted
 from mlsem.inference.intervals import interval_columns, spread
 from mlsem.inference.standardize import checked_kind, r_squared
 from mlsem.linalg import Array, Mask, correlation
@@ -95,7 +96,7 @@ def covariance_frame(estimates: Estimates) -> pd.DataFrame:
     return frames.square(cov, [names[i] for i in at])
 
 
-def explained_variance(estimates: Estimates) -> pd.Series:
+def explained_variance(estimates: Estimates | Fitted) -> pd.Series:
     """Label R² of each variable that the model predicts."""
     parts = []
     for g, implied in enumerate(estimates.implied):
@@ -105,7 +106,9 @@ def explained_variance(estimates: Estimates) -> pd.Series:
     return frames.by_group(estimates.table.groups, parts)
 
 
-def implied_moments(estimates: Estimates, kind: str, latent: bool) -> pd.DataFrame | pd.Series:
+def implied_moments(
+    estimates: Estimates | Fitted, kind: str, latent: bool
+) -> pd.DataFrame | pd.Series:
     """Label the implied covariances, correlations or means."""
     kind, model = choice("kind", kind, ("cov", "cor", "mean")), estimates.model
     if kind == "mean":
