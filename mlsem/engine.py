@@ -49,7 +49,7 @@ from mlsem.scales.conditional import conditional_factors
 from mlsem.scales.new_rows import new_rows
 from mlsem.spec.constraints import Constraints
 from mlsem.spec.elimination import Elimination, eliminate
-from mlsem.spec.parameter import Parameter
+from mlsem.spec.parameter import Extra, Parameter
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied, Selection
 from mlsem.structure.layout import Layout
@@ -62,6 +62,7 @@ __all__ = [
     "Elimination",
     "Estimand",
     "Estimator",
+    "Extra",
     "Fitted",
     "Group",
     "Implied",

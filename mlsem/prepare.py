@@ -27,6 +27,7 @@ from mlsem.options import Options, Settings, resolve
 from mlsem.spec.checks import likely_slips
 from mlsem.spec.defaults import Defaults, chosen_defaults
 from mlsem.spec.frozen import FrozenDict
+from mlsem.spec.parameter import Extra
 from mlsem.spec.spec import Spec
 from mlsem.spec.table import build_table
 
@@ -74,7 +75,7 @@ def prepare(request: Request, growth: bool = False) -> tuple[Model, list[str]]:
     ordinal, notes = _ordinal_outcomes(spec, data, labelled, request, categorical)
     estimator = chosen_estimator(request, bool(ordinal))
     fixed_x, resampled = fixed_covariates(request, estimator), estimator.errors.is_resampled
-    defaults = _defaults(request, spec, growth, ordinal, fixed_x)
+    defaults = _defaults(request, spec, growth, ordinal, fixed_x, estimator.extras)
     settings = resolve(request, ordered=ordinal, fixed_x=fixed_x, resampled=resampled)
     if data is None:
         sample = _from_statistics(request, spec, settings, estimator, defaults.meanstructure)
@@ -121,7 +122,12 @@ def _in_one_spelling(request: Request, spec: Spec) -> Request:
 
 
 def _defaults(
-    request: Request, spec: Spec, growth: bool, ordinal: Sequence[str], fixed_x: bool
+    request: Request,
+    spec: Spec,
+    growth: bool,
+    ordinal: Sequence[str],
+    fixed_x: bool,
+    extras: tuple[Extra, ...],
 ) -> Defaults:
     grouped = request.group is not None or is_by_group(request.sample_cov)
     has_intercepts = any(relation.op == "~1" for relation in spec.relations)
@@ -138,6 +144,7 @@ def _defaults(
         grouped=grouped,
         ordered=ordinal,
         fixed_x=fixed_x,
+        extras=extras,
     )
     if has_intercepts and not defaults.meanstructure:
         raise SemError("The model has intercepts ('~1'), so meanstructure cannot be False.")

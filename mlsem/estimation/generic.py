@@ -68,6 +68,7 @@ def generic_point(model: Model) -> Solution:
     points: list[Solution] = []
     for attempt in range(_TRIES):
         free = _random_values(model, start.units, 2.0 ** (attempt - len(points)), rng)
+        free = np.where(model.cells.is_extra[model.table.first_rows], start.free, free)
         point = replace(origin, free=_onto_constraints(model, free, start.units))
         if np.isfinite(point.point.value):
             points.append(point)

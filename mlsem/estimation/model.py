@@ -15,6 +15,7 @@ from mlsem.losses.base import Loss
 from mlsem.options import Settings
 from mlsem.spec.block import Block
 from mlsem.spec.defaults import Defaults
+from mlsem.spec.parameter import Extra
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.implied import Implied
 from mlsem.structure.layout import Cells, Layout, block_layouts
@@ -44,6 +45,11 @@ class Criterion(ABC):
     @abstractmethod
     def loss(self, model: "Model", group: int) -> Loss:
         """Return one group's share of the objective."""
+
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        """Its own parameters, which a loss finds in a group's first block: `Implied.extras`."""
+        return ()
 
     def block_moments(self, model: "Model", block: Block) -> BlockMoments:
         """Return what a block should roughly reproduce: by default, its group's moments.
@@ -200,6 +206,7 @@ class Model:
             count += p * (p + 1) // 2 - q * (q + 1) // 2
             # An ordinal variable has thresholds in place of its mean and variance.
             count += len(layout.threshold_rows) - 2 * len(layout.ordinal)
+            count += len(layout.extra_rows)  # a saturated model would have these too
             if self.defaults.meanstructure:  # a variable has one mean, however many parts it is in
                 given = block.roles.covariates[:q]
                 means.update((block.group, x) for x in block.roles.observed if x not in given)

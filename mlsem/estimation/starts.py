@@ -63,12 +63,14 @@ def starting_values(
         new = np.isnan(known) & (index >= 0)
         counts = np.bincount(index[new], minlength=len(free))
         free = np.where(counts, np.bincount(index[new], guess[new], len(free)) / counts, free)
+        if len(extras := layout.extra_rows):
+            unit[extras] = np.where(known[extras], np.abs(known[extras]), 1)
         units[index] = unit
     free, constraints = free[:-1], table.constraints
     if constraints.restricted:
         free = np.clip(free, constraints.lower, constraints.upper)
     is_regression = not (table.spec.latent or any(layout.has_loop for layout in model.layouts))
-    exact = is_regression and not shrinkage  # regressions start at OLS
+    exact = is_regression and not (shrinkage or model.defaults.extras)  # regressions start at OLS
     return with_means(model, free, units[:-1], near=exact)
 
 

@@ -62,7 +62,10 @@ def baseline_model(model: Model) -> Model:
     """Return the baseline model of the same data, by the same estimator."""
     own = model.defaults
     defaults = Defaults(
-        meanstructure=own.meanstructure, fixed_x=own.fixed_x, n_thresholds=own.n_thresholds
+        meanstructure=own.meanstructure,
+        fixed_x=own.fixed_x,
+        n_thresholds=own.n_thresholds,
+        extras=own.extras,
     )
     table, spec_for = (
         model.table,

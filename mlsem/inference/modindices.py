@@ -11,9 +11,10 @@ from mlsem.inference.score import one_at_a_time
 from mlsem.inference.standardize import cell_units, products_of
 from mlsem.linalg import Array, Indices, Mask
 from mlsem.spec.expansion import reachable
+from mlsem.spec.parameter import EXTRA_OP
 from mlsem.structure.layout import INSIDE, Cells
 
-_OPERATORS = np.array(["=~", "~~", "~1", "~", "|", "~*~"], object)
+_OPERATORS = np.array(["=~", "~~", "~1", "~", "|", "~*~", EXTRA_OP], object)
 
 
 def _grid(rows: Indices, columns: Indices) -> tuple[Indices, Indices]:
@@ -56,7 +57,7 @@ def _candidates(fitted: Fitted, b: int) -> tuple[Cells, Indices]:
     wanted = np.zeros(len(keys), bool)
     wanted[np.unique(keys, return_index=True)[1]] = True
     wanted[: len(rows)] = [row.value is not None for row in rows]
-    wanted &= ~(is_path & (row == column))
+    wanted &= ~(is_path & (row == column))  # extra parameters too, which stand at [0, 0]
     for term in nuisance:
         wanted &= ~_ruled_out(model, b, term, row, column, is_path)
     outside = np.append(cells.outside, np.full(len(row) - len(cells), INSIDE))

@@ -8,6 +8,7 @@ import pandas as pd
 from mlsem.arguments import several
 from mlsem.errors import SemError, suggestion
 from mlsem.report.results import parameter_name
+from mlsem.spec.parameter import EXTRA_OP
 from mlsem.syntax.statements import parameter_key
 
 SECTIONS = {
@@ -18,6 +19,7 @@ SECTIONS = {
     "|": "Thresholds",
     "variances": "(Residual) variances",
     "~*~": "Scale factors",
+    EXTRA_OP: "Other parameters",
     ":=": "Defined parameters",
 }
 _SUFFIXES = {"~1": " (intercept)", "variances": " (variance)", "~*~": " (scale)"}

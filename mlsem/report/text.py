@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlsem.arguments import whole_number
+from mlsem.spec.parameter import EXTRA_OP
 from mlsem.spec.spec import Spec
 
 _LINE, _CELL, _NAME = 54, 12, 18
@@ -21,6 +22,7 @@ _SECTIONS = {
     "|": "Thresholds",
     "variance": "Variances",
     "~*~": "Scales y*",
+    EXTRA_OP: "Other Parameters",
 }
 
 
@@ -130,9 +132,11 @@ def parameter_sections(
 
 def _name(record: Mapping[Any, Any], spec: Spec) -> str:
     lhs, op, rhs, label = (record[key] for key in ("lhs", "op", "rhs", "label"))
-    name = {"~1": lhs, ":=": lhs, "|": f"{lhs}|{rhs}"}.get(op, rhs)
+    name = {"~1": lhs, ":=": lhs, EXTRA_OP: lhs, "|": f"{lhs}|{rhs}"}.get(op, rhs)
     dot = "." if op in ("~~", "~1") and name in spec.roles.endogenous else " "
-    return f"   {dot}{name}" + (f" ({label})" if label and op != ":=" else "")
+    return f"   {dot}{name}" + (
+        f" ({label})" if label and op != ":=" and (op, label) != (EXTRA_OP, lhs) else ""
+    )
 
 
 def _cells(record: Mapping[Any, Any], columns: list[str], digits: int) -> list[str]:

@@ -44,7 +44,7 @@ def true_values(population: Population, large: Fitted, places: Indices) -> Array
         values, metric = match.identified(paths, raw, fixed, first)
         parts.append(values)
         first = first or metric
-    values = np.concatenate(parts)
+    values = np.where(model.cells.is_extra, np.nan, np.concatenate(parts))
     recoded = (np.abs(values - model.fixed) > 1e-9 * np.abs(model.fixed) + 1e-12)[
         model.is_loading
     ].any()

@@ -7,6 +7,7 @@ from mlsem.arguments import choice, flag, several
 from mlsem.errors import SemError
 from mlsem.options import EQUALITY_CLASSES, Options, missing_method
 from mlsem.spec.frozen import FrozenDict
+from mlsem.spec.parameter import Extra
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,8 @@ class Defaults:
         Whether equal thresholds free the scale of a binary item too, in all groups but the first.
     zero_means : tuple of str
         The factors whose means stay 0 in all groups, though the intercepts are equal.
+    extras : tuple of Extra
+        The estimator's own parameters.
     """
 
     auto_fix_first: bool = True
@@ -57,6 +60,7 @@ class Defaults:
     group_partial: tuple[str, ...] = ()
     binary_scales_differ: bool = False
     zero_means: tuple[str, ...] = ()
+    extras: tuple[Extra, ...] = ()
 
     @property
     def growth(self) -> bool:
@@ -72,11 +76,12 @@ def chosen_defaults(
     grouped: bool,
     ordered: Sequence[str] = (),
     fixed_x: bool = True,
+    extras: tuple[Extra, ...] = (),
 ) -> Defaults:
     """Check the options that complete a model. The thresholds are left for the data to count.
 
     `has_means` says whether the text or the input calls for a mean structure, and `ordered`
-    names the ordinal outcomes. The estimator settles `fixed_x`.
+    names the ordinal outcomes. The estimator settles `fixed_x` and gives the `extras`.
     """
     theta = choice("parameterization", options.parameterization, ("delta", "theta")) == "theta"
     if theta and not ordered:
@@ -136,4 +141,5 @@ def chosen_defaults(
         theta=theta,
         group_equal=equal,
         group_partial=partial,
+        extras=extras,
     )

@@ -2,10 +2,26 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mlsem.syntax.statements import Key, parameter_key
 
 AutomaticRow = tuple[str, str, str, float | None, bool]  # lhs, op, rhs, value, given
+
+
+EXTRA_OP = ""  # an extra parameter relates no variables, so it has no operator
+
+
+class Extra(NamedTuple):
+    """A parameter of an estimator's own, in no matrix, such as the degrees of freedom of a t.
+
+    Each group has one. Its label is its `name`, or `name.g2` and so on in later groups.
+    """
+
+    name: str
+    start: float
+    lower: float = -math.inf
+    upper: float = math.inf
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from mlsem.spec import ordinal
 from mlsem.spec.block import BlockSpec
 from mlsem.spec.defaults import Defaults
 from mlsem.spec.effect_coding import coded_origins
-from mlsem.spec.parameter import AutomaticRow, Parameter
+from mlsem.spec.parameter import EXTRA_OP, AutomaticRow, Parameter
 from mlsem.spec.roles import Roles
 from mlsem.spec.spec import Spec
 from mlsem.syntax.statements import Relation, parameter_key
@@ -49,6 +49,27 @@ def block_rows(block: BlockSpec, defaults: Defaults, n_groups: int) -> list[Para
         for lhs, op, rhs, value, given in automatic
         if not stated or parameter_key(lhs, op, rhs) not in stated
     ]
+
+
+def extra_rows(block: BlockSpec, defaults: Defaults) -> Iterator[Parameter]:
+    """Yield the estimator's own parameters, as rows of this block."""
+    group, part, own = block
+    for name, start, lower, upper in defaults.extras:
+        label = f"{name}.g{group + 1}" if group else name
+        if taken := [x for x in own.relations if label in x.modifiers.get("label", ())]:
+            message = f"The estimator has a parameter '{label}' of its own. Choose another label."
+            raise own.source.error(taken[0].position, message)
+        yield Parameter(
+            name,
+            EXTRA_OP,
+            "",
+            group=group,
+            part=part,
+            label=label,
+            start=start,
+            lower=lower,
+            upper=upper,
+        )
 
 
 def _modify(row: Parameter, relation: Relation, spec: Spec, n_groups: int) -> None:

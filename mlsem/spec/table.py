@@ -17,7 +17,7 @@ from mlsem.spec.defaults import Defaults
 from mlsem.spec.equalities import find_copies, label_equalities, number_parameters
 from mlsem.spec.formulas import Formulas, compile_formulas
 from mlsem.spec.parameter import Parameter
-from mlsem.spec.rows import block_rows
+from mlsem.spec.rows import block_rows, extra_rows
 from mlsem.spec.spec import Spec
 from mlsem.syntax.expressions import Expression, Name, cross_multiplied
 from mlsem.syntax.source import Source
@@ -141,6 +141,9 @@ def build_table(
     """
     by_block = by_block or [BlockSpec(group, "", spec) for group in range(len(groups))]
     own_rows = [block_rows(block, defaults, len(groups)) for block in by_block]
+    for b, block in enumerate(by_block):
+        if b == 0 or block.group != by_block[b - 1].group:  # a group's first block holds its extras
+            own_rows[b] += extra_rows(block, defaults)
     label_equalities(by_block, own_rows, defaults)
     rows = tuple(row for own in own_rows for row in own)
     spans = pairwise(accumulate(map(len, own_rows), initial=0))

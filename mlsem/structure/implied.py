@@ -12,7 +12,7 @@ import numpy as np
 
 from mlsem.linalg import Array, Indices, Mask, diagonal, inverse, submatrix
 from mlsem.structure.directions import Directions
-from mlsem.structure.layout import INSIDE, SCALE, Cells, Layout
+from mlsem.structure.layout import EXTRA, INSIDE, SCALE, Cells, Layout
 
 _CONSTANT = np.zeros(1, np.intp)
 
@@ -54,6 +54,13 @@ class Selection:
     def __getitem__(self, which: Indices | Mask) -> "Selection":
         picked = self.cells[which], self.u[which], self.v[which], self.scale[which]
         return Selection(*picked, self.origins, self.predictor_means, self.mixtures)
+
+    def holds_extra(self, number: int) -> Mask:
+        """Mark the cell, if it is selected, of `Implied.extras[..., number]`.
+
+        No moment depends on it, so its direction is zero, and the loss adds its derivatives there.
+        """
+        return self.cells.outside == EXTRA - number
 
     def mixed(self, which: Indices, basis: Array) -> "Selection":
         """Make these covariances those of the variables whose effects are `E basis`."""
@@ -152,6 +159,11 @@ class Implied:
         along_paths = cov.take(selection.origins, -1)
         along_paths[..., given, :] = self.effects_given(self._origins(selection), given).mT
         return selection.directions(self.effects, along_paths)
+
+    @property
+    def extras(self) -> Array:
+        """The `e` parameters that the estimator declares, in order, of shape `(..., e)`."""
+        return self.values[..., self.layout.extra_rows]
 
     @property
     def means(self) -> Array:

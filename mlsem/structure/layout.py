@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlsem.linalg import Array, Indices, Mask
-from mlsem.spec.parameter import Parameter
+from mlsem.spec.parameter import EXTRA_OP, Parameter
 from mlsem.spec.roles import Roles
 from mlsem.spec.table import ParameterTable
 from mlsem.structure.collinear import orthogonal_basis
 
-INSIDE, SCALE = -1, -2
+INSIDE, SCALE, EXTRA = -1, -2, -3
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,8 @@ class Cells:
     """Places in the matrices: `A[row, column]` where `is_path`, and `S[row, column]` elsewhere.
 
     That holds where `outside` is `INSIDE`. A threshold has its number there, and a scale factor
-    `SCALE`; they stand in the place of a path that has their unit.
+    `SCALE`; they stand in the place of a path that has their unit. The estimator's `k`-th extra
+    parameter, from 0, has `EXTRA - k`, and stands at `A[0, 0]`, whose unit is 1.
     """
 
     row: Indices
@@ -51,7 +52,12 @@ class Cells:
     @property
     def is_variance(self) -> Mask:
         """Which cells are on the diagonal of `S`."""
-        return self.row == self.column
+        return (self.row == self.column) & ~self.is_path
+
+    @property
+    def is_extra(self) -> Mask:
+        """Which cells hold the estimator's own parameters."""
+        return self.outside <= EXTRA
 
     @property
     def is_intercept(self) -> Mask:
@@ -84,6 +90,9 @@ class Layout:
         supplied = [i for i, row in enumerate(rows) if row.given and row.lhs in roles.covariates]
         self.given = self.covariates[: None if supplied else 0]
         self.given_rows = np.array(supplied, np.intp)
+        extras = [i for i, row in enumerate(rows) if row.op == EXTRA_OP]
+        self._extras = {rows[i].lhs: EXTRA - k for k, i in enumerate(extras)}
+        self.extra_rows = np.array(extras, np.intp)
         self._place_ordinal(rows)
         self.orthogonal = orthogonal_basis(rows, self.position)
         self.cells = cells = self.locate((row.lhs, row.op, row.rhs) for row in rows)
@@ -135,6 +144,8 @@ class Layout:
                 found.append((at[lhs], 0, True, self._thresholds[lhs, rhs]))
             elif op == "~*~":
                 found.append((0, at[lhs], True, SCALE))
+            elif op == EXTRA_OP:
+                found.append((0, 0, True, self._extras[lhs]))
             else:
                 found.append((at[lhs], at.get(rhs, 0), op != "~~", INSIDE))
         row, column, is_path, outside = np.array(found, np.intp).reshape(-1, 4).T.copy()

@@ -1,17 +1,19 @@
 """All that a fit offers works on an estimator that is one file outside the package."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 
 import mlsem
-from mlsem import SemError
-from tests.estimators.student import NU, Student
+from mlsem import SemError, SemWarning
+from tests.estimators.student import Student
 from tests.examples import ITEMS, row
 
+NU = 5.0
 LOADINGS = np.kron(np.eye(2), [[1], [0.8], [0.7]])
 SCALE = LOADINGS @ [[1, 0.4], [0.4, 1]] @ LOADINGS.T + 0.5 * np.eye(6)
 MODEL = "f =~ x1 + a*x2 + x3; g =~ x4 + x5 + x6"
@@ -24,20 +26,78 @@ def fit(model=MODEL, **options):
 
 
 FIT = fit()
+ESTIMATE = row(FIT.estimates(), "nu", "")
 
 
-def loglik(mean, scale):
-    return stats.multivariate_t(mean, scale, NU).logpdf(ROWS).sum()
+def loglik(mean, scale, nu=ESTIMATE.est):
+    return stats.multivariate_t(mean, scale, nu).logpdf(ROWS).sum()
 
 
 def test_the_estimates_maximise_the_likelihood():
     mean, scale = FIT.implied("mean").to_numpy(), FIT.implied().to_numpy()
     measures = FIT.fit_measures()
     assert measures["logl"] == pytest.approx(loglik(mean, scale))
-    assert measures["aic"] == pytest.approx(2 * 19 - 2 * loglik(mean, scale))
+    assert measures["aic"] == pytest.approx(2 * 20 - 2 * loglik(mean, scale))
     best = optimize.minimize_scalar(lambda x: -loglik(mean, x * scale), (0.9, 1.1))
     assert best.x == pytest.approx(1, abs=1e-5)
     assert np.abs(scale - SCALE).max() < 0.15
+
+
+def test_one_variable_has_the_estimates_and_errors_of_scipy():
+    """One variable with a free mean and scale is `scipy.stats.t`, which has as many parameters."""
+    found = fit("x1 ~~ x1").estimates().set_index("op").loc[["", "~1", "~~"]]
+    nu, mean, sd = stats.t.fit(DATA.x1)
+    np.testing.assert_allclose(found.est, [nu, mean, sd**2], rtol=1e-3, atol=1e-4)
+    # The expected information, as the integral of the squared scores, themselves by differences.
+    density = stats.t(*(at := found.est.to_numpy())[:2], at[2] ** 0.5).pdf
+
+    def products(x):
+        scores = optimize.approx_fprime(at, lambda p: stats.t.logpdf(x, *p[:2], p[2] ** 0.5), 1e-6)
+        return np.outer(scores, scores) * density(x)
+
+    information = len(DATA) * integrate.quad_vec(products, -np.inf, np.inf, epsrel=1e-5)[0]
+    np.testing.assert_allclose(found.se**2, np.linalg.inv(information).diagonal(), rtol=1e-3)
+
+
+def test_the_extra_parameter_maximises_the_likelihood():
+    mean, scale = FIT.implied("mean").to_numpy(), FIT.implied().to_numpy()
+    best = optimize.minimize_scalar(lambda nu: -loglik(mean, scale, nu), (4, 6))
+    assert ESTIMATE.est == pytest.approx(best.x, rel=1e-5)
+    assert ESTIMATE.ci_lower < NU < ESTIMATE.ci_upper
+
+
+def test_the_extra_parameter_is_shown_with_its_error():
+    for kind in ("all", "lv"):
+        shown = row(FIT.standardized(kind), "nu", "")
+        assert [shown.est, shown.se] == pytest.approx([ESTIMATE.est, ESTIMATE.se])
+    assert re.search(
+        rf"Other Parameters:\n.*\n +nu +{ESTIMATE.est:.3f} +{ESTIMATE.se:.3f}", FIT.summary()
+    )
+    assert re.search(rf"nu +{ESTIMATE.est:.2f}.*{ESTIMATE.se:.2f}", str(FIT.estimates_table()))
+    assert FIT.vcov().loc["nu", "nu"] == pytest.approx(ESTIMATE.se**2)
+    assert "nu" not in FIT.to_dot()
+    assert "nu" not in set(FIT.modindices().lhs)
+
+
+def test_the_extra_parameter_has_a_label_in_each_group():
+    inverse = row(fit(f"{MODEL}; tails := 1 / nu").estimates(), "tails", ":=")
+    assert [inverse.est, inverse.se] == pytest.approx(
+        [1 / ESTIMATE.est, ESTIMATE.se / ESTIMATE.est**2]
+    )
+    text = MODEL.replace("a*", "")
+    free, tied = (fit(text + more, group="half") for more in ("", "; nu == nu.g2"))
+    test = mlsem.lrt(free, tied).iloc[1]
+    assert test.df_diff == 1
+    assert test.chisq_diff == pytest.approx(free.wald_test("nu == nu.g2").chisq, rel=0.1)
+    with pytest.raises(SemError, match="The estimator has a parameter 'nu' of its own"):
+        fit(MODEL.replace("a*", "nu*"))
+
+
+def test_the_extra_parameter_keeps_to_its_bounds():
+    uniform = pd.DataFrame({"x": np.linspace(0, 1, 100)})  # with lighter tails than any t
+    with pytest.warns(SemWarning, match="boundary of nu < 200"):
+        bounded = mlsem.sem("x ~ 1", uniform, estimator=Student())
+    assert row(bounded.estimates(), "nu", "").est == 200
 
 
 def test_the_summary_has_a_likelihood_and_no_chi_square():
