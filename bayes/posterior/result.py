@@ -315,11 +315,11 @@ class Posterior(TablesAndFigures, PosteriorEffects):
         return f"<Posterior: {', '.join(parts)}; see .summary()>"
 
 
-def page_sections(posterior: Posterior) -> dict[str, list[page.Block]]:
+def page_sections(posterior: Posterior) -> dict[str, list[page.Element]]:
     """Return the blocks of a posterior's report, by heading."""
     record = posterior.record
-    checks: list[page.Block] = []
-    residuals: list[page.Block] = []
+    checks: list[page.Element] = []
+    residuals: list[page.Element] = []
     for label in record.model.sample.labels:
         heading = [] if label is None else [f"Group {label}:"]
         plot = partial(posterior.plot_predictive, group=label)

@@ -131,11 +131,11 @@ def _report(
     warnings: Sequence[str],
     tables: Sequence[mlsem.Table],
 ) -> None:
-    models: list[page.Block] = []
+    models: list[page.Element] = []
     for name, fit in fits.items():
         about = f"{name}. {stated_options(fit.fitted.model, estimated=True)}"
         models += [about, page.Code(inspect.cleandoc(fit.spec.text))]
-    sections: dict[str, list[page.Block]] = {
+    sections: dict[str, list[page.Element]] = {
         "Models": models,
         "Warnings": page.warning_blocks(warnings),
         "Tables": list(tables),

@@ -88,7 +88,7 @@ def _items(data: pd.DataFrame) -> list[str]:
     return items
 
 
-def _count(items: dict[str, Any], arguments: argparse.Namespace) -> tuple[int, list[page.Block]]:
+def _count(items: dict[str, Any], arguments: argparse.Namespace) -> tuple[int, list[page.Element]]:
     """Return the number of factors that parallel analysis suggests, and the evidence."""
     with warnings.catch_warnings():  # the parallel analysis's summary has the data's warnings
         warnings.simplefilter("ignore", mlsem.SemWarning)
@@ -105,7 +105,7 @@ def _count(items: dict[str, Any], arguments: argparse.Namespace) -> tuple[int, l
         f"Bartlett's test: chisq({test['df']:.0f}) = {test['chisq']:.3f}, p = {test['pvalue']:.3f}",
         *("", parallel.summary(), "", "Fit by number of factors:", "", *table_lines(table)),
     ]
-    evidence: list[page.Block] = [page.Code("\n".join(lines))]
+    evidence: list[page.Element] = [page.Code("\n".join(lines))]
     if arguments.scree:
         save_figure(parallel.plot(), arguments.scree)
     if arguments.report:
@@ -125,7 +125,7 @@ def _efa(arguments: argparse.Namespace) -> int:
         data = read_cases(arguments, arguments.items, [name for each in listed for name in each])
         items = {"data": data, "items": arguments.items or _items(data)}
     items |= given(arguments, "ordered", "missing")
-    n_factors, evidence = arguments.n_factors, list[page.Block]()
+    n_factors, evidence = arguments.n_factors, list[page.Element]()
     if n_factors is None or arguments.scree:
         suggested, evidence = _count(items, arguments)
         if n_factors is None and not (n_factors := suggested):

@@ -17,7 +17,7 @@ from mlsem.report.tables.table import Table
 FRAMES = ("loadings", "fit_measures", "phi", "structure", "estimates")
 
 
-def efa_output(result: Efa, arguments: argparse.Namespace, evidence: list[page.Block]) -> Output:
+def efa_output(result: Efa, arguments: argparse.Namespace, evidence: list[page.Element]) -> Output:
     """Gather the results. `evidence` is what spoke for this number of factors, if it was sought."""
     items = pd.concat([result.loadings, result.communalities, result.uniquenesses], axis=1)
     items = items.iloc[by_factor(result.loadings)] if arguments.sort else items
@@ -44,7 +44,7 @@ def efa_output(result: Efa, arguments: argparse.Namespace, evidence: list[page.B
             heat_maps, {None: result.residuals()}, "Residual correlations", 0.1, None
         )
         loadings = page.plotted("Loadings", partial(result.plot, cutoff=arguments.cutoff))
-        sections: dict[str, list[page.Block]] = {
+        sections: dict[str, list[page.Element]] = {
             "Warnings": page.warning_blocks(result.warnings),
             "Number of factors": evidence or ["It was given."],
             "Solution": [*loadings, *tables()],

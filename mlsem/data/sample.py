@@ -102,7 +102,7 @@ class Sample:
     categories: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     design: Design | None = None
 
-    @property
+    @cached_property
     def n(self) -> int:
         """The number of rows used."""
         return sum(group.n for group in self.groups)

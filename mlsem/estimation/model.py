@@ -181,15 +181,12 @@ class Model:
         table = self.table
         values = np.array([np.nan if row.value is None else row.value for row in table.rows])
         values = values + np.zeros((*self.covs[0].shape[:-2], 1))
-        for layout, block, (mean, cov) in zip(
-            self.layouts, table.blocks, self.moments, strict=True
-        ):
+        for layout, block, own in zip(self.layouts, table.blocks, self.moments, strict=True):
             if len(layout.given):
-                moments, cells = augmented(cov), layout.cells[layout.given_rows]
-                moments[..., 1:, 0] = mean
-                values[..., block.rows.start + layout.given_rows] = moments[
-                    ..., cells.row, cells.column
-                ]
+                moments, cells = augmented(own.cov), layout.cells[layout.given_rows]
+                moments[..., 1:, 0] = own.mean
+                rows = block.rows.start + layout.given_rows
+                values[..., rows] = moments[..., cells.row, cells.column]
         return values
 
     def count_moments(self, n_variables: int) -> int:

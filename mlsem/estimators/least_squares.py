@@ -9,8 +9,9 @@ import numpy as np
 
 from mlsem.data.arrangement import Arrangement, Statistics
 from mlsem.data.reduction import OrdinalReduction, Reduction, moment_statistics
-from mlsem.data.sample import Group
+from mlsem.data.sample import Group, Sample
 from mlsem.errors import listing
+from mlsem.estimation.graph import design_of
 from mlsem.estimation.model import Model
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.solve import solve_from
@@ -216,24 +217,26 @@ class OrdinalLeastSquares(WeightedLeastSquares):
         A threshold is estimated where the covariates are 0, and so is a slope within a product.
         Far from the data it is vague and moves with the other slopes, which only full weights see.
         """
-        model, groups = solution.model, solution.model.sample.groups
+        model = solution.model
         if self.weighting is Weighting.FULL or not any(len(x.given) for x in model.layouts):
             return
-        given = model.common_layout("ordinal items with covariates").given
-        columns = model.sample.design.columns if model.sample.design else {}
+        columns = design_of(model).columns
         in_products = {x.name for pieces in columns.values() if len(pieces) > 1 for x in pieces}
-        missed: set[int] = set()  # the columns of those statistics: the constant's, or a variable's
-        for point in squares_points(solution.point.losses):
-            missed.update(point.statistics.arrangement.column[np.abs(point.residuals) > _EXACT])
-        sizes = [group.n for group in groups]
-        means = np.average([group.mean for group in groups], 0, sizes)
-        variances = np.average([group.cov.diagonal() for group in groups], 0, sizes)
+        missed: set[str] = set()  # the columns of those statistics: the constant's, or a variable's
+        for layout, point in zip(model.layouts, squares_points(solution.point.losses), strict=True):
+            places = point.statistics.arrangement.column[np.abs(point.residuals) > _EXACT]
+            missed.update(layout.names[i] for i in places)
+        covariates = model.table.spec.roles.covariates
+        misses_slopes = not missed.isdisjoint(covariates)
+        moments = {
+            x: _pooled_moments(model.sample, x)
+            for x in model.sample.names
+            if x in covariates and x not in columns
+        }
         far = [
-            f"{name} (mean {means[j]:.4g})"
-            for j, name in enumerate(model.sample.names)
-            if name in model.table.spec.roles.covariates and name not in columns
-            if means[j] ** 2 > variances[j]
-            if 0 in missed or (name in in_products and not missed.isdisjoint(given))
+            f"{name} (mean {mean:.4g})"
+            for name, (mean, variance) in moments.items()
+            if mean**2 > variance and ("1" in missed or (name in in_products and misses_slopes))
         ]
         if far:
             yield (
@@ -242,3 +245,13 @@ class OrdinalLeastSquares(WeightedLeastSquares):
                 "covariates are 0, and this model restricts them. Centre each such covariate at "
                 "its mean."
             )
+
+
+def _pooled_moments(sample: Sample, name: str) -> tuple[float, float]:
+    """Average a variable's mean and variance, by size, over the groups that have it."""
+    groups = [
+        (x, sample.names_in(x).index(name)) for x in sample.groups if name in sample.names_in(x)
+    ]
+    moments = [(group.mean[j], group.cov[j, j]) for group, j in groups]
+    mean, variance = np.average(moments, 0, [group.n for group, _ in groups])
+    return mean, variance

@@ -27,11 +27,11 @@ def write_report(
 ) -> Path:
     """Write the page of a `result`, which rests on this optimum and these estimates."""
     check_output(path, page.SUFFIXES)
-    model, residuals = fitted.model, list[page.Block]()
+    model, residuals = fitted.model, list[page.Element]()
     for label in fitted.table.groups:
         plot = partial(heatmap, fitted, defect(result), "residual", "cor", label)
         residuals += page.plotted("Residual correlations", plot)
-    sections: dict[str, list[page.Block]] = {
+    sections: dict[str, list[page.Element]] = {
         "Model": [
             page.Code(inspect.cleandoc(result.spec.text)),
             stated_options(model, estimated=True),
@@ -72,7 +72,7 @@ def stated_options(model: Model, estimated: bool = False) -> str:
 
 
 @quiet_numerics()
-def _explained(estimates: Estimates) -> list[page.Block]:
+def _explained(estimates: Estimates) -> list[page.Element]:
     rsquare = explained_variance(estimates)
     if rsquare.empty:
         return []
@@ -80,12 +80,12 @@ def _explained(estimates: Estimates) -> list[page.Block]:
     return [frame_table(rsquare.rename_axis(levels).reset_index(name="R²"), "Explained Variance")]
 
 
-def modification_blocks(fitted: Fitted) -> list[page.Block]:
+def modification_blocks(fitted: Fitted) -> list[page.Element]:
     """Tabulate the largest modification indices, or say why there are none."""
     return page.attempted(partial(_modifications, fitted))
 
 
-def _modifications(fitted: Fitted) -> list[page.Block]:
+def _modifications(fitted: Fitted) -> list[page.Element]:
     largest = modification_table(fitted).head(_LARGEST)
     if largest.empty:
         return ["No parameter can be added."]

@@ -147,12 +147,12 @@ def measures_table(
     return apa.measures_table(named_results(models, named), measures)
 
 
-def diagram_blocks(result: Result) -> list[page.Block]:
+def diagram_blocks(result: Result) -> list[page.Element]:
     """Draw the standardized solution for a report, one picture for each group."""
     spec, frame = result.spec, result.estimates()
     structural = len(spec.observed + spec.latent) > _MOST_IN_REPORT
     part = "structural part" if structural else "model"
-    blocks: list[page.Block] = [
+    blocks: list[page.Element] = [
         f"The {part}, with standardized estimates. Broken lines mark fixed parameters."
     ]
     for group in frame["group"].dropna().unique() if "group" in frame else [None]:

@@ -35,15 +35,15 @@ class Image(NamedTuple):
     width: int
 
 
-Block: TypeAlias = str | Code | Warnings | Image | Table
+Element: TypeAlias = str | Code | Warnings | Image | Table
 
 
-def warning_blocks(messages: Sequence[str]) -> list[Block]:
+def warning_blocks(messages: Sequence[str]) -> list[Element]:
     """List warnings, or say that there are none."""
     return [Warnings(list(dict.fromkeys(messages))) if messages else "None."]
 
 
-def attempted(make: Callable[[], Sequence[Block]]) -> list[Block]:
+def attempted(make: Callable[[], Sequence[Element]]) -> list[Element]:
     """Make blocks. A refusal or a warning on the way becomes a line of the page."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SemWarning)
@@ -54,11 +54,11 @@ def attempted(make: Callable[[], Sequence[Block]]) -> list[Block]:
     return blocks + [str(each.message) for each in caught if each.category is SemWarning]
 
 
-def plotted(description: str, plot: Callable[[], Any], kind: str = "svg") -> list[Block]:
+def plotted(description: str, plot: Callable[[], Any], kind: str = "svg") -> list[Element]:
     """Embed what a function plots, as "svg", or as "png" if it has very many points."""
     pyplot = require("matplotlib.pyplot", "report", "The report")
 
-    def image() -> list[Block]:
+    def image() -> list[Element]:
         # The browser sets the text, since its fonts have the letters of every script.
         # The page is white, whatever the user's style.
         with pyplot.style.context(["default", {"svg.fonttype": "none"}]), pyplot.ioff():
@@ -73,7 +73,7 @@ def plotted(description: str, plot: Callable[[], Any], kind: str = "svg") -> lis
     return attempted(image)
 
 
-def provenance(seed: object, packages: Sequence[str] = ()) -> list[Block]:
+def provenance(seed: object, packages: Sequence[str] = ()) -> list[Element]:
     """Say what is needed to repeat the analysis."""
     facts = {
         name: metadata.version(name) for name in ("mlsem", "numpy", "scipy", "pandas", *packages)
@@ -83,7 +83,7 @@ def provenance(seed: object, packages: Sequence[str] = ()) -> list[Block]:
     return [Table("", [("", "Component"), ("", "Value")], rows)]
 
 
-def write_page(path: PathLike, title: str, sections: Mapping[str, Sequence[Block]]) -> Path:
+def write_page(path: PathLike, title: str, sections: Mapping[str, Sequence[Element]]) -> Path:
     """Write the page. Every text is escaped."""
     jinja = require("jinja2", "report", "The report")
     source = resources.files(__package__).joinpath("page.html").read_text("utf-8")

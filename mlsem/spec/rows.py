@@ -38,7 +38,7 @@ def block_rows(block: BlockSpec, defaults: Defaults, n_groups: int) -> list[Para
             ordinal.check_stated(row, bool(modifiers), spec, defaults)
         rows.append(row)
     stated = {row.key for row in rows if row.op not in ("=~", "~")}
-    items = [name for name in defaults.n_thresholds if name in roles.observed]
+    items = [name for name in roles.observed if name in defaults.n_thresholds]
     automatic = [*ordinal.thresholds(items, defaults), *_covariances(roles, defaults, group)]
     automatic += [(y, "~", x, None, False) for y, xs in roles.nuisance.items() for x in xs]
     automatic += [ordinal.spread(name, "~*~", defaults, group) for name in items]

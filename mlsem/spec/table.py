@@ -29,8 +29,8 @@ class ParameterTable:
     """Every parameter of every block, one block after another, in the order of the groups.
 
     `groups` are the groups' labels. `index` gives each row's place in the vector θ of free
-    parameters, or -1. Rows that share a label share a place. `defined` evaluates
-    the `:=` parameters.
+    parameters, or -1. Rows that share a label share a place. `defined` evaluates the `:=`
+    parameters.
     """
 
     spec: Spec

@@ -9,6 +9,7 @@ from mlsem.fit.api import fit_model
 from mlsem.linalg import quiet_numerics
 from mlsem.prepare import Request, prepare
 from mlsem.spec.block import BlockSpec
+from mlsem.spec.frozen import FrozenDict
 from mlsem.spec.table import build_table
 
 
@@ -21,7 +22,8 @@ def joint_fit(texts, frames, group_equal=(), **options):
     ]
     whole, first = Spec("\n".join(texts.values())), next(iter(models.values()))
     blocks = [BlockSpec(g, "", model.table.spec) for g, model in enumerate(models.values())]
-    defaults = replace(first.defaults, group_equal=group_equal)
+    counts = FrozenDict(x for model in models.values() for x in model.defaults.n_thresholds.items())
+    defaults = replace(first.defaults, group_equal=group_equal, n_thresholds=counts)
     table = build_table(whole, defaults, tuple(texts), blocks)
     sample = Sample(whole.observed, tuple(groups))
     with quiet_numerics():

@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 
 import mlsem
 from mlsem import SemError
-from tests.examples import M, chisq, holzinger, incomplete
+from tests.examples import M, chisq, holzinger, incomplete, mixed
 from tests.spec.blocks import joint_fit
 
 TEXTS = {
@@ -62,6 +62,15 @@ def test_unrelated_groups_give_what_separate_fits_do(data, options):
     assert_allclose(
         joint.fit_measures(additive), sum(x.fit_measures(additive) for x in each.values())
     )
+
+
+def test_groups_may_have_different_ordinal_items_and_covariates():
+    texts = {"Pasteur": "f =~ x1 + x2 + x3 + x4", "Grant-White": "g =~ x6 + x5 + x4; g ~ age"}
+    frames = schools(mixed().eval("age = ageyr - 13"))
+    joint = joint_fit(texts, frames, ordered=True)
+    for label, text in texts.items():
+        alone = mlsem.sem(text, frames[label], ordered=True).estimates()
+        assert_frame_equal(part(joint.estimates(), label), alone, rtol=1e-5, atol=1e-6)
 
 
 def test_group_equal_ties_rows_by_their_keys():

@@ -1,4 +1,4 @@
-"""How high the variables stand: a search orders the blocks, and moves the rest up and down."""
+"""How high the variables stand: a search orders the bands, and moves the rest up and down."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _TRIALS = 1500  # of the search, for a graph of up to 20 paths; fewer for larger
 
 
 @dataclass
-class Block:
+class Band:
     """Indicators that stand together, and the variables that are level with them."""
 
     owners: list[str]
@@ -39,37 +39,37 @@ class Search:
         self.straight = self.x[self.sources] != self.x[self.targets]
         self.trials = _TRIALS * 400 // max(len(graph.edges), 20) ** 2 + 200
 
-    def best(self, blocks: list[Block]) -> dict[str, float]:
+    def best(self, bands: list[Band]) -> dict[str, float]:
         """Return each variable's height."""
-        bound = {name for block in blocks for name in block.owners + block.items}
+        bound = {name for band in bands for name in band.owners + band.items}
         free = [i for name, i in self.at.items() if name not in bound]
         names = list(self.at)
         self.claim[free] += [0.2 if names[i] in self.graph.variances else 0.08 for i in free]
-        y = self._settled(blocks, free)
+        y = self._settled(bands, free)
         cost, improved = self._cost(y), True
         while improved:
             improved = False
-            for order, heights in self._moves(blocks, free, y):
+            for order, heights in self._moves(bands, free, y):
                 self.trials -= 1
                 if self.trials < 0:
                     break
                 if (lower := self._cost(heights)) < cost - 0.05:
-                    blocks, y, cost, improved = order, heights, lower, True
+                    bands, y, cost, improved = order, heights, lower, True
                     break
         return dict(zip(self.at, y.tolist(), strict=True))
 
-    def _settled(self, blocks: list[Block], free: list[int]) -> np.ndarray:
-        """Stack the blocks, and put each free variable as near to its neighbours as it fits."""
+    def _settled(self, bands: list[Band], free: list[int]) -> np.ndarray:
+        """Band the bands, and put each free variable as near to its neighbours as it fits."""
         y = np.zeros(len(self.x))
         for side in (LEFT, RIGHT):
-            stack = [block for block in blocks if block.side == side]
+            stack = [band for band in bands if band.side == side]
             spans = [
                 max(len(b.items) * self.pitch + 0.12, len(b.owners) * self.room) for b in stack
             ]
             middles = sum(spans) / 2 - np.cumsum(spans) + np.divide(spans, 2)
-            for block, span, middle in zip(stack, spans, middles, strict=True):
-                step = span / max(len(block.owners), 1)
-                for names, gap in ((block.items, self.pitch), (block.owners, step)):
+            for band, span, middle in zip(stack, spans, middles, strict=True):
+                step = span / max(len(band.owners), 1)
+                for names, gap in ((band.items, self.pitch), (band.owners, step)):
                     y[[self.at[name] for name in names]] = middle + _spaced(len(names), gap)
         placed = np.ones(len(y), bool)
         placed[free] = False
@@ -88,22 +88,22 @@ class Search:
         return float(y[near[placed[near]]].mean()) if placed[near].any() else 0.0
 
     def _moves(
-        self, blocks: list[Block], free: list[int], y: np.ndarray
-    ) -> Iterator[tuple[list[Block], np.ndarray]]:
-        for i, j in itertools.permutations(range(len(blocks)), 2):
-            if blocks[i].side == blocks[j].side:
-                order = blocks[:i] + blocks[i + 1 :]
-                order.insert(j, blocks[i])
+        self, bands: list[Band], free: list[int], y: np.ndarray
+    ) -> Iterator[tuple[list[Band], np.ndarray]]:
+        for i, j in itertools.permutations(range(len(bands)), 2):
+            if bands[i].side == bands[j].side:
+                order = bands[:i] + bands[i + 1 :]
+                order.insert(j, bands[i])
                 yield order, self._settled(order, free)
         for i, j in itertools.combinations(free, 2):
             if self.x[i] == self.x[j]:
                 swapped = y.copy()
                 swapped[[i, j]] = y[[j, i]]
-                yield blocks, swapped
+                yield bands, swapped
         for steps, i in itertools.product((1, -1, 0.5, -0.5, 2, -2, 3, -3), free):
             moved = y.copy()
             moved[i] += steps * self.room
-            yield blocks, moved
+            yield bands, moved
 
     def _cost(self, y: np.ndarray) -> float:
         gaps = np.abs(y[:, None] - y) - self.claim[:, None] - self.claim

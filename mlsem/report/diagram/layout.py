@@ -1,7 +1,7 @@
 """Where the variables go.
 
 Paths run from left to right through columns. Indicators stand in a column at either edge, in one
-block for each factor, and a factor is level with its block, so that no two factors' loadings
+band for each factor, and a factor is level with its band, so that no two factors' loadings
 cross. `heights.py` then finds how high each stands.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlsem.report.diagram.graph import Graph
-from mlsem.report.diagram.heights import LEFT, RIGHT, Block, Search
+from mlsem.report.diagram.heights import LEFT, RIGHT, Band, Search
 from mlsem.report.diagram.shapes import NAME_SIZE, NUMBER_SIZE, Shape, half_size
 
 
@@ -29,33 +29,33 @@ class Placement:
 
 def place(graph: Graph) -> Placement:
     """Lay out a graph."""
-    blocks, beyond = _blocks(graph)
-    items = [name for block in blocks for name in block.items]
+    bands, beyond = _bands(graph)
+    items = [name for band in bands for name in band.items]
     inner = [name for name in graph.nodes if name not in items and name not in beyond]
     depth = _depths(graph, inner)
     last = max(depth.values())
-    for block in (block for block in blocks if block.owners):
-        depth |= dict.fromkeys(block.owners, max(depth[name] for name in block.owners))
-        if depth[block.owners[0]] == 0 < last and not _shares_items(graph, block):
-            block.side = LEFT
-    outward = {name: block.side for block in blocks for name in block.items}
+    for band in (band for band in bands if band.owners):
+        depth |= dict.fromkeys(band.owners, max(depth[name] for name in band.owners))
+        if depth[band.owners[0]] == 0 < last and not _shares_items(graph, band):
+            band.side = LEFT
+    outward = {name: band.side for band in bands for name in band.items}
     column = depth | {name: -1 if side == LEFT else last + 1 for name, side in outward.items()}
     column |= dict.fromkeys(beyond, last + 2)
     # A variable that loadings would have to pass gets a level of its own.
-    owners = {name for block in blocks for name in block.owners}
-    first = min((depth[n] for b in blocks if b.side == RIGHT for n in b.owners), default=last)
-    blocks += [Block([name]) for name in inner if name not in owners and depth[name] > first]
+    owners = {name for band in bands for name in band.owners}
+    first = min((depth[n] for b in bands if b.side == RIGHT for n in b.owners), default=last)
+    bands += [Band([name]) for name in inner if name not in owners and depth[name] > first]
     halves = _halves(graph, outward)
     x = _columns(graph, column, halves, outward)
     tallest = max((2 * halves[name].imag for name in items), default=0.3)
-    shared = any(len(block.owners) > 1 for block in blocks)
+    shared = any(len(band.owners) > 1 for band in bands)
     pitch = tallest + (0.38 if shared or (beyond and graph.variances) else 0.12)
-    y = Search(graph, x, halves, pitch).best(blocks)
+    y = Search(graph, x, halves, pitch).best(bands)
     shapes = {n: Shape(complex(x[n], y[n]), halves[n], n in graph.latent) for n in graph.nodes}
     return Placement(shapes, outward, bool(beyond))
 
 
-def _blocks(graph: Graph) -> tuple[list[Block], list[str]]:
+def _bands(graph: Graph) -> tuple[list[Band], list[str]]:
     """Give each indicator to its smallest factor, and find what stands beyond the indicators.
 
     Those are general factors, and covariates that predict nothing but indicators.
@@ -66,7 +66,7 @@ def _blocks(graph: Graph) -> tuple[list[Block], list[str]]:
     for edge in paths:
         if edge.op == "=~" and edge.target not in graph.latent and edge.target not in sources:
             measures.setdefault(edge.source, []).append(edge.target)
-    blocks: dict[str, Block] = {}
+    bands: dict[str, Band] = {}
     owner: dict[str, str] = {}
     general = []
     for factor, items in sorted(measures.items(), key=lambda pair: len(pair[1])):
@@ -76,17 +76,17 @@ def _blocks(graph: Graph) -> tuple[list[Block], list[str]]:
         if len(parts) > 1:
             general.append(factor)
         elif 2 * len(free) < len(items):  # as a slope shares the intercept's items
-            blocks[min(taken)].owners.append(factor)
-            blocks[min(taken)].items += free
+            bands[min(taken)].owners.append(factor)
+            bands[min(taken)].items += free
             owner |= dict.fromkeys(free, min(taken))
             continue
         if free:
-            blocks[factor] = Block([] if factor in general else [factor], free)
+            bands[factor] = Band([] if factor in general else [factor], free)
             owner |= dict.fromkeys(free, factor)
     order = {name: i for i, name in enumerate(graph.nodes)}
-    for block in blocks.values():
-        block.owners.sort(key=order.__getitem__)
-        block.items.sort(key=order.__getitem__)
+    for band in bands.values():
+        band.owners.sort(key=order.__getitem__)
+        band.items.sort(key=order.__getitem__)
 
     def predicts_only_items(name: str) -> bool:
         touching = (edge for edge in paths if name in edge[:2])
@@ -94,15 +94,15 @@ def _blocks(graph: Graph) -> tuple[list[Block], list[str]]:
 
     covariates = {name for name in sources - measures.keys() if predicts_only_items(name)}
     beyond = [name for name in graph.nodes if name in general or name in covariates]
-    return sorted(blocks.values(), key=lambda block: order[block.items[0]]), beyond
+    return sorted(bands.values(), key=lambda band: order[band.items[0]]), beyond
 
 
-def _shares_items(graph: Graph, block: Block) -> bool:
-    """Tell whether anything ties a block's indicators or loadings to those of another."""
-    members = {*block.owners, *block.items}
+def _shares_items(graph: Graph, band: Band) -> bool:
+    """Tell whether anything ties a band's indicators or loadings to those of another."""
+    members = {*band.owners, *band.items}
     return any(
         (edge.source in members) != (edge.target in members)
-        and (edge.target in block.items or edge.source in block.items or edge.op == "=~")
+        and (edge.target in band.items or edge.source in band.items or edge.op == "=~")
         and edge.target not in graph.latent
         for edge in graph.edges
     )
