@@ -55,7 +55,7 @@ class StandardForm:
     """
 
     def __init__(self, original: Model, pinned: Mask) -> None:
-        self.original, restrictions = original, _Restrictions(original, pinned)
+        self.original, restrictions = original, _LinearEqualities(original, pinned)
         self.origins: list[Convention[Shift]] = []
         self.centres: list[tuple[Shift, float]] = []
         means = np.array([group.mean for group in original.sample.groups])
@@ -114,7 +114,7 @@ class StandardForm:
         return np.where(np.isnan(fixed), values, np.where(values * fixed < 0, -fixed, fixed))
 
 
-class _Restrictions:
+class _LinearEqualities:
     """The fixed values, labels and equalities of a model, as its anchors are freed.
 
     Rows with the same `label` are equal, and a row without one has -1. Whether a change keeps to

@@ -19,7 +19,7 @@ from mlsem.estimation.solution import Solution
 from mlsem.estimators.eigenvalues import penalized_block_averages, weighted_tail
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import by_sampling_unit, likelihood_scores, saturated_directions
-from mlsem.inference.nesting import alignment
+from mlsem.inference.nested_models import alignment
 from mlsem.linalg import Array, augmented, inverse
 from mlsem.losses.moments import MomentPoint, moment_points
 from mlsem.structure.directions import Directions, free_moments

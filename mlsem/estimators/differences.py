@@ -4,7 +4,7 @@ import numpy as np
 
 from mlsem.estimation.identification import invert
 from mlsem.inference.fitted import Fitted
-from mlsem.inference.nesting import alignment
+from mlsem.inference.nested_models import alignment
 from mlsem.linalg import Array
 from mlsem.spec.elimination import Elimination
 

@@ -11,7 +11,7 @@ from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.estimates import Estimates
 from mlsem.inference.fitted import Fitted, require_optimum
 from mlsem.inference.modindices import modification_indices
-from mlsem.inference.restrictions import equalities, named_releases
+from mlsem.inference.restrictions import equalities, named_restrictions
 from mlsem.inference.score import ScoreTests
 from mlsem.inference.wald import hotelling_pvalue, wald_test
 from mlsem.linalg import quiet_numerics
@@ -47,7 +47,7 @@ def score_table(
     if release is None and add is None:
         lifted = equalities(fitted)
     else:
-        lifted = named_releases(fitted, texts("release", release), "\n".join(texts("add", add)))
+        lifted = named_restrictions(fitted, texts("release", release), "\n".join(texts("add", add)))
     if not lifted:
         raise SemError("The model has no equality to release. To test a new parameter, use add.")
     tests, everyone = ScoreTests(fitted, lifted), np.arange(len(lifted))

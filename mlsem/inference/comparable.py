@@ -7,7 +7,7 @@ import numpy as np
 from mlsem.data.sample import Group, Sample
 from mlsem.errors import SemError, listing
 from mlsem.estimation.model import Model
-from mlsem.inference.nesting import check_same_data
+from mlsem.inference.nested_models import check_same_data
 from mlsem.inference.nuisance import reported_columns
 from mlsem.linalg import Indices
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from mlsem.errors import SemError
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
-from mlsem.inference.nesting import check_same_data, is_nested
+from mlsem.inference.nested_models import check_same_data, is_nested
 
 _ROUNDING = 1e-7  # of χ², per case
 

@@ -16,7 +16,7 @@ from mlsem.syntax.statements import Relation, parameter_key
 
 
 @dataclass(frozen=True)
-class Release:
+class Restriction:
     """One restriction to lift: a `cell` of a `block` to free, or a `direction` of θ to allow."""
 
     name: str
@@ -26,16 +26,16 @@ class Release:
     label: str = ""
 
 
-def equalities(fitted: Fitted) -> list[Release]:
+def equalities(fitted: Fitted) -> list[Restriction]:
     """List the model's equalities: each row tied to an earlier one, then each `==`."""
-    table, solution, releases = fitted.table, fitted.solution, []
+    table, solution, tested = fitted.table, fitted.solution, []
     starts = [block.rows.start for block in table.blocks]
     for position in table.free_rows:
         first, row = table.first_rows[table.index[position]], table.rows[position]
         if first != position:
             block = bisect(starts, position) - 1
             name = f"{table.row_name(first)} == {table.row_name(position)}"
-            releases.append(Release(name, block, (row.lhs, row.op, row.rhs), label=row.label))
+            tested.append(Restriction(name, block, (row.lhs, row.op, row.rhs), label=row.label))
     restrictions = Restrictions(fitted.model)
     binding = solution.binding | restrictions.is_equality
     names = [*table.constraints.linear_names, *np.array(restrictions.names(), object)[binding]]
@@ -45,21 +45,21 @@ def equalities(fitted: Fitted) -> list[Release]:
     scaled = slopes * solution.inverse.sd
     scaled /= np.linalg.norm(scaled, axis=1, keepdims=True)
     directions = np.linalg.pinv(np.nan_to_num(scaled)).T * solution.inverse.sd
-    return releases + [
-        Release(name, direction=d) for name, d in zip(names, directions, strict=True)
+    return tested + [
+        Restriction(name, direction=d) for name, d in zip(names, directions, strict=True)
     ]
 
 
-def named_releases(fitted: Fitted, release: Sequence[str], add: str) -> list[Release]:
+def named_restrictions(fitted: Fitted, release: Sequence[str], add: str) -> list[Restriction]:
     """Find equalities by their names or labels, and fixed parameters by their syntax."""
-    table, known, releases = fitted.table, equalities(fitted), []
+    table, known, tested = fitted.table, equalities(fitted), []
     for text in release:
         squeezed = "".join(str(text).split())
         found = [r for r in known if squeezed in ("".join(r.name.split()), r.label)]
         if not found:
             hint = suggestion(str(text), [name for r in known for name in (r.name, r.label)])
             raise SemError(f"The model has no equality '{text}'.{hint}")
-        releases += found
+        tested += found
     source = Source.cleaned(add)
     free = {(row.group, row.part, row.key) for row in table.rows if row.free}
     for statement in parse(source):
@@ -87,5 +87,5 @@ def named_releases(fitted: Fitted, release: Sequence[str], add: str) -> list[Rel
             raise source.error(statement.position, "This parameter is already free.")
         for b, block in blocks.items():
             where = "" if (label := table.label_of(block)) is None else f" [{label}]"
-            releases.append(Release(f"{lhs} {op} {rhs}".strip() + where, b, cell))
-    return releases
+            tested.append(Restriction(f"{lhs} {op} {rhs}".strip() + where, b, cell))
+    return tested

@@ -12,7 +12,7 @@ from mlsem.estimation.solution import Solution
 from mlsem.inference.chi_square import ChiSquare
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.influence import assembled
-from mlsem.inference.restrictions import Release
+from mlsem.inference.restrictions import Restriction
 from mlsem.inference.wald import quadratic_test
 from mlsem.linalg import Array, Indices, chunks, submatrix
 from mlsem.losses.base import LossPoint
@@ -49,21 +49,25 @@ def one_at_a_time(solution: Solution, block: int, cells: Cells) -> tuple[Array, 
 
 
 class ScoreTests:
-    """The scores of some releases, and their covariances.
+    """The scores of some restrictions, and their covariances.
 
     With robust standard errors the tests are the generalised ones of Boos (1992).
     """
 
-    def __init__(self, fitted: Fitted, releases: Sequence[Release]) -> None:
+    def __init__(self, fitted: Fitted, restrictions: Sequence[Restriction]) -> None:
         solution, model, size = fitted.solution, fitted.model, fitted.table.n_free
-        # Coordinates: θ, then one for each release. `places` sends a group's cells to them.
-        directions, points, places = np.eye(size + len(releases), len(releases), -size), [], []
-        for k, release in enumerate(releases):
-            directions[:size, k] = 0 if release.direction is None else release.direction
+        # Coordinates: θ, then one for each restriction. `places` sends a group's cells to them.
+        directions, points, places = (
+            np.eye(size + len(restrictions), len(restrictions), -size),
+            [],
+            [],
+        )
+        for k, restriction in enumerate(restrictions):
+            directions[:size, k] = 0 if restriction.direction is None else restriction.direction
         for g, loss in enumerate(model.losses):
             added, at = {}, []
             for b in loss.blocks:
-                freed = {k: r.cell for k, r in enumerate(releases) if r.cell and r.block == b}
+                freed = {k: r.cell for k, r in enumerate(restrictions) if r.cell and r.block == b}
                 added[b] = model.layouts[b].locate(freed.values())
                 at += [solution.objective.blocks[b].index, size + np.array(list(freed), np.intp)]
             points.append(_widened(solution, g, added))
@@ -80,7 +84,7 @@ class ScoreTests:
         pairs = zip(points, places, strict=True)
         self._scores = np.sum([point.gradient() @ directions[at] for point, at in pairs], axis=0)
 
-    def of(self, releases: Indices) -> ChiSquare:
-        """Test these releases together. One that would not be identified counts for nothing."""
-        which = releases[self._testable[releases]]
+    def of(self, restrictions: Indices) -> ChiSquare:
+        """Test these restrictions together. One that would not be identified counts for nothing."""
+        which = restrictions[self._testable[restrictions]]
         return quadratic_test(self._scores[which], submatrix(self._cov, which))

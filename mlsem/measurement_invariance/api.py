@@ -87,6 +87,11 @@ def _prepared(request: Request) -> tuple[Model, list[str]]:
     model, notes = prepare(request)
     if len(model.sample.labels) < 2 or not model.table.spec.latent:
         raise SemError("invariance needs a factor, and at least two groups: set group.")
+    if not model.estimator.has_saturated_model:
+        raise SemError(
+            "invariance judges each step by its χ² and fit indices, which this estimator lacks. "
+            "Fit the steps with group_equal, and compare them with lrt."
+        )
     if not (model.settings.ordered and model.table.spec.roles.covariates):
         return model, notes
     data = respelled(as_frame(request.data), model.table.spec.variables)

@@ -8,7 +8,7 @@ import numpy as np
 from mlsem.estimation.free_scales import marker_rows
 from mlsem.inference.fitted import Fitted
 from mlsem.inference.lrt import compare
-from mlsem.inference.restrictions import Release
+from mlsem.inference.restrictions import Restriction
 from mlsem.inference.score import ScoreTests
 from mlsem.spec.equalities import equality_class
 from mlsem.spec.spec import Spec
@@ -102,7 +102,7 @@ def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, 
     added = set(model.defaults.group_equal) - set(previous.model.defaults.group_equal)
     markers = set(marker_rows(model, 0).tolist())
     by_group = table.index[model.rows_by_layout[model.common_layout("tests of invariance")]]
-    equalities: list[Release] = []
+    equalities: list[Restriction] = []
     members = {}
     for i, row in enumerate(table.rows[table.block_of(0).rows]):
         if equality_class(row, table.spec.roles) not in added or row.given:
@@ -112,7 +112,8 @@ def strained_equalities(fitted: Fitted, previous: Fitted) -> Iterator[dict[str, 
         if tied:
             members[row.name] = len(equalities) + np.arange(len(by_group) - 1)
             equalities += [
-                Release(row.name, g, (row.lhs, row.op, row.rhs)) for g in range(1, len(by_group))
+                Restriction(row.name, g, (row.lhs, row.op, row.rhs))
+                for g in range(1, len(by_group))
             ]
     tests = ScoreTests(fitted, equalities)
     for name, which in members.items():

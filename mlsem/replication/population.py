@@ -79,6 +79,11 @@ def fitted_population(solution: Solution) -> Population:
     """Take a fit's estimates for the truth. The columns of its terms are plain variables."""
     model, strata = solution.model, []
     layout = model.common_layout("a simulation")
+    if not model.estimator.has_saturated_model:
+        raise SemError(
+            "Rows are simulated from implied means and covariances, but this fit's estimator has "
+            "a distribution of its own. Write the population as syntax instead."
+        )
     for group, fitted in zip(model.sample.groups, solution.point.implied, strict=True):
         implied = Implied(layout, fitted.values)
         means = implied.means.copy()

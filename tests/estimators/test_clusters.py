@@ -88,10 +88,15 @@ def test_a_copy_of_each_cluster_in_another_group_adds_nothing(options):
             tests[-1] += test.scaling**2 * test.df / copies**2
     assert tests[3] == pytest.approx(tests[2], rel=1e-4)
     if "missing" in options:
-        misfits = [x.fitted.population_tests[0] for x in (one[0], two[0])]
+        misfits = [population_test(x.fitted) for x in (one[0], two[0])]
         assert misfits[1].scaling * misfits[1].df == pytest.approx(
             2 * misfits[0].scaling * 24, 1e-4
         )
+
+
+def population_test(fitted):
+    base, baseline = fitted.estimator.baseline(fitted)
+    return fitted.estimator.population_tests(fitted, (fitted.test, base), baseline)[0]
 
 
 def test_score_and_wald_tests_take_a_cluster_as_one_unit():

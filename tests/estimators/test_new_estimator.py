@@ -164,3 +164,11 @@ def test_tables_the_diagram_and_the_report(tmp_path):
 def test_what_it_does_not_support_is_refused_by_name(call, message):
     with pytest.raises(SemError, match=message):
         call()
+
+
+def test_what_needs_a_chi_square_or_normal_rows_is_refused():
+    model, data = "f =~ x4 + x5 + x6 + x9", mlsem.datasets.holzinger()
+    with pytest.raises(mlsem.SemError, match="χ² and fit indices"):
+        mlsem.invariance(model, data, group="school", estimator=Student())
+    with pytest.raises(mlsem.SemError, match="distribution of its own"):
+        mlsem.simulate(mlsem.cfa(model, data, estimator=Student()), 10)

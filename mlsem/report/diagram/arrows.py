@@ -109,8 +109,8 @@ def _ways(
         ends = [residuals.get(name, placement.shapes[name]).rim(sides[0]) for name in edge[:2]]
         way = ends[1] - ends[0]
         for lane in range(8):
-            bend = (0.2 + 0.1 * abs(way) + 0.32 * lane) * sides[0] * -np.sign(way.imag)
-            yield lane, curve(ends[0], ends[1], bend)
+            sagitta = (0.2 + 0.1 * abs(way) + 0.32 * lane) * sides[0] * -np.sign(way.imag)
+            yield lane, curve(ends[0], ends[1], sagitta)
         return
     # An indicator is met at the middle of its side, so that no arrow grazes its neighbours.
     across = np.sign((end - start).real)

@@ -71,7 +71,7 @@ class Graph:
 def graphs(model: Spec | Result, content: Content) -> list[Graph]:
     """Return a graph for each group that is shown."""
     spec = model if isinstance(model, Spec) else model.spec
-    frame = _written(model, content) if isinstance(model, Spec) else _estimated(model, content)
+    frame = _specified(model, content) if isinstance(model, Spec) else _estimated(model, content)
     for name in content.labels or ():
         if name not in (known := spec.observed + spec.latent):
             raise SemError(f"labels: the model has no variable '{name}'.{suggestion(name, known)}")
@@ -89,7 +89,7 @@ def graphs(model: Spec | Result, content: Content) -> list[Graph]:
     ]
 
 
-def _written(spec: Spec, content: Content) -> pd.DataFrame:
+def _specified(spec: Spec, content: Content) -> pd.DataFrame:
     """Complete a model by the defaults of `sem`, and show its labels and fixed values."""
     if content.standardized:
         raise SemError("A model that is not fitted has no standardized estimates.")

@@ -47,11 +47,11 @@ def within(points: Any, centres: Any, halves: Any) -> Any:
     return (np.abs(offsets.real) < np.real(halves)) & (np.abs(offsets.imag) < np.imag(halves))
 
 
-def curve(start: complex, end: complex, bend: float = 0.0, spacing: float = 0.04) -> Points:
-    """Sample a cubic Bézier curve whose middle lies `bend` to the left of the straight way."""
+def curve(start: complex, end: complex, sagitta: float = 0.0, spacing: float = 0.04) -> Points:
+    """Sample a cubic Bézier curve whose middle lies `sagitta` to the left of the straight way."""
     way = end - start
-    side = 1j * way / abs(way) * bend / 0.75
-    t = np.linspace(0, 1, 8 + int((abs(way) + 2 * abs(bend)) / spacing))
+    side = 1j * way / abs(way) * sagitta / 0.75
+    t = np.linspace(0, 1, 8 + int((abs(way) + 2 * abs(sagitta)) / spacing))
     first, second = start + 0.1 * way + side, end - 0.1 * way + side
     return (1 - t) ** 3 * start + 3 * t * (1 - t) * ((1 - t) * first + t * second) + t**3 * end
 
