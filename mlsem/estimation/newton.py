@@ -144,7 +144,8 @@ def _damped_step(
         step[trying] = solve_definite(damped, gradient[trying])
         failed = np.isnan(step.sum(-1))
         damping[failed] = np.maximum(10 * damping[failed], _LEAST_DAMPING)
-    return step, damping
+    # Heavy damping should end in a scoring step, and not in no step at all.
+    return step * np.maximum(damping / 10, 1)[:, None], damping
 
 
 def _line_search(

@@ -151,6 +151,12 @@ def test_members_leave_a_batch_at_different_times_each_with_its_own_answer(shift
     assert descent.iterations[1] == 1 and descent.iterations[2] > 10
 
 
+def test_strong_negative_curvature_does_not_stall_the_search():
+    descent = search(rosenbrock(), [0, 0.74], most_iterations=50, near=True)
+    assert descent.converged.all()
+    assert_allclose(descent.position, 1, atol=1e-6)
+
+
 def test_a_member_with_no_value_fails_alone():
     descent = search(rosenbrock(), [[np.nan, 0], [-1.2, 1]])
     assert descent.converged.tolist() == [False, True]
