@@ -28,7 +28,7 @@ def normal_gfi(fitted: Fitted, statistic: float | None) -> Measures:
         mean: Array = group.mean.copy() if model.defaults.meanstructure else np.zeros(len(cov))
         explained: Array = cov.copy()
         mean[given] = 0  # the covariates' own moments are not there to be explained
-        explained[np.ix_(given, given)] = 0
+        explained[given[:, None], given] = 0
         if p < len(cov):  # nor are those of a term with a nuisance regression
             kept = reported_columns(model, g)
             mean, explained = mean[kept], submatrix(explained, kept)

@@ -116,8 +116,9 @@ class Saturated:
         Each column of `weights[g]` combines group `g`'s moments, and adds to `places[g]`.
         """
         pairs = list(zip(self.groups, weights, strict=True))
-        if not self.groups[0].robust:
-            return assembled([w.T @ group.bread @ w for group, w in pairs], places, size)
+        are_independent = len(self._model.sample.subsamples) == len(pairs)
+        if are_independent or not self._robust:
+            return assembled([w.T @ group.cov @ w for group, w in pairs], places, size)
         influences = [group.scores.times(group.bread @ w) for group, w in pairs]
         return sum_of_products(self._model.sample, influences, places, size)
 

@@ -35,24 +35,24 @@ def orthogonal_basis(rows: Sequence[Parameter], position: dict[str, int]) -> Ort
     if len({row.rhs for row in fixed}) == len(fixed):
         return None
     size = len(position) + 1
-    loadings = np.zeros((size, size))
+    values, is_free = np.zeros((size, size)), np.zeros((size, size), bool)
     for row in rows:
         if row.op == "=~":
-            loadings[position[row.rhs], position[row.lhs]] = np.nan if row.free else row.value
+            cell = position[row.rhs], position[row.lhs]
+            values[cell], is_free[cell] = (0, True) if row.free else (row.value, False)
     covarying = {frozenset((row.lhs, row.rhs)) for row in rows if row.op == "~~" and row.free}
     factors = list(dict.fromkeys(row.lhs for row in fixed))
     basis, worst = np.eye(size), 1.0
     for k, name in enumerate(factors):
         partners = [x for x in factors[:k] if frozenset((x, name)) in covarying]
         own, others = position[name], [position[x] for x in partners]
-        known = loadings[~np.isnan(loadings[:, [own, *others]]).any(1)]
+        known = values[~is_free[:, [own, *others]].any(1)]
         column = basis[:, own].copy()
         for other in 2 * others:  # the second pass removes the first one's rounding error
-            along = np.nan_to_num(known) @ basis[:, other]
-            column -= basis[:, other] * np.nan_to_num(
-                along @ np.nan_to_num(known) @ column / (along @ along)
-            )
-        inflation = np.sum(known[:, own] ** 2) / np.sum((np.nan_to_num(known) @ column) ** 2)
+            if (along := known @ basis[:, other]).any():
+                column -= basis[:, other] * (along @ known @ column / (along @ along))
+        left = known @ column
+        inflation = known[:, own] @ known[:, own] / (left @ left)
         if _INCOMPUTABLE < inflation < _DEPENDENT:
             raise SemError(
                 f"The fixed loadings of '{name}' are so nearly a combination of those of "
