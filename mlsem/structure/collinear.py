@@ -52,7 +52,7 @@ def orthogonal_basis(rows: Sequence[Parameter], position: dict[str, int]) -> Ort
             if (along := known @ basis[:, other]).any():
                 column -= basis[:, other] * (along @ known @ column / (along @ along))
         left = known @ column
-        inflation = known[:, own] @ known[:, own] / (left @ left)
+        inflation = float(known[:, own] @ known[:, own] / (left @ left))
         if _INCOMPUTABLE < inflation < _DEPENDENT:
             raise SemError(
                 f"The fixed loadings of '{name}' are so nearly a combination of those of "
