@@ -14,6 +14,7 @@ from mlsem.estimation.constrained import descend
 from mlsem.estimation.free_scales import FreeScales
 from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
+from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.starts import Start, starting_values, with_means
 
 SAME_MINIMUM = 1e-9  # a difference in the objective, per case
@@ -51,6 +52,27 @@ def promising_starts(model: Model, first: Start) -> Iterator[Start]:
         yield from (freed.to_original(end.start) for end in guess + ends)
     if not freed or freed.lifts_constraints:
         yield from (end.start for end in _explore(model, lambda: _random_start(model, rng)))
+
+
+def starts_along_constraints(model: Model, first: Start, minimum: Start) -> list[Start]:
+    """Search again for a model that would have one minimum but for its nonlinear constraints.
+
+    If they are on paths alone, as `a*b > 0.2` is, only those paths are drawn anew. A variance or
+    covariance trades against so many others that a constraint on one needs the whole search.
+    """
+    rng, moved = np.random.default_rng(0), Restrictions(model).involved
+    if not model.cells.is_slope[model.table.first_rows[moved]].all():
+        return list(promising_starts(model, first))
+    sd = np.hypot(minimum.free, _PATH_SD * minimum.units)[moved]
+
+    def draw() -> Start:
+        free = minimum.free.copy()
+        free[moved] = rng.normal(0, sd)
+        return with_means(model, free, minimum.units)
+
+    ends = _search(model, [draw() for _ in range(min(_ROUND, 2 ** (len(moved) + 1)))])
+    ends.sort(key=lambda end: end.value)
+    return [end.start for end in _distinct(ends, model)[:_KEPT]]
 
 
 def _random_start(model: Model, rng: np.random.Generator) -> Start:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlsem.estimation.model import Model
-from mlsem.linalg import Array, Mask, Members, select
+from mlsem.linalg import Array, Indices, Mask, Members, select
 
 _RELATIVE_STEP, _LEAST_SCALE = 1e-5, 1e-4
 
@@ -24,6 +24,12 @@ class Restrictions:
 
     def __len__(self) -> int:
         return len(self.is_equality)
+
+    @property
+    def involved(self) -> Indices:
+        """The parameters that the formulas read."""
+        index = self._model.table.index
+        return np.array(sorted({index[row] for _, row in self._formulas.rows} - {-1}), np.intp)
 
     def names(self) -> list[str]:
         """Write each restriction as the user would."""
@@ -65,8 +71,7 @@ class Restrictions:
 
         It shapes the steps of the search, and has no effect on where they end.
         """
-        index = self._model.table.index
-        involved = np.array(sorted({index[row] for _, row in self._formulas.rows} - {-1}), np.intp)
+        involved = self.involved
         result = np.zeros((*free.shape, free.shape[-1]))
         if involved.size:
             # Near zero a ratio or a logarithm curves on the scale of the value itself.

@@ -8,13 +8,13 @@ from mlsem.data.checks import dependent_variables
 from mlsem.errors import SemError, listing
 from mlsem.estimation.constrained import descend
 from mlsem.estimation.model import Model
-from mlsem.estimation.multistart import SAME_MINIMUM, promising_starts
+from mlsem.estimation.multistart import SAME_MINIMUM, promising_starts, starts_along_constraints
 from mlsem.estimation.newton import Descent
 from mlsem.estimation.objective import Objective
 from mlsem.estimation.signs import with_positive_loadings
 from mlsem.estimation.solution import Solution
 from mlsem.estimation.starts import Start, starting_values, with_means
-from mlsem.estimation.uniqueness import may_be_local
+from mlsem.estimation.uniqueness import constraints_curve, may_be_local
 from mlsem.linalg import Mask
 
 _ITERATIONS = 60
@@ -45,10 +45,10 @@ def _searches(model: Model) -> list[Solution]:
         if any(end.converged for end in ends):
             return _distinct(ends)
     start, first = _first_attempt(model)
-    if cheaper or not may_be_local(first):
+    if cheaper or not (starts := _further_starts(start, first)):
         ends.insert(0, first)
     else:
-        others = [_polished(model, other) for other in promising_starts(model, start)]
+        others = [_polished(model, other) for other in starts]
         real = [end for end in others if not end.point.has_imaginary_factor]
         # An imaginary factor may rival a minimum, but is none where the rest find none.
         ends = [first, *(others if any(end.converged for end in (first, *real)) else real)]
@@ -58,6 +58,15 @@ def _searches(model: Model) -> list[Solution]:
         longer = replace(longer, iterations=longer.iterations + lowest.iterations)
         return _distinct([longer, *others])
     return [lowest, *others]
+
+
+def _further_starts(start: Start, first: Solution) -> list[Start]:
+    """Look for other minima everywhere, or only along the constraints, or not at all."""
+    if may_be_local(first):
+        return list(promising_starts(first.model, start))
+    if constraints_curve(first):
+        return starts_along_constraints(first.model, start, as_start(first))
+    return []
 
 
 def _polished(model: Model, start: Start) -> Solution:

@@ -21,7 +21,7 @@ _CURVED = 0.25  # a constraint's curvature, as a share of the information
 
 
 def may_be_local(solution: Solution) -> bool:
-    """Tell whether other starts are worth trying."""
+    """Tell whether other starts are worth trying, whatever the constraints."""
     model = solution.model
     if not (solution.converged and solution.proper):
         return True
@@ -34,8 +34,6 @@ def may_be_local(solution: Solution) -> bool:
         if layout.has_loop or _factors_overlap(layout, is_free, model.fixed[rows]):
             return True
         has_products = has_products or _has_products_of_parameters(layout, is_free)
-    if _constraints_curve(solution):
-        return True
     return has_products and (_has_imprecise_loading(solution) or _misfits(solution))
 
 
@@ -61,7 +59,7 @@ def _factors_overlap(layout: Layout, is_free: Mask, fixed: Array) -> bool:
     return bool((counts[0] < np.minimum(counts[1], 2)).any() and (is_link & is_free).any())
 
 
-def _constraints_curve(solution: Solution) -> bool:
+def constraints_curve(solution: Solution) -> bool:
     """Tell whether the nonlinear constraints curve enough to allow a second minimum.
 
     With multipliers `λ`, a minimum is the lowest wherever the Lagrangian `F - λ'c` is convex. So

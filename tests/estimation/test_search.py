@@ -178,3 +178,16 @@ def test_a_square_of_years_that_defeats_the_search_is_named():
     data = holzinger().assign(year=2010 + np.arange(301) % 11)
     with pytest.warns(SemWarning, match="year, year:year are nearly collinear: subtract"):
         mlsem.sem("x4 ~ year + year:year; x5 ~ x4", data, fixed_x=False)
+
+
+@pytest.mark.filterwarnings("ignore::mlsem.SemWarning")
+@pytest.mark.parametrize("product", [-0.3, -0.05, 0.4])
+@pytest.mark.parametrize("names", [("x1", "x2", "x3"), ("x7", "x4", "x9"), ("x2", "x8", "x5")])
+def test_a_fixed_product_of_paths_ends_on_the_better_branch(names, product):
+    data, (x, m, y) = mlsem.datasets.holzinger(), names
+    fit = mlsem.sem(f"{m} ~ a*{x}; {y} ~ b*{m} + {x}; a*b == {product}", data)
+    # Each regression's χ² is n log(RSS / least RSS), which the Cholesky factor gives.
+    root, a = np.linalg.cholesky(data[[x, m, y]].cov()), np.linspace(-3, 3, 60_000)
+    first = 1 + ((a * root[0, 0] - root[1, 0]) / root[1, 1]) ** 2
+    second = 1 + ((product / a * root[1, 1] - root[2, 1]) / root[2, 2]) ** 2
+    assert chisq(fit) == pytest.approx(len(data) * np.log(first * second).min(), abs=1e-3)
