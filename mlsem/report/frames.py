@@ -1,7 +1,6 @@
 """Arrays as labelled pandas objects."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -55,22 +54,18 @@ def parameter_frame(table: ParameterTable, columns: Mapping[str, Any]) -> pd.Dat
     """
     rows, definitions = table.rows, table.spec.definitions
     defined = [definition.name for definition in definitions]
-    lhs, op, rhs, label = _text_columns(
-        [row.lhs for row in rows] + defined,
-        [row.op for row in rows] + [":="] * len(defined),
-        [row.rhs for row in rows] + [definition.text for definition in definitions],
-        [row.label for row in rows] + defined,
+    frame = pd.DataFrame(
+        {
+            "lhs": [row.lhs for row in rows] + defined,
+            "op": [row.op for row in rows] + [":="] * len(defined),
+            "rhs": [row.rhs for row in rows] + [definition.text for definition in definitions],
+            **group_column(table.groups, [row.group for row in rows] + [-1] * len(defined)),
+            "label": [row.label for row in rows] + defined,
+            **columns,
+        },
+        copy=False,
     )
-    group = group_column(table.groups, [row.group for row in rows] + [-1] * len(defined))
-    named = {"lhs": lhs, "op": op, "rhs": rhs, **group, "label": label, **columns}
-    frame = pd.DataFrame(named, pd.RangeIndex(len(lhs)), copy=False)
     return frame.iloc[table.reported].reset_index(drop=True) if len(table.nuisance_rows) else frame
-
-
-def _text_columns(*columns: list[str]) -> list[Any]:
-    """Convert columns of one length to pandas' type for text, at once, which costs far less."""
-    texts, size = pd.Index(list(chain(*columns)), dtype=str).values, len(columns[0])
-    return [texts[k * size : (k + 1) * size] for k in range(len(columns))]
 
 
 def chosen_rows(table: ParameterTable, frame: pd.DataFrame, positions: Any) -> pd.DataFrame:
