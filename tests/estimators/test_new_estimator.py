@@ -17,7 +17,9 @@ NU = 5.0
 LOADINGS = np.kron(np.eye(2), [[1], [0.8], [0.7]])
 SCALE = LOADINGS @ [[1, 0.4], [0.4, 1]] @ LOADINGS.T + 0.5 * np.eye(6)
 MODEL = "f =~ x1 + a*x2 + x3; g =~ x4 + x5 + x6"
-ROWS = stats.multivariate_t(np.arange(6), SCALE, NU, seed=1).rvs(2000)
+RNG = np.random.default_rng(1)  # by Cholesky, since an SVD's signs vary with the library
+NORMAL = RNG.standard_normal((2000, 6)) @ np.linalg.cholesky(SCALE).T
+ROWS = np.arange(6) + NORMAL / np.sqrt(RNG.chisquare(NU, (2000, 1)) / NU)
 DATA = pd.DataFrame(ROWS, columns=ITEMS[:6]).assign(half=np.arange(2000) % 2)
 
 
