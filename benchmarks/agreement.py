@@ -97,6 +97,18 @@ def _outcome(job: Job, answer: dict[str, Any]) -> str:
     return "same" if abs(gap) < 0.01 else "mlsem lower" if gap < 0 else "lavaan lower"
 
 
+def _explained(job: Job) -> tuple[str, ...]:
+    """Return how the lines start that docs/differences.md explains for this kind of job."""
+    options, starts = job.options, EXPLAINED
+    if "group" in options:  # the groups share the labels of `ratio`, whose rows we pool
+        starts += ("estimates ratio std_", "standardized ratio ")
+        if "ordered" in options:
+            starts += _BASELINE
+    if options.get("missing") == "fiml":
+        starts += ("gfi_lisrel", "agfi_lisrel", "pgfi")
+    return starts
+
+
 def agreement(count: int = 500) -> None:
     """Compare estimates, errors and fit measures across estimators, and list every difference."""
     jobs = [random_job(seed, OPTIONS[seed % len(OPTIONS)]) for seed in range(count)]
@@ -104,8 +116,7 @@ def agreement(count: int = 500) -> None:
     for job, answer in zip(jobs, run_lavaan(jobs, reports), strict=True):
         outcome = _outcome(job, answer)
         found = disagreements(job, job.fit(), answer) if outcome == "same" else [outcome]
-        explained = EXPLAINED + _BASELINE * ("group" in job.options and "ordered" in job.options)
-        lines = [line for line in found if not line.startswith(explained)]
+        lines = [line for line in found if not line.startswith(_explained(job))]
         tally["differ" if lines else "agree"] += 1
         if lines:
             print(f"seed {job.name}, {job.options}: {len(lines)} figures, such as {lines[0]}")
