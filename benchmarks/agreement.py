@@ -99,14 +99,14 @@ def _outcome(job: Job, answer: dict[str, Any]) -> str:
 
 def _explained(job: Job) -> tuple[str, ...]:
     """Return how the lines start that docs/differences.md explains for this kind of job."""
-    options, starts = job.options, EXPLAINED
+    options, starts = job.options, list(EXPLAINED)
     if "group" in options:  # the groups share the labels of `ratio`, whose rows we pool
         starts += ("estimates ratio std_", "standardized ratio ")
         if "ordered" in options:
             starts += _BASELINE
     if options.get("missing") == "fiml":
         starts += ("gfi_lisrel", "agfi_lisrel", "pgfi")
-    return starts
+    return tuple(starts)
 
 
 def agreement(count: int = 500) -> None:
