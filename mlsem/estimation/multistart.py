@@ -16,6 +16,7 @@ from mlsem.estimation.model import Model
 from mlsem.estimation.objective import Objective
 from mlsem.estimation.restrictions import Restrictions
 from mlsem.estimation.starts import Start, starting_values, with_means
+from mlsem.linalg import Mask
 
 SAME_MINIMUM = 1e-9  # a difference in the objective, per case
 
@@ -63,6 +64,7 @@ def starts_along_constraints(model: Model, first: Start, minimum: Start) -> list
     rng, moved = np.random.default_rng(0), Restrictions(model).involved
     if not model.cells.is_slope[model.table.first_rows[moved]].all():
         return list(promising_starts(model, first))
+    moved = moved[~_has_start(model)[moved]]
     sd = np.hypot(minimum.free, _PATH_SD * minimum.units)[moved]
 
     def draw() -> Start:
@@ -75,6 +77,12 @@ def starts_along_constraints(model: Model, first: Start, minimum: Start) -> list
     return [end.start for end in _distinct(ends, model)[:_KEPT]]
 
 
+def _has_start(model: Model) -> Mask:
+    """Mark the parameters with a `start()` value, which no random start replaces."""
+    rows = model.table.rows
+    return np.array([rows[row].start is not None for row in model.table.first_rows], bool)
+
+
 def _random_start(model: Model, rng: np.random.Generator) -> Start:
     """Draw the loadings at random, and add normal noise to the guess of the other parameters."""
     start = starting_values(model, shrinkage=1, rng=rng)
@@ -85,7 +93,7 @@ def _random_start(model: Model, rng: np.random.Generator) -> Start:
         ~(cells.is_path | cells.is_variance),
     )
     sd = np.select([is_regression, is_covariance], [_PATH_SD, _COVARIANCE_SD], _OTHER_SD)
-    sd[[model.table.rows[row].start is not None for row in model.table.first_rows]] = 0
+    sd[_has_start(model)] = 0
     return with_means(model, start.free + sd * start.units * rng.normal(size=len(sd)), start.units)
 
 

@@ -191,3 +191,12 @@ def test_a_fixed_product_of_paths_ends_on_the_better_branch(names, product):
     first = 1 + ((a * root[0, 0] - root[1, 0]) / root[1, 1]) ** 2
     second = 1 + ((product / a * root[1, 1] - root[2, 1]) / root[2, 2]) ** 2
     assert chisq(fit) == pytest.approx(len(data) * np.log(first * second).min(), abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::mlsem.SemWarning")
+@pytest.mark.parametrize("sign", [1, -1])
+def test_start_values_choose_the_branch_of_a_fixed_product(sign):
+    starts = f"x2 ~ start({sign * 0.5})*x1; x3 ~ start({-sign * 0.6})*x2"
+    model = f"x2 ~ a*x1; x3 ~ b*x2 + x1; {starts}; a*b == -0.3"
+    fit = mlsem.sem(model, mlsem.datasets.holzinger())
+    assert np.sign(row(fit.estimates(), "x2", "~", "x1").est) == sign
